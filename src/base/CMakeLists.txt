@@ -1,0 +1,1 @@
+airlock_layer(base crypto jansson)

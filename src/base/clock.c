@@ -1,0 +1,38 @@
+#include "base/clock.h"
+
+#include "base/text.h"
+
+#include <time.h>
+
+#define LAST_MS_OF_YEAR_9999 INT64_C(253402300799999)
+
+static int64_t read_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+int64_t clock_steady_ms(void)
+{
+    return read_ns(CLOCK_MONOTONIC) / 1000000;
+}
+
+int64_t clock_wall_ms(void)
+{
+    return clock_wall_ns() / 1000000;
+}
+
+int64_t clock_wall_ns(void)
+{
+    return read_ns(CLOCK_REALTIME);
+}
+
+void clock_format(char out[TIMESTAMP_SIZE], int64_t wall_ms)
+{
+    wall_ms = wall_ms < 0 ? 0 : MIN_OF(wall_ms, LAST_MS_OF_YEAR_9999);
+    time_t seconds = wall_ms / 1000;
+    struct tm parts;
+    size_t used = strftime(out, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    text_format(out + used, TIMESTAMP_SIZE - used, ".%03dZ", (int)(wall_ms % 1000));
+}

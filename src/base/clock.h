@@ -1,0 +1,15 @@
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    TIMESTAMP_SIZE = sizeof("2000-01-01T00:00:00.000Z")
+};
+
+/* For deadlines: never steps. */
+int64_t clock_steady_ms(void);
+/* Since the Unix epoch. */
+int64_t clock_wall_ms(void);
+int64_t clock_wall_ns(void);
+/* RFC 3339 in UTC, to the millisecond. Times outside the years 1970 to 9999 are clamped. */
+void clock_format(char out[TIMESTAMP_SIZE], int64_t wall_ms);

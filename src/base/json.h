@@ -1,0 +1,22 @@
+/* What every user of jansson needs. Declare values as json_auto_t. Not for the guest. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+#include <jansson.h>
+
+/* Any JSON value. A leading BOM is skipped; duplicate keys are refused; strings may hold NUL. */
+MUST_USE bool json_parse(struct slice text, json_t **out, struct error *err);
+/* Appends compact JSON. */
+void json_append(struct buf *out, const json_t *value);
+/* A string from bytes that may not be UTF-8, such as a guest's. */
+json_t *json_repaired_string(struct slice bytes);
+/* The string under `key`, or NULL if there is none. */
+const char *json_text_at(const json_t *object, const char *key);
+
+/* A stored object whose "format" must be at most `format`. */
+MUST_USE bool json_read_file(int dir, const char *name, int format, json_t **out,
+                             struct error *err);
+/* Replaces the file whole or not at all, durably. */
+MUST_USE bool json_write_file(int dir, const char *name, const json_t *value, struct error *err);

@@ -1,0 +1,78 @@
+#include "base/wait.h"
+
+#include "base/clock.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+struct wait wait_for(int64_t timeout_ms)
+{
+    return wait_within(wait_until_canceled(-1), timeout_ms);
+}
+
+struct wait wait_until_canceled(int cancel_fd)
+{
+    return (struct wait){WAIT_NO_DEADLINE, cancel_fd};
+}
+
+struct wait wait_within(struct wait outer, int64_t timeout_ms)
+{
+    int64_t now = clock_steady_ms();
+    if (timeout_ms < outer.deadline_ms - now)
+        outer.deadline_ms = now + timeout_ms;
+    return outer;
+}
+
+bool wait_any(struct pollfd *fds, size_t count, struct wait wait, struct error *err)
+{
+    if (count > WAIT_MAX_FDS)
+        abort();
+    struct pollfd all[WAIT_MAX_FDS + 1] = {{.fd = wait.cancel_fd, .events = POLLIN}};
+    memcpy(all + 1, fds, count * sizeof(*fds));
+    for (;;) {
+        int64_t left = wait.deadline_ms - clock_steady_ms();
+        int ready = poll(all, count + 1, left < 0 ? 0 : (int)MIN_OF(left, INT_MAX));
+        if (ready < 0 && errno != EINTR)
+            return fail_errno(err, "poll");
+        memcpy(fds, all + 1, count * sizeof(*fds));
+        if (ready > 0)
+            return !all[0].revents || fail(err, ERR_CANCELED, "canceled");
+        if (left <= 0)
+            return fail(err, ERR_TIMEOUT, "timed out");
+    }
+}
+
+bool wait_fd(int fd, short events, struct wait wait, struct error *err)
+{
+    struct pollfd watched = {.fd = fd, .events = events};
+    return wait_any(&watched, 1, wait, err);
+}
+
+bool wait_sleep(int64_t duration_ms, struct wait wait, struct error *err)
+{
+    struct wait nap = wait_within(wait, duration_ms);
+    struct error ended = {0};
+    if (wait_fd(-1, 0, nap, &ended) ||
+        (ended.kind == ERR_TIMEOUT && nap.deadline_ms < wait.deadline_ms))
+        return true;
+    *err = ended;
+    return false;
+}
+
+bool event_open(int *out, struct error *err)
+{
+    *out = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return *out >= 0 || fail_errno(err, "create an event");
+}
+
+void event_raise(int event)
+{
+    eventfd_write(event, 1);
+}
+
+void event_clear(int event)
+{
+    eventfd_t count = 0;
+    eventfd_read(event, &count);
+}

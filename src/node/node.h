@@ -1,0 +1,112 @@
+/*
+ * The only way from the controller to a host that runs VMs. A machine is a VM and its files. It
+ * has an id of its own, because it may wait in a pool before it has a sandbox; the controller
+ * records that id, and a machine that no record names is garbage.
+ *
+ * Every call is thread-safe, and can be repeated after a crash. The controller makes only one
+ * changing call on a machine at a time. A failed call leaves the machine as it was, unless its VM
+ * died: `inspect` tells.
+ */
+#pragma once
+
+#include "base/digest.h"
+#include "base/file.h"
+#include "base/id.h"
+#include "base/wait.h"
+#include "wire/machine.h"
+
+#define MACHINE_ID_PREFIX "vm_"
+
+enum {
+    VCPUS_DEFAULT = 1,
+    VCPUS_MAX = 32,
+    MEMORY_MIN_MIB = 256,
+    MEMORY_DEFAULT_MIB = 512,
+    MEMORY_MAX_MIB = 8192,
+};
+
+struct machine_spec {
+    char rootfs[DIGEST_SIZE]; /* the blob that holds the template's ext4 image */
+    uint32_t vcpus;
+    uint32_t memory_mib;
+    uint32_t disk_mib;
+};
+
+enum machine_state {
+    MACHINE_MISSING,   /* no such machine */
+    MACHINE_LIVE,      /* its VM runs or is paused */
+    MACHINE_SUSPENDED, /* saved, with no VM */
+    MACHINE_CRASHED,   /* its VM ended by itself; the disk is kept */
+    MACHINE_STOPPED,   /* its VM went down with the host; the disk is kept */
+};
+
+struct machine_status {
+    enum machine_state state;
+    char cause[ERROR_TEXT_SIZE]; /* when crashed */
+};
+
+struct node_info {
+    const char *id;
+    const char *runtime; /* "firecracker", "qemu-kvm" or "qemu-tcg" */
+    bool pinned;         /* the operator chose it */
+    bool emulated;       /* not a security boundary */
+};
+
+struct node_usage {
+    uint64_t memory_capacity_mib, memory_reserved_mib;
+    uint32_t pool_target, pool_ready;
+    uint64_t pool_hits, pool_misses; /* creates since the node started */
+};
+
+/* A connection to a machine's agent. It reads as closed once the VM is gone. */
+struct guest_link {
+    int fd;
+    struct node *node;
+    struct guest_link *next, *previous; /* the node's own */
+};
+
+/* Tells of a VM that ended by itself. Called on the node's thread: return quickly. */
+typedef void machine_crash_handler(void *context, const char *machine_id);
+
+struct node_operations {
+    /* Returns once the agent has answered. ERR_CAPACITY if there is no room. Honours cancelling. */
+    bool (*create)(struct node *node, const struct machine_spec *spec, const char *hostname,
+                   char machine_id[ID_SIZE], struct wait wait, struct error *err);
+    bool (*pause)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
+    /* From live. Returns once memory and disk are durable and the VM is gone. */
+    bool (*suspend)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
+    /* From paused or suspended. Returns once the agent has answered. May be ERR_CAPACITY. */
+    bool (*wake)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
+    /* From any state, missing included. Needs nothing from the guest. */
+    bool (*destroy)(struct node *node, const char *machine_id, struct error *err);
+    void (*inspect)(struct node *node, const char *machine_id, struct machine_status *out);
+    void (*usage)(struct node *node, struct node_usage *out);
+
+    /* ERR_CLOSED unless the machine is live. `out` must stay in place until it is hung up. */
+    bool (*dial)(struct node *node, const char *machine_id, struct guest_link *out,
+                 struct wait wait, struct error *err);
+    void (*hang_up)(struct node *node, struct guest_link *link);
+
+    /* Once, before any other call: adopts the named machines and destroys all others. */
+    bool (*start)(struct node *node, const struct names *machine_ids,
+                  machine_crash_handler *on_crash, void *context, struct error *err);
+    /* Keeps `count` machines of this spec ready, as far as memory allows. */
+    void (*set_pool)(struct node *node, const struct machine_spec *spec, uint32_t count);
+    /* Empties the pools and ends the crash reports. Sandboxes keep running. */
+    void (*stop)(struct node *node);
+};
+
+struct node {
+    const struct node_operations *op;
+    struct node_info info;
+};
+
+/* Start from {0}. */
+#define autolink __attribute__((cleanup(guest_link_drop)))
+
+static inline void guest_link_drop(struct guest_link *link)
+{
+    if (link->node)
+        link->node->op->hang_up(link->node, link);
+    link->node = NULL;
+}

@@ -1,0 +1,39 @@
+/* The commands. Each takes argv from its own name on, and returns the exit status. */
+#pragma once
+
+#include "cli/options.h"
+
+#define CLI_DEFAULT_STATE "/var/lib/airlock"
+/* In the state folder. Answers one line of JSON: {"url", "data_url", "token"} or {"error"}. */
+#define CLI_LOCAL_SOCKET "local.sock"
+
+enum {
+    CLI_EXIT_FAILURE = 1,
+    CLI_EXIT_USAGE = 2,
+    /* `run` and `exec` pass a command's status on, so they keep to these for themselves. */
+    CLI_EXIT_OWN_FAILURE = 125,
+    CLI_EXIT_CANNOT_RUN = 126,
+    CLI_EXIT_NOT_FOUND = 127,
+};
+
+/* Prints "airlock: ..." on standard error, as one line that is safe for a terminal. */
+PRINTF_LIKE(1) void cli_say(const char *format, ...);
+/* `option` if it is not NULL, else $AIRLOCK_STATE, else the default. */
+const char *cli_state_folder(const char *option);
+
+/* SIGPIPE is ignored, and descriptors 0 to 2 are open, before any of these starts. */
+int create_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+int env_main(int argc, char **argv);
+int exec_main(int argc, char **argv);
+int inspect_main(int argc, char **argv);
+int launcher_main(int argc, char **argv);
+int ls_main(int argc, char **argv);
+int pause_main(int argc, char **argv);
+int rm_main(int argc, char **argv);
+int run_main(int argc, char **argv);
+int serve_main(int argc, char **argv);
+int setup_main(int argc, char **argv);
+int suspend_main(int argc, char **argv);
+int version_main(int argc, char **argv);
+int wake_main(int argc, char **argv);

@@ -1,0 +1,82 @@
+/*
+ * One request and its response, as a handler sees them. A handler answers once: whole, as a
+ * stream, or by taking the connection over. It need not read the body.
+ */
+#pragma once
+
+#include "http/message.h"
+#include "http/url.h"
+
+enum {
+    HTTP_BODY_STALL_MS = 30 * 1000,       /* between two pieces of a request's body */
+    HTTP_WHOLE_BODY_MS = 60 * 1000,       /* for all of a body that is held in memory */
+    HTTP_WRITE_STALL_MS = 10 * 60 * 1000, /* a client that takes nothing for so long is dropped */
+};
+
+struct http_exchange {
+    const char *method; /* "" when a refusal comes before the head is known; `head` is then empty */
+    const struct http_head *head;
+    struct url url;
+
+    /* The rest is the server's own. */
+    struct http_connection *connection;
+    struct buf response_headers;
+    enum {
+        RESPONSE_NONE,
+        RESPONSE_STREAMING,
+        RESPONSE_COMPLETE,
+        RESPONSE_BROKEN,
+    } response;
+    bool body_invited;
+    bool reusable;
+};
+
+/* The request's first header of this name, or NULL. */
+const char *exchange_header(const struct http_exchange *exchange, const char *name);
+/* The token of "Authorization: Bearer", in any letter case; or NULL. */
+const char *exchange_bearer(const struct http_exchange *exchange);
+
+/*
+ * Readable once the client has left or the server is stopping: a wait's cancel_fd. It is the
+ * connection's, so do not close it.
+ */
+int exchange_cancel_fd(struct http_exchange *exchange);
+/* Tells the two causes apart. */
+bool exchange_server_stopping(const struct http_exchange *exchange);
+
+/*
+ * The first read answers "Expect: 100-continue". They fail with ERR_LIMIT (for a 413), ERR_TIMEOUT
+ * (408), ERR_PROTOCOL (400), ERR_CLOSED or ERR_CANCELED.
+ */
+MUST_USE bool exchange_read_body(struct http_exchange *exchange, size_t max_size, struct buf *out,
+                                 struct error *err);
+/* The next piece, valid until the next call; empty only at the end. */
+MUST_USE bool exchange_read_piece(struct http_exchange *exchange, struct slice *out,
+                                  struct error *err);
+
+/* For the response, ahead of sending it. Date, framing and Connection are added for you. */
+void exchange_add_header(struct http_exchange *exchange, const char *name, const char *value);
+/* Opens the response to any origin. True if this was a CORS preflight, which is now answered. */
+bool exchange_allow_any_origin(struct http_exchange *exchange);
+
+/* In one write, and without the body for HEAD. `content_type` may be NULL if there is no body. */
+void exchange_respond(struct http_exchange *exchange, int status, const char *content_type,
+                      struct slice body);
+
+/*
+ * A body of unknown length. The head leaves with `first`, which may be empty. A stream that is not
+ * ended is cut off, so that the client sees an error.
+ */
+MUST_USE bool exchange_begin_stream(struct http_exchange *exchange, int status,
+                                    const char *content_type, struct slice first,
+                                    struct error *err);
+MUST_USE bool exchange_write(struct http_exchange *exchange, struct slice data, struct error *err);
+void exchange_end_stream(struct http_exchange *exchange, struct slice last);
+
+/*
+ * Answers 101 with the added headers. Until it returns, the handler may then use `*stream`, whose
+ * first bytes may already be in `*unread`.
+ */
+MUST_USE bool exchange_switch_protocol(struct http_exchange *exchange, const char *protocol,
+                                       struct stream **stream, struct slice *unread,
+                                       struct error *err);

@@ -1,0 +1,24 @@
+/* Serves a controller: the management API, the data plane and the owner's socket. */
+#pragma once
+
+#include "control/control.h"
+
+struct api;
+
+/* The three sockets are listening and non-blocking. The caller closes them, after api_stop. */
+struct api_options {
+    struct control *control; /* from control_start; call control_stop after api_stop */
+    int management_fd, data_fd;
+    /*
+     * A Unix stream socket. Root or `owner_uid` gets one line, {"url","data_url","token"}, on
+     * connecting; anyone else gets {"error"}.
+     */
+    int owner_fd;
+    uid_t owner_uid;
+    const char *url, *data_url; /* such as "http://127.0.0.1:8080"; they outlive the api */
+};
+
+/* Returns at once: threads of its own do the serving. */
+MUST_USE bool api_start(const struct api_options *options, struct api **out, struct error *err);
+/* Ends every connection and joins every thread. */
+void api_stop(struct api *api);

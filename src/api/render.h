@@ -1,0 +1,13 @@
+/* The JSON that the management API and the data plane share. Each result is a new reference. */
+#pragma once
+
+#include "control/command.h"
+
+/* A Command. `token` is the attach token that was just issued. */
+json_t *render_command(const struct session *session, const char *token);
+/* "exited", "signaled", "timed_out" or "unknown". */
+const char *render_exit_status(const struct process_exit *exit);
+/* Adds "cause" to `object` if the exit has one. */
+void render_exit_cause(json_t *object, const struct process_exit *exit);
+/* [{key,value}]: field, reason, state and wake, as far as they apply. `sandbox_id` may be NULL. */
+json_t *render_details(const struct refusal *why, const char *sandbox_id);

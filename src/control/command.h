@@ -1,0 +1,122 @@
+/*
+ * Commands, their sessions and their processes. A sandbox in the wrong state gives ERR_CONFLICT
+ * with REASON_NOT_RUNNING. A guest that is silent, gone or talks nonsense gives ERR_TIMEOUT,
+ * ERR_CLOSED or ERR_PROTOCOL, in bounded time. `wait` only ever shortens a call.
+ */
+#pragma once
+
+#include "control/control.h"
+#include "wire/agent.h"
+
+#define ATTACH_TOKEN_PREFIX "dpt_"
+
+enum {
+    STREAMS_PER_SANDBOX = 512,
+    STREAMS_PER_ORG = 5000,
+    STREAMS_PER_SERVER = 20000,
+    READY_WAIT_MS = 45 * 1000,
+    EXEC_OUTPUT_MAX_SIZE = 4 * MIB, /* of stdout, and of stderr */
+};
+
+/* All borrowed. The controller checks the limits. */
+struct command {
+    json_t *argv;           /* an array of strings */
+    json_t *env;            /* NULL, or an object of strings */
+    const char *cwd, *user; /* NULL is the template's */
+    uint64_t timeout_ms;    /* 0 is none */
+    bool open_stdin;
+    uint16_t cols, rows; /* not 0: on a terminal */
+};
+
+json_t *command_to_json(const struct command *command);
+/* The result borrows from `json`. For a session: command_from_json(session->command). */
+struct command command_from_json(const json_t *json);
+
+/* Runs nothing. A repeated key gives the same session, with a token that replaces the old one. */
+MUST_USE bool control_create_session(struct control *control, const struct caller *caller,
+                                     const char *sandbox_id, const struct command *command,
+                                     const struct request_key *key, struct session *out,
+                                     char token[TOKEN_SIZE], struct refusal *why);
+
+/*
+ * ERR_INVALID for a malformed id or token; otherwise REASON_NO_SESSION (also once it has expired
+ * or its sandbox is deleted), REASON_BAD_TOKEN or REASON_WRONG_SESSION.
+ */
+MUST_USE bool control_authenticate_session(struct control *control, const char *session_id,
+                                           const char *token, struct session *out,
+                                           struct refusal *why);
+
+struct watch;
+
+/* A reader's connection to a process. Start from {0}, and keep it in place. */
+struct attachment {
+    struct process_stream stream; /* for process_next and process_send */
+    int changed_fd;               /* readable once the sandbox changes: call attachment_check */
+    int64_t generation;
+    char node_id[ID_SIZE];
+
+    /* The controller's own. */
+    struct control *control;
+    struct watch *watch;
+    struct guest_link link;
+};
+
+#define autodetach __attribute__((cleanup(attachment_close)))
+/* Leaves the process running, and the attachment ready for another control_attach. */
+void attachment_close(struct attachment *attachment);
+
+struct attach_request {
+    uint64_t after_seq; /* as for process_attach */
+    /*
+     * A WebSocket. Only that can start a terminal (otherwise ERR_INVALID) or leave stdin open, and
+     * a session has one at a time (otherwise REASON_ALREADY_ATTACHED).
+     */
+    bool interactive;
+};
+
+/*
+ * Starts the session's process, unless it ever was, and follows it. Waits up to READY_WAIT_MS for
+ * a sandbox that is being created or woken (then REASON_NOT_READY). May be REASON_NO_SESSION,
+ * REASON_TOO_MANY_STREAMS, or any failure of process_attach.
+ */
+MUST_USE bool control_attach(struct control *control, const struct session *session,
+                             const struct attach_request *request, struct attachment *out,
+                             struct wait wait, struct refusal *why);
+
+/*
+ * Whether the VM behind the stream is still there, if only paused; clears changed_fd. If not:
+ * REASON_NO_SESSION (revoked, as the sandbox is deleted), REASON_NOT_RUNNING (suspended or failed),
+ * or ERR_CLOSED (a new VM runs the sandbox, or is about to: attach again). Also call it when the
+ * stream breaks, to learn why.
+ */
+MUST_USE bool attachment_check(struct attachment *attachment, struct refusal *why);
+/* Notes that the reader saw the process end. */
+void attachment_finish(struct attachment *attachment);
+
+struct exec_result {
+    char process_id[ID_SIZE];
+    struct process_exit exit;
+    struct buf out, err;
+    bool truncated;
+};
+
+#define autoexec __attribute__((cleanup(exec_result_free)))
+void exec_result_free(struct exec_result *result);
+
+/* Runs a command to its end with `input` as its stdin, and kills it if `wait` ends first. */
+MUST_USE bool control_exec(struct control *control, const struct caller *caller,
+                           const char *sandbox_id, const struct command *command,
+                           struct slice input, struct exec_result *out, struct wait wait,
+                           struct refusal *why);
+
+/* A running sandbox's agent, for one of process_list, process_get and process_signal. */
+struct agent_call {
+    struct guest_link link;
+    struct wait wait; /* bounds the request */
+};
+
+#define autocall __attribute__((cleanup(agent_call_close)))
+void agent_call_close(struct agent_call *call);
+MUST_USE bool control_call_agent(struct control *control, const struct caller *caller,
+                                 const char *sandbox_id, struct agent_call *out, struct wait wait,
+                                 struct refusal *why);

@@ -1,0 +1,103 @@
+/*
+ * The controller: every API is a translation onto these calls and those of command.h. All are
+ * thread-safe. What belongs to another organisation than the caller's is ERR_NOT_FOUND.
+ */
+#pragma once
+
+#include "node/node.h"
+#include "store/records.h"
+
+#define MANAGEMENT_TOKEN_PREFIX "e2b_"
+
+enum {
+    TOKEN_SIZE = 72,
+    CREATE_QUEUE_MAX = 512,     /* unfinished creates */
+    SANDBOX_QUEUE_MAX = 64,     /* unfinished operations of one sandbox */
+    OPERATION_QUEUE_MAX = 8192, /* unfinished operations of all; a delete always has room */
+    MEMORY_CONTRACT_MIN_MIB = 512,
+};
+
+struct control;
+
+struct control_options {
+    struct node *node;           /* not started: the controller starts and stops it */
+    const char *database_path;   /* may be relative, to a folder whose parents are out of reach */
+    struct slice stock_manifest; /* becomes seed:latest and base:latest */
+    uint32_t pool_size;          /* of the stock template in its default shape */
+    uint32_t min_memory_mib;     /* MEMORY_CONTRACT_MIN_MIB, or down to MEMORY_MIN_MIB */
+    uint32_t max_sandboxes;      /* per organisation; 0 is no limit */
+};
+
+/* Opens the store, adopts what the node still runs, and resumes unfinished operations. */
+MUST_USE bool control_start(const struct control_options *options, struct control **out,
+                            struct error *err);
+/* Once no call is in progress. Stops the node; unfinished operations resume at the next start. */
+void control_stop(struct control *control);
+
+struct control_status {
+    struct node_info node;
+    struct node_usage usage;
+};
+
+void control_status(struct control *control, struct control_status *out);
+
+struct caller {
+    char org_id[ID_SIZE];
+};
+
+/* A management token for the default organisation, made once per run. Only its hash is stored. */
+MUST_USE bool control_owner_token(struct control *control, char out[TOKEN_SIZE], struct error *err);
+/* An unknown token is ERR_DENIED. */
+MUST_USE bool control_authenticate(struct control *control, const char *token, struct caller *out,
+                                   struct error *err);
+
+/* Makes a request safe to repeat: the same key gives the first result, or REASON_KEY_REUSED. */
+struct request_key {
+    char key[DIGEST_SIZE];     /* of the client's key and its scope; "" for none */
+    char request[DIGEST_SIZE]; /* of what was asked */
+};
+
+struct submission {
+    struct request_key key;
+    struct wait patience; /* how long to wait for the operation's end; running out is no error */
+};
+
+/* All borrowed. The controller checks the limits. */
+struct sandbox_request {
+    const char *template_reference;
+    const char *name;           /* may be NULL */
+    const char *runtime;        /* NULL, "firecracker", "cloud-hypervisor" or "gvisor" */
+    struct resources resources; /* 0 is the default */
+    json_t *env;                /* NULL, or an object of strings */
+    json_t *metadata;           /* NULL, or an object of strings, integers and booleans */
+};
+
+/* Both return once the operation is durably accepted, and has ended or outlasted `patience`. */
+MUST_USE bool control_create(struct control *control, const struct caller *caller,
+                             const struct sandbox_request *request,
+                             const struct submission *submission, struct operation *out,
+                             struct refusal *why);
+MUST_USE bool control_change(struct control *control, const struct caller *caller,
+                             const char *sandbox_id, enum verb verb,
+                             const struct submission *submission, struct operation *out,
+                             struct refusal *why);
+MUST_USE bool control_get_operation(struct control *control, const struct caller *caller,
+                                    const char *id, struct wait patience, struct operation *out,
+                                    struct error *err);
+
+MUST_USE bool control_get_sandbox(struct control *control, const struct caller *caller,
+                                  const char *id, struct sandbox *out, struct error *err);
+
+struct sandbox_filter {
+    const char *before_id; /* NULL starts at the newest */
+    const char *ref;       /* NULL, a name, or the start of an id or of its last 12 digits */
+    size_t limit;
+};
+
+/* Returns false to end the listing. It runs inside the store: be quick and make no control call. */
+typedef bool sandbox_visitor(void *context, const struct sandbox *sandbox);
+
+/* Newest first. */
+MUST_USE bool control_list_sandboxes(struct control *control, const struct caller *caller,
+                                     const struct sandbox_filter *filter, sandbox_visitor *visit,
+                                     void *context, struct error *err);

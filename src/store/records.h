@@ -1,0 +1,144 @@
+/* What the store keeps. Times are wall-clock milliseconds; 0 and "" mean unset. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/id.h"
+#include "base/json.h"
+
+#define ORG_ID_PREFIX "org_"
+#define SANDBOX_ID_PREFIX "sbx_"
+#define OPERATION_ID_PREFIX "op_"
+#define COMMAND_ID_PREFIX "proc_"
+
+enum {
+    SANDBOX_NAME_MAX = 256,
+    TEMPLATE_NAME_MAX = 255,
+    TEMPLATE_TAG_MAX = 128,
+    TEMPLATE_REFERENCE_SIZE = TEMPLATE_NAME_MAX + 1 + TEMPLATE_TAG_MAX + 1,
+    WORD_SIZE = 48,
+};
+
+/* The enums are stored by name, so their numbers are free to change. */
+enum sandbox_state {
+    SANDBOX_NONE,
+    SANDBOX_CREATING,
+    SANDBOX_RUNNING,
+    SANDBOX_PAUSING,
+    SANDBOX_PAUSED,
+    SANDBOX_RESUMING,
+    SANDBOX_SUSPENDING,
+    SANDBOX_SUSPENDED,
+    SANDBOX_RESTORING,
+    SANDBOX_STOPPED,
+    SANDBOX_FAILED,
+    SANDBOX_DELETING,
+    SANDBOX_DELETED,
+    SANDBOX_STATE_COUNT
+};
+
+enum verb {
+    VERB_CREATE,
+    VERB_PAUSE,
+    VERB_SUSPEND,
+    VERB_WAKE,
+    VERB_DELETE,
+    VERB_COUNT
+};
+
+enum operation_state {
+    OPERATION_QUEUED,
+    OPERATION_RUNNING,
+    OPERATION_SUCCEEDED,
+    OPERATION_FAILED,
+    OPERATION_CANCELED,
+    OPERATION_STATE_COUNT
+};
+
+enum session_state {
+    SESSION_PENDING,   /* its process has not been started */
+    SESSION_ATTACHING, /* the agent has been asked to start it */
+    SESSION_OPEN,      /* it has been started */
+    SESSION_CLOSED,    /* a reader saw it end */
+    SESSION_STATE_COUNT
+};
+
+extern const char *const sandbox_state_names[SANDBOX_STATE_COUNT];
+extern const char *const verb_names[VERB_COUNT];
+extern const char *const operation_state_names[OPERATION_STATE_COUNT];
+extern const char *const session_state_names[SESSION_STATE_COUNT];
+
+/* An error, with what a program needs in order to act on it. Start from {0}. */
+struct refusal {
+    struct error error;
+    char reason[WORD_SIZE];   /* one of the REASON_ words */
+    enum sandbox_state state; /* with REASON_NOT_RUNNING */
+    const char *field;        /* the part of the request at fault, or NULL; not stored */
+};
+
+#define REASON_NOT_RUNNING "sandbox_not_running"      /* ERR_CONFLICT */
+#define REASON_KEY_REUSED "idempotency_key_reused"    /* ERR_CONFLICT */
+#define REASON_SESSION_ENDED "session_ended"          /* ERR_CONFLICT */
+#define REASON_ALREADY_ATTACHED "already_attached"    /* ERR_CONFLICT */
+#define REASON_BAD_TOKEN "bad_token"                  /* ERR_DENIED: unknown or expired */
+#define REASON_WRONG_SESSION "wrong_session"          /* ERR_DENIED: another session's token */
+#define REASON_NO_SESSION "session_not_found"         /* ERR_NOT_FOUND */
+#define REASON_NOT_READY "not_ready"                  /* ERR_TIMEOUT: still creating or waking */
+#define REASON_QUOTA "sandbox_limit"                  /* ERR_LIMIT */
+#define REASON_TOO_MANY_STREAMS "too_many_streams"    /* ERR_LIMIT */
+#define REASON_QUEUE_FULL "queue_full"                /* ERR_CAPACITY or ERR_LIMIT */
+#define REASON_NO_TAG "template_has_no_release"       /* ERR_PRECONDITION */
+#define REASON_NO_DIGEST "template_release_not_found" /* ERR_PRECONDITION */
+#define REASON_NO_RUNTIME "runtime_unavailable"       /* ERR_PRECONDITION */
+
+struct resources {
+    uint32_t vcpus, memory_mib, disk_mib;
+};
+
+struct sandbox {
+    char id[ID_SIZE], org_id[ID_SIZE];
+    char name[SANDBOX_NAME_MAX + 1];
+    enum sandbox_state state;
+    enum sandbox_state desired; /* where its last accepted operation leads */
+    char template_reference[TEMPLATE_REFERENCE_SIZE];
+    char template_digest[DIGEST_SIZE]; /* once the create has resolved the reference */
+    char wanted_runtime[WORD_SIZE];    /* if the client named one */
+    char runtime[WORD_SIZE];           /* what runs it */
+    struct resources requested, allocated;
+    json_t *env, *metadata; /* objects */
+    char node_id[ID_SIZE], machine_id[ID_SIZE];
+    int64_t generation; /* counts the VMs that have run it */
+    char failure[ERROR_TEXT_SIZE];
+    int64_t created_at, updated_at;
+    int64_t forget_at; /* set if its create failed: it then holds nothing, quota included */
+};
+
+struct operation {
+    char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
+    enum verb verb;
+    enum operation_state state;
+    int64_t position;           /* orders the unfinished operations */
+    enum sandbox_state outcome; /* the sandbox's state when it ended */
+    bool already_done;          /* it succeeded because there was nothing to do */
+    struct refusal refusal;     /* when failed or canceled */
+    int64_t created_at, started_at, completed_at;
+};
+
+/* A command that waits for, or has had, its first reader. Its id is also its process's. */
+struct session {
+    char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
+    enum session_state state;
+    json_t *command; /* as command_to_json writes it */
+    char token_hash[DIGEST_SIZE];
+    int64_t token_expires_at, created_at, updated_at, expires_at;
+};
+
+/* Start from {0}. */
+#define autosandbox __attribute__((cleanup(sandbox_free)))
+#define autosession __attribute__((cleanup(session_free)))
+void sandbox_free(struct sandbox *sandbox);
+void session_free(struct session *session);
+
+static inline bool operation_finished(const struct operation *operation)
+{
+    return operation->state != OPERATION_QUEUED && operation->state != OPERATION_RUNNING;
+}

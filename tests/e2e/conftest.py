@@ -1,0 +1,82 @@
+"""Fixtures. A server's first create boots the template, so tests share one server where they can."""
+
+import contextlib
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import AIRLOCK, Sandbox, Server  # noqa: E402
+
+LOG_SECTION_SIZE = 3000
+
+
+def pytest_sessionstart():
+    if os.geteuid() != 0:
+        pytest.exit("the end-to-end tests start real servers, which needs root: use ./check e2e")
+    if not AIRLOCK.exists():
+        pytest.exit(f"{AIRLOCK} is missing: use ./check e2e, or set AIRLOCK_BUILD")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows the end of the servers' logs beside a failure."""
+    report = yield
+    if report.failed and report.when == "call":
+        fixtures = item.funcargs.values()
+        servers = [value for value in fixtures if isinstance(value, Server)]
+        servers += getattr(item.funcargs.get("new_server"), "servers", [])
+        for server in servers:
+            if server.log_path.exists():
+                report.sections.append(("server log", server.log[-LOG_SECTION_SIZE:]))
+    return report
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The shared server. Never stop it."""
+    with contextlib.closing(Server("--pool", 1, "--min-memory", 256)) as shared:
+        shared.start()
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def api(server):
+    return server.api
+
+
+@pytest.fixture(scope="session")
+def sandbox(api):
+    """A shared, running sandbox. Leave it running, and end the processes that you start in it."""
+    return api.create(name="shared")
+
+
+@pytest.fixture
+def new_sandbox(api):
+    """Makes running sandboxes on the shared server from create fields, and deletes them after."""
+    ids = []
+
+    def create(**fields):
+        accepted = api.begin_create(**fields)
+        ids.append(accepted["sandbox_id"])
+        api.succeed(accepted)
+        return Sandbox(api, accepted["sandbox_id"])
+
+    yield create
+    api.delete_sandboxes(ids)
+
+
+@pytest.fixture
+def new_server():
+    """Starts private servers from `serve` flags, and removes them and their sandboxes after."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(*flags):
+            private = cleanup.enter_context(contextlib.closing(Server(*flags)))
+            start.servers.append(private)
+            private.start()
+            return private
+
+        start.servers = []
+        yield start

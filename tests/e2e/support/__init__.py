@@ -1,0 +1,22 @@
+"""What the end-to-end tests share. Only pytest and the standard library may be used here."""
+
+from .client import Api, Command, Response, Result, Sandbox, new_key
+from .events import EventStream, output_of
+from .server import AIRLOCK, ROOT, Server
+from .waiting import guard, wait_until
+
+__all__ = [
+    "AIRLOCK",
+    "ROOT",
+    "Api",
+    "Command",
+    "EventStream",
+    "Response",
+    "Result",
+    "Sandbox",
+    "Server",
+    "guard",
+    "new_key",
+    "output_of",
+    "wait_until",
+]

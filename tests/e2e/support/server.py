@@ -1,0 +1,119 @@
+"""A real `airlock serve`, with a state folder and ports of its own."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from .client import Api
+from .waiting import guard, wait_until
+
+ROOT = Path(__file__).resolve().parents[3]
+AIRLOCK = Path(os.environ.get("AIRLOCK_BUILD") or ROOT / "build").resolve() / "airlock"
+VMM = os.environ.get("AIRLOCK_TEST_VMM") or "auto"
+
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+LOG_TAIL_SIZE = 6000
+
+
+class Server:
+    """`api`, and the Sandbox objects made from it, stay usable across a restart."""
+
+    def __init__(self, *flags):
+        # Not pytest's folder, which the unprivileged server cannot enter; nor /tmp, often a tmpfs.
+        self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
+        self.folder.chmod(0o755)
+        self.state = self.folder / "state"
+        self.log_path = self.folder / "server.log"
+        self.flags = flags
+        self.process = None
+        self.env = {}
+        self.api = Api(None, None, None)
+
+    @property
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def start(self, *flags):
+        """Returns once the server is ready. New `flags` replace the earlier ones."""
+        assert not self.process
+        self.flags = flags or self.flags
+        command = [AIRLOCK, "serve", "--state", self.state, "--vmm", VMM]
+        command += ["--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0"]
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                command + [str(flag) for flag in self.flags],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        wait_until(self._ready, "the server to start", 120)
+
+    def _ready(self):
+        assert self.process.poll() is None, f"the server ended:\n{self.log[-LOG_TAIL_SIZE:]}"
+        printed = self.run("env")
+        words = shlex.split(printed.stdout, comments=True)
+        self.env = dict(word.split("=", 1) for word in words if "=" in word)
+        if printed.returncode or "AIRLOCK_URL" not in self.env:
+            return False
+        self.api.url = self.env["AIRLOCK_URL"]
+        self.api.data_url = self.env["SPACE_DATA_PLANE_URL"]
+        self.api.token = self.env["AIRLOCK_TOKEN"]
+        try:
+            return self.api.get("/readyz", token=None).status == 200
+        except ConnectionError:
+            return False
+
+    def run(self, *arguments):
+        """Runs `airlock ARGUMENTS --state STATE`, capturing its output as text."""
+        return subprocess.run(
+            [AIRLOCK, *arguments, "--state", self.state],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=guard(),
+            check=False,
+        )
+
+    def stop(self):
+        """A clean stop, which leaves sandboxes running."""
+        self.process.terminate()
+        try:
+            status = self.process.wait(guard())
+        finally:
+            self.kill()
+        assert status == 0, f"the server ended with {status}:\n{self.log[-LOG_TAIL_SIZE:]}"
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def restart(self, *flags):
+        self.stop()
+        self.start(*flags)
+
+    def close(self):
+        """Leaves nothing behind, and fails on an unclean exit or a sanitizer's report."""
+        try:
+            if self.process:
+                self._delete_sandboxes_and_stop()
+        finally:
+            logs = [path.read_text(errors="replace") for path in self.folder.rglob("*.log")]
+            purged = self.run("serve", "--purge")
+            shutil.rmtree(self.folder)
+            for log in logs:
+                if report := SANITIZER_REPORT.search(log):
+                    raise AssertionError(log[max(report.start() - 200, 0) :][:LOG_TAIL_SIZE])
+        assert purged.returncode == 0, purged.stderr
+
+    def _delete_sandboxes_and_stop(self):
+        try:
+            if self.process.poll() is None:
+                self.api.delete_sandboxes([item["id"] for item in self.api.sandboxes()])
+        finally:
+            self.stop()

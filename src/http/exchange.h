@@ -8,9 +8,10 @@
 #include "http/url.h"
 
 enum {
-    HTTP_BODY_STALL_MS = 30 * 1000,       /* between two pieces of a request's body */
-    HTTP_WHOLE_BODY_MS = 60 * 1000,       /* for all of a body that is held in memory */
-    HTTP_WRITE_STALL_MS = 10 * 60 * 1000, /* a client that takes nothing for so long is dropped */
+    HTTP_BODY_STALL_MS = 30 * 1000,        /* between two pieces of a request's body */
+    HTTP_WHOLE_BODY_MS = 60 * 1000,        /* for all of a body that is held in memory */
+    HTTP_WRITE_STALL_MS = 30 * 1000,       /* a client that takes nothing for so long is dropped */
+    HTTP_STREAM_STALL_MS = 10 * 60 * 1000, /* the same for a stream, and the most for any write */
 };
 
 struct http_exchange {

@@ -1,0 +1,18 @@
+# Debian 13 has llhttp as a library. Debian 12 has only its sources, in node-llhttp.
+set(LLHTTP_ROOT "" CACHE PATH "Where node-llhttp was unpacked, if it is not installed")
+find_library(LLHTTP_LIBRARY llhttp)
+if(LLHTTP_LIBRARY)
+  set(llhttp ${LLHTTP_LIBRARY})
+elseif(EXISTS ${LLHTTP_ROOT}/usr/share/llhttp/llhttp.c)
+  file(GLOB sources ${LLHTTP_ROOT}/usr/share/llhttp/*.c)
+  add_library(llhttp_sources STATIC ${sources})
+  target_include_directories(llhttp_sources SYSTEM PUBLIC ${LLHTTP_ROOT}/usr/share/include/llhttp)
+  target_compile_definitions(llhttp_sources PUBLIC LLHTTP_STRICT_MODE=1)
+  target_compile_options(llhttp_sources PRIVATE -w)
+  target_link_libraries(llhttp_sources PRIVATE host_options)
+  set(llhttp llhttp_sources)
+else()
+  message(FATAL_ERROR "llhttp is missing: install libllhttp-dev, or node-llhttp on Debian 12")
+endif()
+
+airlock_layer(http base ${llhttp} wslay)

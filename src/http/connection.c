@@ -1,0 +1,126 @@
+#include "http/connection.h"
+
+#include <strings.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+enum {
+    OVER_LIMIT_WAIT_MS = 500,
+    LINGER_MS = 5 * 1000,
+    LINGER_MAX_SIZE = 64 * MIB,
+};
+
+static struct wait until_stop(const struct http_connection *connection, int64_t timeout_ms)
+{
+    return wait_within(wait_until_canceled(connection->stop_fd), timeout_ms);
+}
+
+/* An epoll set is itself readable when one of its members is, which makes one of two signs. */
+static bool open_cancel_fd(struct http_connection *connection)
+{
+    struct epoll_event hang_up = {.events = EPOLLRDHUP};
+    struct epoll_event readable = {.events = EPOLLIN};
+    int set = connection->cancel_fd = epoll_create1(EPOLL_CLOEXEC);
+    return set >= 0 && epoll_ctl(set, EPOLL_CTL_ADD, connection->stream.fd, &hang_up) == 0 &&
+           epoll_ctl(set, EPOLL_CTL_ADD, connection->stop_fd, &readable) == 0;
+}
+
+static void refuse(struct http_exchange *exchange, int status, const char *message)
+{
+    const struct http_service *service = exchange->connection->service;
+    exchange->reusable = false;
+    if (status == 503)
+        exchange_add_header(exchange, "Retry-After", "1");
+    service->refuse(service->context, exchange, status, message);
+}
+
+static void refuse_bad_head(struct http_exchange *exchange, const struct error *problem)
+{
+    if (problem->kind == ERR_TIMEOUT)
+        refuse(exchange, 408, "the request's headers did not arrive in time");
+    else if (problem->kind == ERR_LIMIT)
+        refuse(exchange, 431, problem->text);
+    else if (problem->kind == ERR_UNSUPPORTED)
+        refuse(exchange, 501, problem->text);
+    else if (problem->kind == ERR_PROTOCOL)
+        refuse(exchange, 400, problem->text);
+}
+
+static void answer(struct http_exchange *exchange)
+{
+    struct http_connection *connection = exchange->connection;
+    const struct http_service *service = connection->service;
+    int64_t head_ms = connection->over_limit ? OVER_LIMIT_WAIT_MS : service->head_ms;
+    struct error err = {0};
+    bool has_head =
+        http_read_head(&connection->reader, &exchange->head, until_stop(connection, head_ms), &err);
+    if (has_head) {
+        exchange->method = exchange->head->method;
+        exchange->reusable = exchange->head->keep_alive;
+    }
+    const char *expectation = exchange_header(exchange, "Expect");
+
+    if (connection->over_limit)
+        refuse(exchange, 503, "the server has too many connections");
+    else if (!has_head)
+        refuse_bad_head(exchange, &err);
+    else if (!url_parse(exchange->head->target, &exchange->url, &err))
+        refuse(exchange, 400, err.text);
+    else if (expectation && strcasecmp(expectation, "100-continue") != 0)
+        refuse(exchange, 417, "the only supported expectation is 100-continue");
+    else
+        service->handle(service->context, exchange);
+
+    if (has_head && exchange->response == RESPONSE_NONE)
+        refuse(exchange, 500, "the request was not answered");
+}
+
+/* Closing with unread input resets the connection, and the client may then lose our response. */
+static void linger(struct http_connection *connection)
+{
+    struct wait wait =
+        until_stop(connection, connection->over_limit ? OVER_LIMIT_WAIT_MS : LINGER_MS);
+    struct stream *stream = &connection->stream;
+    struct error err = {0};
+    uint8_t ignored[16 * KIB];
+    shutdown(stream->fd, SHUT_WR);
+    for (size_t total = 0, got = 1; got && total < LINGER_MAX_SIZE; total += got)
+        if (!stream->op->read(stream, ignored, sizeof(ignored), &got, wait, &err))
+            return;
+}
+
+/* True if the connection can take another request. */
+static bool serve_request(struct http_connection *connection)
+{
+    static const struct http_head no_head = {.method = ""};
+    struct http_exchange exchange = {.method = "", .head = &no_head, .connection = connection};
+    answer(&exchange);
+    url_free(&exchange.url);
+    buf_free(&exchange.response_headers);
+    if (exchange.response == RESPONSE_COMPLETE && !exchange.reusable)
+        linger(connection);
+    return exchange.response == RESPONSE_COMPLETE && exchange.reusable;
+}
+
+static bool await_request(struct http_connection *connection)
+{
+    if (connection->reader.unread.size)
+        return true;
+    struct error err = {0};
+    connection->state = CONNECTION_IDLE;
+    bool arrived =
+        wait_fd(connection->stream.fd, POLLIN, until_stop(connection, HTTP_IDLE_MS), &err);
+    enum connection_state idle = CONNECTION_IDLE;
+    return atomic_compare_exchange_strong(&connection->state, &idle, CONNECTION_BUSY) && arrived;
+}
+
+void connection_serve(struct http_connection *connection)
+{
+    connection->reader = http_reader_on(&connection->stream, HTTP_REQUESTS);
+    if (!open_cancel_fd(connection))
+        connection->over_limit = true;
+    while (serve_request(connection) && await_request(connection))
+        continue;
+    fd_drop(&connection->cancel_fd);
+    http_reader_free(&connection->reader);
+}

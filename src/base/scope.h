@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define MUST_USE __attribute__((warn_unused_result))
+/* For a MUST_USE result that really does not matter; GCC does not accept a cast to void. */
+#define IGNORE(result) ((void)!(result))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))

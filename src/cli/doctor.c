@@ -1,0 +1,73 @@
+#include "cli/doctor.h"
+
+#include "base/text.h"
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const char *const verdict_names[] = {"ok", "warning", "missing"};
+
+void doctor_report(json_t *findings, const char *check, enum verdict verdict, const char *advice,
+                   const char *format, ...)
+{
+    char raw[ERROR_TEXT_SIZE] = "";
+    char detail[ERROR_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+    text_printable(detail, sizeof(detail), raw, strlen(raw));
+    json_array_append_new(findings, json_pack("{ss ss ss ss?}", "check", check, "status",
+                                              verdict_names[verdict], "detail", detail, "advice",
+                                              verdict == VERDICT_OK ? NULL : advice));
+}
+
+static void print_finding(const json_t *finding)
+{
+    const char *advice = json_text_at(finding, "advice");
+    printf("%-8s %-12s %s\n", json_text_at(finding, "status"), json_text_at(finding, "check"),
+           json_text_at(finding, "detail"));
+    if (advice)
+        printf("%-8s %-12s -> %s\n", "", "", advice);
+}
+
+int doctor_main(int argc, char **argv)
+{
+    const char *state = NULL;
+    const char *vmm = "auto";
+    bool json = false;
+    const struct cli_option options[] = {
+        {"state", 0, "DIR", "the state folder to check", .text = &state},
+        {"vmm", 0, "NAME", "as for serve", .text = &vmm},
+        {"json", 0, NULL, "print the findings as JSON", .flag = &json},
+    };
+    const struct cli_syntax syntax = {
+        .command = "doctor",
+        .about = "Say what this host has, what is missing and how to get it. Exits with 1 if\n"
+                 "sandboxes cannot run here. With sudo it can check more.",
+        .options = options,
+        .option_count = COUNT_OF(options),
+    };
+    int status = 0;
+    if (!cli_parse(&syntax, argc, argv, NULL, &status))
+        return status;
+
+    json_auto_t *findings = json_array();
+    doctor_check_host(findings, cli_state_folder(state), vmm);
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        if (text_equal(json_text_at(finding, "status"), verdict_names[VERDICT_MISSING]))
+            status = CLI_EXIT_FAILURE;
+        if (!json)
+            print_finding(finding);
+    }
+    if (json) {
+        json_dumpf(findings, stdout, JSON_INDENT(2));
+        putchar('\n');
+    } else {
+        puts(status ? "\nSandboxes cannot run here until what is missing is put right."
+                    : "\nSandboxes can run here.");
+    }
+    return status;
+}

@@ -1,0 +1,18 @@
+/* The findings of `airlock doctor`. */
+#pragma once
+
+#include "base/json.h"
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_WARNING, /* it works, but could be better or safer */
+    VERDICT_MISSING, /* no sandbox can start */
+};
+
+/* Adds a finding to the array. `advice` says what to do about one that is not VERDICT_OK. */
+PRINTF_LIKE(5)
+void doctor_report(json_t *findings, const char *check, enum verdict verdict, const char *advice,
+                   const char *format, ...);
+
+/* The checks that decide whether sandboxes can run, and how well. */
+void doctor_check_host(json_t *findings, const char *state, const char *vmm_choice);

@@ -1,0 +1,97 @@
+#include "cli/serve.h"
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "control/control.h"
+#include "node/jail/launcher.h"
+#include "node/pool.h"
+
+#include <sys/stat.h>
+
+enum {
+    POOL_DEFAULT_SIZE = 2,
+    OVERCOMMIT_MAX = 100,
+};
+
+static bool parse_overcommit(const char *text, uint32_t *percent, struct error *err)
+{
+    char *end = NULL;
+    double ratio = strtod(text, &end);
+    if (*end || !(ratio >= 0.1 && ratio <= OVERCOMMIT_MAX))
+        return fail(err, ERR_INVALID, "--overcommit takes a ratio from 0.1 to %d, not \"%s\"",
+                    OVERCOMMIT_MAX, text);
+    *percent = (uint32_t)(ratio * 100 + 0.5);
+    return true;
+}
+
+static bool dispatch(const struct serve_options *options, struct error *err)
+{
+    if (geteuid() != 0)
+        return fail(err, ERR_DENIED,
+                    "the server needs root to build jails, and gives it up as it "
+                    "starts: run this with sudo");
+    umask(022);
+    if (options->stop || options->purge)
+        return (!options->stop || serve_stop(options, err)) &&
+               (!options->purge || serve_purge(options, err));
+    int nobody_waits = -1;
+    return options->detach ? serve_detach(options, err) : serve_run(options, &nobody_waits, err);
+}
+
+int serve_main(int argc, char **argv)
+{
+    struct serve_options options = {
+        .vmm = "auto", .pool = POOL_DEFAULT_SIZE, .min_memory_mib = MEMORY_CONTRACT_MIN_MIB};
+    const char *overcommit = "1";
+    const struct cli_option table[] = {
+        {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
+         .text = &options.state},
+        {"listen", 0, "ADDR:PORT", "the management API (default 127.0.0.1:8080)",
+         .text = &options.listen},
+        {"data-listen", 0, "ADDR:PORT", "the data plane (default 127.0.0.1:8090)",
+         .text = &options.data_listen},
+        {"vmm", 0, "NAME", "auto or qemu (default auto)", .text = &options.vmm},
+        {"kernel", 0, "FILE", "another guest kernel, with virtio built in",
+         .text = &options.kernel},
+        {"pool", 0, "N", "sandboxes to keep ready (default 2)", .number = &options.pool,
+         .max = POOL_MAX_SIZE},
+        {"max-memory", 0, "SIZE", "memory for all VMs (default: most of the host's)",
+         .mebibytes = &options.max_memory_mib, .min = MEMORY_MIN_MIB, .max = UINT32_MAX},
+        {"overcommit", 0, "RATIO", "promise this many times that memory (default 1)",
+         .text = &overcommit},
+        {"min-memory", 0, "SIZE", "the smallest sandbox allowed (default 512)",
+         .mebibytes = &options.min_memory_mib, .min = MEMORY_MIN_MIB,
+         .max = MEMORY_CONTRACT_MIN_MIB},
+        {"max-sandboxes", 0, "N", "sandboxes allowed at once (default: no limit)",
+         .number = &options.max_sandboxes, .max = UINT32_MAX},
+        {"detach", 'd', NULL, "run in the background, unless a server runs already",
+         .flag = &options.detach},
+        {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
+        {"purge", 0, NULL, "destroy every sandbox and record of a stopped server",
+         .flag = &options.purge},
+    };
+    const struct cli_syntax syntax = {
+        .command = "serve",
+        .about = "Run the server. It starts as root, leaves that to a small launcher process, and\n"
+                 "serves as an unprivileged user. Sandboxes keep running when it stops.",
+        .examples =
+            "sudo airlock serve\nsudo airlock serve --detach --pool 8\nsudo airlock serve --stop",
+        .options = table,
+        .option_count = COUNT_OF(table),
+    };
+    int status = 0;
+    if (!cli_parse(&syntax, argc, argv, NULL, &status))
+        return status;
+    options.state = cli_state_folder(options.state);
+
+    struct error err;
+    if (parse_overcommit(overcommit, &options.overcommit_percent, &err) && dispatch(&options, &err))
+        return 0;
+    cli_say("%s", err.text);
+    return err.kind == ERR_INVALID ? CLI_EXIT_USAGE : CLI_EXIT_FAILURE;
+}
+
+int launcher_main(int argc, char **argv)
+{
+    return launcher_serve(argc, argv);
+}

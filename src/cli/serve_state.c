@@ -1,0 +1,129 @@
+#include "cli/serve_state.h"
+
+#include "base/file.h"
+#include "base/io.h"
+#include "cli/cli.h"
+#include "node/jail/privilege.h"
+#include "node/layout.h"
+
+#include <pwd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define LOCK_FILE "lock"
+#define JAILS_FOLDER "jails"
+#define DATA_FOLDER "data"
+#define SERVER_USER "airlock"
+
+static bool take_lock(const char *path, struct state *state, struct error *err)
+{
+    struct flock whole = {.l_type = F_WRLCK};
+    if (!file_open(state->folder, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW, &state->lock, err))
+        return false;
+    if (fcntl(state->lock, F_SETLK, &whole) == 0)
+        return true;
+    if (errno != EAGAIN && errno != EACCES)
+        return fail_errno(err, "lock");
+    return fail(err, ERR_CONFLICT,
+                "another server is using it; `airlock serve --stop --state %s` stops that one",
+                path);
+}
+
+static bool open_jails(struct state *state, struct error *err)
+{
+    struct stat status;
+    if (!folder_open(state->folder, JAILS_FOLDER, 0700, &state->jails, err))
+        return false;
+    /* Whoever can write a record can have the launcher kill any process. */
+    return (fstat(state->jails, &status) == 0 && status.st_uid == 0 && !(status.st_mode & 022)) ||
+           fail(err, ERR_DENIED, "only root may own and write its folder " JAILS_FOLDER);
+}
+
+/* The owner of `data` is the server's user, so that a folder keeps working if accounts change. */
+static bool open_data(struct state *state, struct error *err)
+{
+    struct stat status;
+    if (!folder_open(state->folder, DATA_FOLDER, PRIVATE_FOLDER, &state->data, err))
+        return false;
+    if (fstat(state->data, &status) < 0)
+        return fail_errno(err, DATA_FOLDER);
+    state->uid = status.st_uid;
+    state->gid = status.st_gid;
+    if (state->uid == 0) {
+        autonames struct names entries = {0};
+        if (!folder_list(state->data, &entries, err))
+            return false;
+        if (entries.count)
+            return fail(err, ERR_DENIED,
+                        "root owns its folder " DATA_FOLDER ", but the server does not "
+                        "run as root: `chown -R %d:%d` it",
+                        SERVER_DEFAULT_UID, SERVER_DEFAULT_UID);
+        const struct passwd *user = getpwnam(SERVER_USER);
+        state->uid = user && user->pw_uid ? user->pw_uid : SERVER_DEFAULT_UID;
+        state->gid = user && user->pw_uid ? user->pw_gid : SERVER_DEFAULT_UID;
+    }
+    if (!state->gid)
+        state->gid = SERVER_DEFAULT_UID;
+    if (fchown(state->data, state->uid, state->gid) < 0 || fchmod(state->data, PRIVATE_FOLDER) < 0)
+        return fail_errno(err, "give " DATA_FOLDER " to the server's user");
+    return folder_open(state->data, BLOBS_FOLDER, PRIVATE_FOLDER, &state->blobs, err) &&
+           (fchown(state->blobs, state->uid, state->gid) == 0 || fail_errno(err, BLOBS_FOLDER));
+}
+
+/* By descriptor, since the folder's path may be longer than a socket's can be. */
+static char *socket_path(int folder)
+{
+    return must_format("/proc/self/fd/%d/" CLI_LOCAL_SOCKET, folder);
+}
+
+static bool listen_for_owner(struct state *state, struct error *err)
+{
+    /* Anyone may connect; the server then asks the kernel who it is. */
+    autofree char *path = socket_path(state->folder);
+    mode_t mask = umask(0111);
+    bool listening = unix_listen(path, SOCK_STREAM, &state->owner_socket, err);
+    umask(mask);
+    return listening;
+}
+
+bool state_open(const char *path, struct state *state, struct error *err)
+{
+    return (folder_make_all(path, 0755, err) &&
+            file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, &state->folder, err) &&
+            take_lock(path, state, err) && listen_for_owner(state, err) && open_jails(state, err) &&
+            open_data(state, err)) ||
+           fail_wrap(err, "the state folder %s", path);
+}
+
+void state_close(struct state *state)
+{
+    fd_drop(&state->owner_socket);
+    fd_drop(&state->blobs);
+    fd_drop(&state->data);
+    fd_drop(&state->jails);
+    fd_drop(&state->folder);
+    fd_drop(&state->lock);
+}
+
+bool state_find_server(const char *path, pid_t *pid, struct error *err)
+{
+    autofree char *lock_path = must_format("%s/" LOCK_FILE, path);
+    autoclose int lock = -1;
+    struct flock holder = {.l_type = F_WRLCK};
+    *pid = 0;
+    if (!file_open(AT_FDCWD, lock_path, O_RDONLY | O_NOFOLLOW, &lock, err))
+        return err->sys == ENOENT;
+    if (fcntl(lock, F_GETLK, &holder) < 0)
+        return fail_errno(err, "%s", lock_path);
+    *pid = holder.l_type == F_UNLCK ? 0 : holder.l_pid;
+    return true;
+}
+
+bool state_connect(const char *path, int *out, struct error *err)
+{
+    autoclose int folder = -1;
+    if (!file_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, &folder, err))
+        return false;
+    autofree char *socket = socket_path(folder);
+    return unix_connect(socket, SOCK_STREAM, out, err);
+}

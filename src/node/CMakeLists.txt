@@ -1,0 +1,1 @@
+airlock_layer(node wire http seccomp zstd)

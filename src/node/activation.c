@@ -1,0 +1,183 @@
+#include "node/activation.h"
+
+#include "node/layout.h"
+#include "node/warden/warden_client.h"
+
+#include <sys/socket.h>
+
+static bool try_admit(struct site *site, const struct activation *activation, struct grant *out,
+                      struct error *err)
+{
+    struct fleet *fleet = &site->fleet;
+    uint64_t mib = activation->manifest->spec.memory_mib + site->driver->overhead_mib;
+    if (!admission_reserve(&fleet->admission, mib, err))
+        return false;
+    *out = (struct grant){.mib = mib};
+    if (!site->driver->takes_descriptors || activation->origin == FROM_KERNEL ||
+        memory_copy_take(&fleet->copies, activation->manifest, activation->folder, &out->copy, err))
+        return true;
+    fleet_release(fleet, *out);
+    return false;
+}
+
+static bool admit(struct site *site, const struct activation *activation, struct grant *out,
+                  struct error *err)
+{
+    while (!try_admit(site, activation, out, err)) {
+        if (err->kind != ERR_CAPACITY)
+            return false;
+        if (!(!activation->spare_only && site->reclaim(site->context)) &&
+            !memory_copies_drop_idle(&site->fleet.copies))
+            return false;
+    }
+    return true;
+}
+
+static bool open_blob(const char *digest, int *out, struct error *err)
+{
+    autofree char *path = must_format(BLOBS_FOLDER "/%s", digest);
+    return file_open(AT_FDCWD, path, O_RDONLY, out, err);
+}
+
+static bool gather_for_boot(const struct activation *activation, struct vm_files *files,
+                            struct error *err)
+{
+    const struct manifest *manifest = activation->manifest;
+    int *memory = &files->fd[VM_FILE_MEMORY];
+    return open_blob(manifest->kernel, &files->fd[VM_FILE_KERNEL], err) &&
+           open_blob(manifest->initramfs, &files->fd[VM_FILE_INITRAMFS], err) &&
+           file_create(activation->folder, MEMORY_FILE, JAIL_MAY_WRITE, memory, err) &&
+           (ftruncate(*memory, (off_t)(manifest->spec.memory_mib * MIB)) == 0 ||
+            fail_errno(err, "size the memory file"));
+}
+
+static bool gather_copy(const struct activation *activation, const struct memory_copy *copy,
+                        struct vm_files *files, struct error *err)
+{
+    autoclose int note = -1;
+    files->fd[VM_FILE_MEMORY] = fcntl(copy->fd, F_DUPFD_CLOEXEC, 0);
+    return (files->fd[VM_FILE_MEMORY] >= 0 || fail_errno(err, "share the template's memory")) &&
+           file_create(activation->folder, MEMORY_COPY_FILE, 0600, &note, err) &&
+           file_write_at(note, copy->id, strlen(copy->id), 0, err);
+}
+
+static bool needs_merging(const struct site *site, const struct activation *activation)
+{
+    return !site->driver->takes_descriptors && activation->origin == FROM_SNAPSHOT;
+}
+
+static bool gather_memory_file(const struct site *site, const struct activation *activation,
+                               struct vm_files *files, struct error *err)
+{
+    int folder = activation->folder;
+    bool merge = needs_merging(site, activation);
+    autoclose int base = -1;
+    autoclose int merged = -1;
+    if (merge && (!file_open(folder, MEMORY_FILE, O_RDONLY, &base, err) ||
+                  !file_create(folder, MERGED_FILE, JAIL_MAY_READ, &merged, err) ||
+                  !file_copy(base, merged, err)))
+        return false;
+    return file_open(folder, merge ? MERGED_FILE : MEMORY_FILE, O_RDONLY,
+                     &files->fd[VM_FILE_MEMORY], err) &&
+           file_create(folder, CHANGES_FILE, JAIL_MAY_WRITE, &files->fd[VM_FILE_CHANGES], err);
+}
+
+static bool gather(const struct site *site, const struct activation *activation,
+                   const struct grant *grant, struct vm_files *files, struct error *err)
+{
+    int folder = activation->folder;
+    if (!open_blob(activation->manifest->spec.rootfs, &files->fd[VM_FILE_ROOTFS], err) ||
+        !file_open(folder, DISK_FILE, O_RDWR, &files->fd[VM_FILE_DISK], err) ||
+        !file_create(folder, EXIT_NOTE_FILE, 0600, &files->fd[VM_FILE_EXIT_NOTE], err) ||
+        !unix_listen(machine_path(activation->machine_id, WARDEN_SOCKET).text, SOCK_SEQPACKET,
+                     &files->fd[VM_FILE_LISTENER], err))
+        return false;
+    if (activation->origin == FROM_KERNEL)
+        return gather_for_boot(activation, files, err);
+    return grant->copy ? gather_copy(activation, grant->copy, files, err)
+                       : gather_memory_file(site, activation, files, err);
+}
+
+static bool launch(struct site *site, const struct activation *activation, struct grant grant,
+                   int *tether, struct error *err)
+{
+    const struct machine_spec *spec = &activation->manifest->spec;
+    struct vm_config config = {.boot = activation->origin == FROM_KERNEL,
+                               .vcpus = spec->vcpus,
+                               .memory_mib = spec->memory_mib,
+                               .disk_mib = spec->disk_mib};
+    text_copy(config.id, sizeof(config.id), activation->machine_id);
+    /* A boot serves every later sandbox, and runs only the template's own code. */
+    if (!config.boot)
+        config.rates = site->rates;
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return fail_errno(err, "create a tether");
+    autoclose int ours = ends[0];
+    autoclose_files struct vm_files files = vm_files_none();
+    files.fd[VM_FILE_TETHER] = ends[1];
+    autoclose int fleets = fcntl(ours, F_DUPFD_CLOEXEC, 0);
+    int warden = -1;
+    if (!(fleets >= 0 || fail_errno(err, "copy the tether")) ||
+        !gather(site, activation, &grant, &files, err) ||
+        !launcher_launch(site->fleet.launcher, &config, &files, &warden, err))
+        return false;
+    fleet_add(&site->fleet, activation->machine_id, warden, fd_move(&fleets), grant);
+    *tether = fd_move(&ours);
+    return true;
+}
+
+bool activation_launch(struct site *site, const struct activation *activation, int *tether,
+                       struct error *err)
+{
+    struct grant grant = {0};
+    if (!admit(site, activation, &grant, err))
+        return false;
+    if (launch(site, activation, grant, tether, err))
+        return true;
+    fleet_release(&site->fleet, grant);
+    return false;
+}
+
+bool activation_finish(struct site *site, const struct activation *activation, int tether,
+                       struct wait wait, struct error *err)
+{
+    int folder = activation->folder;
+    autoclose int changes = -1;
+    autoclose int merged = -1;
+    if ((file_exists(folder, CHANGES_FILE) &&
+         !file_open(folder, CHANGES_FILE, O_RDONLY, &changes, err)) ||
+        (needs_merging(site, activation) && !file_open(folder, MERGED_FILE, O_RDWR, &merged, err)))
+        return false;
+    struct vm_files files = vm_files_none();
+    files.fd[VM_FILE_SNAPSHOT] = activation->snapshot;
+    files.fd[VM_FILE_CHANGES] = changes;
+    files.fd[VM_FILE_MERGED] = merged;
+    return warden_start(tether, &files, site->exact_holes, wait, err);
+}
+
+bool activation_adopt(struct site *site, const char *machine_id, int folder, struct error *err)
+{
+    struct fleet *fleet = &site->fleet;
+    autoclose int warden = -1;
+    if (!launcher_find(fleet->launcher, machine_id, &warden, err))
+        return false;
+    /* Beside a snapshot, a VM is one that was saved and not yet ended, or not yet resumed. */
+    if (warden < 0 || file_exists(folder, SNAPSHOT_FILE))
+        return fleet_end(fleet, machine_id, err);
+
+    struct manifest manifest;
+    if (!manifest_read(folder, &manifest, err))
+        return false;
+    const struct vmm_driver *driver = vmm_driver_named(manifest.runtime);
+    struct grant grant = {.mib = manifest.spec.memory_mib + (driver ? driver->overhead_mib : 0)};
+    admission_adopt(&fleet->admission, grant.mib);
+    autobuf struct buf copy_id = {0};
+    struct error has_no_copy;
+    if (file_read(folder, MEMORY_COPY_FILE, ID_SIZE - 1, &copy_id, &has_no_copy))
+        grant.copy =
+            memory_copy_adopt(&fleet->copies, buf_text(&copy_id), manifest.spec.memory_mib);
+    fleet_add(fleet, machine_id, fd_move(&warden), -1, grant);
+    return true;
+}

@@ -1,0 +1,42 @@
+/* Giving a machine a VM: admitting it, gathering its files, and having its jail built. */
+#pragma once
+
+#include "node/fleet.h"
+
+/* What every machine on this host shares. */
+struct site {
+    const struct vmm_driver *driver;
+    struct manifest host;
+    struct rate_limits rates;
+    bool exact_holes;
+    int machines; /* MACHINES_FOLDER */
+    struct fleet fleet;
+    /* Frees some memory that no sandbox is using; false if there is none. */
+    bool (*reclaim)(void *context);
+    void *context;
+};
+
+enum origin {
+    FROM_KERNEL,
+    FROM_BASE,
+    FROM_SNAPSHOT,
+};
+
+struct activation {
+    const char *machine_id;
+    int folder;
+    const struct manifest *manifest;
+    enum origin origin;
+    int snapshot;    /* to restore; -1 for a boot */
+    bool spare_only; /* no sandbox is waiting for it, so it takes memory from nothing else */
+};
+
+/* Starts the jail. The machine is in the fleet if this succeeds; `*tether` is then the caller's. */
+MUST_USE bool activation_launch(struct site *site, const struct activation *activation, int *tether,
+                                struct error *err);
+/* Waits for the VMM, then leaves a booted VM running and a restored one paused. */
+MUST_USE bool activation_finish(struct site *site, const struct activation *activation, int tether,
+                                struct wait wait, struct error *err);
+/* Takes over the VM that an earlier server left, if it is still there. */
+MUST_USE bool activation_adopt(struct site *site, const char *machine_id, int folder,
+                               struct error *err);

@@ -1,0 +1,234 @@
+#include "node/bases.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "node/layout.h"
+#include "node/machine.h"
+
+#include <stdio.h>
+
+struct base {
+    char key[DIGEST_SIZE];
+    size_t users;
+    bool ready;
+    struct boot *boot; /* while someone is booting it */
+    struct base *next;
+};
+
+/* One attempt to boot a base, shared by all who wait for it. */
+struct boot {
+    int done; /* an event */
+    size_t users;
+    struct error result;
+};
+
+static struct manifest manifest_for(const struct bases *bases, const struct machine_spec *spec)
+{
+    struct manifest manifest = bases->site->host;
+    manifest.spec = *spec;
+    manifest.spec.disk_mib = spec->disk_mib < DISK_DEFAULT_MIB ? DISK_MIN_MIB : DISK_DEFAULT_MIB;
+    return manifest;
+}
+
+static void remove_files(struct bases *bases, const char *key)
+{
+    /* Moved away first, so that a crash leaves garbage and never half a base. */
+    char garbage[ID_SIZE];
+    id_new(garbage, MACHINE_ID_PREFIX);
+    struct error err;
+    if (renameat(bases->folder, key, bases->site->machines, garbage) == 0 &&
+        !file_remove_tree(bases->site->machines, garbage, &err))
+        log_warning("remove base %s: %s", key, err.text);
+}
+
+static void evict(struct bases *bases)
+{
+    size_t kept = 0;
+    for (struct base **link = &bases->first; *link;) {
+        struct base *base = *link;
+        if (base->users || (base->ready && kept < BASES_MAX)) {
+            kept++;
+            link = &base->next;
+            continue;
+        }
+        *link = base->next;
+        remove_files(bases, base->key);
+        free(base);
+    }
+}
+
+static struct base *take(struct bases *bases, const char *key)
+{
+    HOLD(&bases->lock);
+    struct base **link = &bases->first;
+    while (*link && !text_equal((*link)->key, key))
+        link = &(*link)->next;
+    struct base *base = *link;
+    if (base) {
+        *link = base->next;
+    } else {
+        base = must_alloc(sizeof(*base));
+        text_copy(base->key, sizeof(base->key), key);
+    }
+    base->next = bases->first;
+    bases->first = base;
+    base->users++;
+    return base;
+}
+
+static void release(struct bases *bases, struct base *base)
+{
+    HOLD(&bases->lock);
+    base->users--;
+    evict(bases);
+}
+
+static bool is_current(struct bases *bases, const char *key)
+{
+    autoclose int folder = -1;
+    struct manifest saved;
+    struct error unreadable;
+    if (!file_open(bases->folder, key, O_RDONLY | O_DIRECTORY, &folder, &unreadable) ||
+        !manifest_read(folder, &saved, &unreadable))
+        return false;
+    struct manifest wanted = manifest_for(bases, &saved.spec);
+    char wanted_key[DIGEST_SIZE];
+    manifest_key(&wanted, wanted_key);
+    return text_equal(key, wanted_key);
+}
+
+bool bases_open(struct bases *bases, struct site *site, struct blank_disks blanks,
+                struct error *err)
+{
+    *bases = (struct bases){site, blanks, -1, PTHREAD_MUTEX_INITIALIZER};
+    autonames struct names keys = {0};
+    if (!folder_open(AT_FDCWD, BASES_FOLDER, PRIVATE_FOLDER, &bases->folder, err) ||
+        !folder_list(bases->folder, &keys, err))
+        return false;
+    for (size_t i = 0; i < keys.count; i++) {
+        struct base *base = take(bases, keys.name[i]);
+        base->ready = is_current(bases, keys.name[i]);
+        release(bases, base);
+    }
+    return true;
+}
+
+void bases_close(struct bases *bases)
+{
+    while (bases->first) {
+        struct base *base = bases->first;
+        bases->first = base->next;
+        free(base);
+    }
+    fd_drop(&bases->folder);
+}
+
+struct request {
+    struct bases *bases;
+    struct base *base;
+    struct manifest manifest;
+    bool spare_only;
+    struct wait wait;
+};
+
+static bool make(const struct request *request, struct error *err)
+{
+    struct bases *bases = request->bases;
+    const struct machine_spec *spec = &request->manifest.spec;
+    int blank = spec->disk_mib == DISK_MIN_MIB ? bases->blanks.smallest : bases->blanks.usual;
+    int64_t started = clock_steady_ms();
+    char id[ID_SIZE];
+    remove_files(bases, request->base->key);
+    if (!machine_make_base(bases->site, &request->manifest, blank, request->spare_only, id,
+                           request->wait, err))
+        return err->kind != ERR_CAPACITY && fail_wrap(err, "boot the template");
+    if (renameat(bases->site->machines, id, bases->folder, request->base->key) < 0) {
+        error_set_errno(err, "store the booted template");
+        machine_discard(bases->site, id);
+        return false;
+    }
+    log_info("booted template %.12s with %u vCPU and %u MiB in %ld ms", spec->rootfs, spec->vcpus,
+             spec->memory_mib, clock_steady_ms() - started);
+    return true;
+}
+
+/* `*out` is NULL if the base is ready. */
+static bool join_boot(const struct request *request, struct boot **out, bool *leads,
+                      struct error *err)
+{
+    struct base *base = request->base;
+    HOLD(&request->bases->lock);
+    *leads = !base->ready && !base->boot;
+    if (*leads) {
+        int done = -1;
+        if (!event_open(&done, err))
+            return false;
+        base->boot = must_alloc(sizeof(*base->boot));
+        base->boot->done = done;
+    }
+    *out = base->boot;
+    if (*out)
+        (*out)->users++;
+    return true;
+}
+
+static void lead_boot(const struct request *request, struct boot *boot)
+{
+    struct error result = {0};
+    bool made = make(request, &result);
+    HOLD(&request->bases->lock);
+    boot->result = made ? (struct error){0} : result;
+    request->base->ready = made;
+    request->base->boot = NULL;
+    event_raise(boot->done);
+}
+
+static struct error leave_boot(const struct request *request, struct boot *boot)
+{
+    HOLD(&request->bases->lock);
+    struct error result = boot->result;
+    if (--boot->users == 0) {
+        close(boot->done);
+        free(boot);
+    }
+    return result;
+}
+
+static bool await_ready(const struct request *request, struct error *err)
+{
+    for (;;) {
+        struct boot *boot = NULL;
+        bool leads = false;
+        if (!join_boot(request, &boot, &leads, err))
+            return false;
+        if (!boot)
+            return true;
+        if (leads)
+            lead_boot(request, boot);
+        bool ended = leads || wait_fd(boot->done, POLLIN, request->wait, err);
+        struct error result = leave_boot(request, boot);
+        if (!ended)
+            return false;
+        /* These two were the leader's own circumstances, so a follower tries for itself. */
+        bool personal = result.kind == ERR_CANCELED || result.kind == ERR_CAPACITY;
+        if (result.kind != ERR_NONE && (leads || !personal)) {
+            *err = result;
+            return false;
+        }
+    }
+}
+
+bool bases_clone(struct bases *bases, const struct machine_spec *spec, bool spare_only,
+                 char id[ID_SIZE], struct wait wait, struct error *err)
+{
+    struct request request = {bases, NULL, manifest_for(bases, spec), spare_only, wait};
+    char key[DIGEST_SIZE];
+    manifest_key(&request.manifest, key);
+    request.base = take(bases, key);
+    autoclose int folder = -1;
+    bool cloned = await_ready(&request, err) &&
+                  file_open(bases->folder, key, O_RDONLY | O_DIRECTORY, &folder, err) &&
+                  machine_clone(bases->site, folder, spec->disk_mib, spare_only, id, wait, err);
+    release(bases, request.base);
+    return cloned;
+}

@@ -1,0 +1,78 @@
+#include "node/guest.h"
+
+enum {
+    /* Sized for emulation on a busy host; with KVM each takes a hundredth of this or less. */
+    BOOT_TIMEOUT_MS = 180000,
+    ACTIVATE_TIMEOUT_MS = 30000,
+    FREEZE_TIMEOUT_MS = 10000,
+    /* The kernel would resend a lost SYN ever more slowly; dialling again finds the agent sooner.
+     */
+    BOOT_REDIAL_MS = 100,
+};
+
+struct call {
+    struct fleet *fleet;
+    struct guest_link link;
+};
+
+#define autocall __attribute__((cleanup(call_end)))
+
+static void call_end(struct call *call)
+{
+    if (call->fleet)
+        fleet_hang_up(call->fleet, &call->link);
+}
+
+static bool call_begin(struct call *call, struct fleet *fleet, const char *machine_id,
+                       struct wait wait, struct error *err)
+{
+    if (!fleet_dial(fleet, machine_id, &call->link, wait, err))
+        return false;
+    call->fleet = fleet;
+    return true;
+}
+
+bool guest_await_boot(struct fleet *fleet, const char *machine_id, struct wait wait,
+                      struct error *err)
+{
+    wait = wait_within(wait, BOOT_TIMEOUT_MS);
+    /* A slow guest needs longer for its handshake than a quick one, so the patience grows. */
+    for (int64_t patience = BOOT_REDIAL_MS;; patience += patience / 16) {
+        autocall struct call call = {0};
+        if (!call_begin(&call, fleet, machine_id, wait, err))
+            return false;
+        struct pollfd connection = {.fd = call.link.fd, .events = POLLOUT};
+        if (wait_any(&connection, 1, wait_within(wait, patience), err) &&
+            connection.revents == POLLOUT)
+            return true;
+        if (!wait_sleep(connection.revents ? BOOT_REDIAL_MS : 1, wait, err))
+            return fail_wrap(err, "wait for the guest to boot");
+    }
+}
+
+bool guest_activate(struct fleet *fleet, const char *machine_id,
+                    const struct agent_activation *activation, struct wait wait, struct error *err)
+{
+    autocall struct call call = {0};
+    wait = wait_within(wait, ACTIVATE_TIMEOUT_MS);
+    return call_begin(&call, fleet, machine_id, wait, err) &&
+           (agent_activate(call.link.fd, activation, wait, err) ||
+            fail_wrap(err, "the guest's agent"));
+}
+
+bool guest_warm_up(struct fleet *fleet, const char *machine_id, enum warm_up depth,
+                   struct wait wait, struct error *err)
+{
+    autocall struct call call = {0};
+    wait = wait_within(wait, BOOT_TIMEOUT_MS);
+    return call_begin(&call, fleet, machine_id, wait, err) &&
+           (agent_warm_up(call.link.fd, depth, wait, err) || fail_wrap(err, "warm the guest up"));
+}
+
+bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait, struct error *err)
+{
+    autocall struct call call = {0};
+    wait = wait_within(wait, FREEZE_TIMEOUT_MS);
+    return call_begin(&call, fleet, machine_id, wait, err) &&
+           (agent_freeze(call.link.fd, wait, err) || fail_wrap(err, "freeze the guest"));
+}

@@ -1,0 +1,16 @@
+/* What the node itself asks of a machine's agent. Each call is bounded. */
+#pragma once
+
+#include "node/fleet.h"
+#include "wire/agent.h"
+
+/* Waits until a booting guest answers. */
+MUST_USE bool guest_await_boot(struct fleet *fleet, const char *machine_id, struct wait wait,
+                               struct error *err);
+MUST_USE bool guest_activate(struct fleet *fleet, const char *machine_id,
+                             const struct agent_activation *activation, struct wait wait,
+                             struct error *err);
+MUST_USE bool guest_warm_up(struct fleet *fleet, const char *machine_id, enum warm_up depth,
+                            struct wait wait, struct error *err);
+MUST_USE bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait,
+                           struct error *err);

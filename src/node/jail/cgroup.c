@@ -1,0 +1,96 @@
+#include "node/jail/cgroup.h"
+
+#include "base/text.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+#define CGROUP_PARENT CGROUP_ROOT "/airlock"
+
+enum {
+    CPU_PERIOD_US = 100000,
+    /* For the VMM's device threads and the warden. */
+    CPU_EXTRA_US = CPU_PERIOD_US / 4,
+    LIST_MAX_SIZE = 4 * KIB,
+};
+
+static bool offered(const char *controller)
+{
+    autobuf struct buf list = {0};
+    struct error ignored;
+    if (!file_read(AT_FDCWD, CGROUP_ROOT "/cgroup.controllers", LIST_MAX_SIZE, &list, &ignored))
+        return false;
+    char *rest = NULL;
+    for (char *name = strtok_r((char *)list.data, " \n", &rest); name;
+         name = strtok_r(NULL, " \n", &rest))
+        if (text_equal(name, controller))
+            return true;
+    return false;
+}
+
+struct cgroups cgroups_probe(void)
+{
+    return (struct cgroups){-1, offered("cpu"), offered("memory"), offered("pids")};
+}
+
+static bool enable(const char *change)
+{
+    struct error ignored;
+    return file_set(AT_FDCWD, CGROUP_ROOT "/cgroup.subtree_control", change, &ignored) &&
+           file_set(AT_FDCWD, CGROUP_PARENT "/cgroup.subtree_control", change, &ignored);
+}
+
+struct cgroups cgroups_open(void)
+{
+    struct cgroups cgroups = {.parent = -1};
+    struct statfs filesystem;
+    struct error ignored;
+    if (statfs(CGROUP_ROOT, &filesystem) < 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC ||
+        !folder_open(AT_FDCWD, CGROUP_PARENT, 0755, &cgroups.parent, &ignored))
+        return cgroups;
+    /* Memory goes first. In a container's busy root it is refused, whereas the others would be
+     * taken and make the tree a threaded one, which holds no jail. */
+    cgroups.memory = enable("+memory");
+    cgroups.cpu = cgroups.memory && enable("+cpu");
+    cgroups.pids = cgroups.memory && enable("+pids");
+    return cgroups;
+}
+
+static bool set_number(int cgroup, const char *name, uint64_t value, struct error *err)
+{
+    autofree char *text = must_format("%lu", value);
+    return file_set(cgroup, name, text, err);
+}
+
+static bool limit_memory(int cgroup, const struct vm *vm, struct error *err)
+{
+    uint64_t size = vm_memory_size(&vm->config) + vm->driver->overhead_mib * MIB;
+    /* A write to a page of the sealed copy may also fill a hole there, at this jail's expense. */
+    if (vm->driver->takes_descriptors && !vm->config.boot)
+        size += vm_memory_size(&vm->config);
+    return set_number(cgroup, "memory.max", size, err) &&
+           (!file_exists(cgroup, "memory.swap.max") ||
+            set_number(cgroup, "memory.swap.max", 0, err));
+}
+
+bool cgroup_create(const struct cgroups *cgroups, const struct vm *vm, int *out, struct error *err)
+{
+    autoclose int cgroup = -1;
+    autofree char *cpu =
+        must_format("%u %d", vm->config.vcpus * CPU_PERIOD_US + CPU_EXTRA_US, CPU_PERIOD_US);
+    if (cgroups->parent >= 0 &&
+        (!folder_open(cgroups->parent, vm->config.id, 0755, &cgroup, err) ||
+         (cgroups->cpu && !file_set(cgroup, "cpu.max", cpu, err)) ||
+         (cgroups->memory && !limit_memory(cgroup, vm, err)) ||
+         (cgroups->pids && !set_number(cgroup, "pids.max", JAIL_MAX_THREADS, err))))
+        return fail_wrap(err, "set up the cgroup");
+    *out = fd_move(&cgroup);
+    return true;
+}
+
+void cgroup_remove(const struct cgroups *cgroups, const char *machine_id)
+{
+    if (cgroups->parent >= 0)
+        unlinkat(cgroups->parent, machine_id, AT_REMOVEDIR);
+}

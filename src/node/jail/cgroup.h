@@ -1,0 +1,22 @@
+/* A cgroup v2 for each jail, outside the server's own, so that it survives the server. */
+#pragma once
+
+#include "node/vmm/vmm.h"
+
+enum {
+    JAIL_MAX_THREADS = 256
+};
+
+struct cgroups {
+    int parent; /* -1 on a host without cgroup v2 */
+    bool cpu, memory, pids;
+};
+
+/* Which controllers the host offers. Changes nothing, and leaves `parent` at -1. */
+struct cgroups cgroups_probe(void);
+/* Makes the parent, with the controllers that can really be had. */
+struct cgroups cgroups_open(void);
+/* `*out` is -1 on a host without cgroup v2. */
+MUST_USE bool cgroup_create(const struct cgroups *cgroups, const struct vm *vm, int *out,
+                            struct error *err);
+void cgroup_remove(const struct cgroups *cgroups, const char *machine_id);

@@ -1,0 +1,21 @@
+/* Who each process runs as. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/*
+ * A jail's two users are numbered after its warden's pid. No two live jails on a host share one,
+ * however many servers it has, and nothing needs allocating. The range lies above those that
+ * useradd and systemd hand out.
+ */
+enum {
+    PID_RANGE = 1 << 22,
+    SERVER_DEFAULT_UID = 0x70000000,
+    WARDEN_UID_BASE = SERVER_DEFAULT_UID + PID_RANGE,
+    VMM_UID_BASE = WARDEN_UID_BASE + PID_RANGE,
+};
+
+/* Becomes this user for good: no other groups, no capabilities, no way to gain any. */
+MUST_USE bool privilege_drop(uid_t uid, gid_t gid, struct error *err);

@@ -1,0 +1,225 @@
+#include "node/local.h"
+
+#include "base/log.h"
+#include "node/layout.h"
+#include "node/machine.h"
+#include "node/pool.h"
+
+#include <stdatomic.h>
+
+#define LOCAL_NODE_ID "local"
+
+struct local_node {
+    struct node node; /* first, so that one pointer serves for both */
+    struct site site;
+    struct blank_disks blanks;
+    struct bases bases;
+    struct pool pool;
+    pthread_mutex_t reclaiming;
+    machine_crash_handler *on_crash;
+    void *context;
+    atomic_uint_fast64_t pool_hits, pool_misses;
+};
+
+static struct local_node *local_of(struct node *node)
+{
+    return (struct local_node *)node;
+}
+
+static bool create(struct node *node, const struct machine_spec *spec, const char *hostname,
+                   char id[ID_SIZE], struct wait wait, struct error *err)
+{
+    struct local_node *local = local_of(node);
+    if (pool_take(&local->pool, spec, id)) {
+        if (machine_claim(&local->site, id, hostname, 0, wait, err)) {
+            local->pool_hits++;
+            return true;
+        }
+        if (err->kind == ERR_CANCELED)
+            return false;
+        log_warning("pooled machine %s was of no use: %s", id, err->text);
+    }
+    local->pool_misses++;
+    return bases_clone(&local->bases, spec, false, id, wait, err) &&
+           machine_claim(&local->site, id, hostname, spec->disk_mib, wait, err);
+}
+
+static bool pause_machine(struct node *node, const char *id, struct wait wait, struct error *err)
+{
+    return machine_pause(&local_of(node)->site, id, wait, err);
+}
+
+static bool suspend(struct node *node, const char *id, struct wait wait, struct error *err)
+{
+    bool suspended = machine_suspend(&local_of(node)->site, id, wait, err);
+    pool_retry(&local_of(node)->pool);
+    return suspended;
+}
+
+static bool wake(struct node *node, const char *id, struct wait wait, struct error *err)
+{
+    return machine_wake(&local_of(node)->site, id, wait, err);
+}
+
+static bool destroy(struct node *node, const char *id, struct error *err)
+{
+    bool destroyed = machine_destroy(&local_of(node)->site, id, err);
+    pool_retry(&local_of(node)->pool);
+    return destroyed;
+}
+
+static void inspect(struct node *node, const char *id, struct machine_status *out)
+{
+    machine_inspect(&local_of(node)->site, id, out);
+}
+
+static void usage(struct node *node, struct node_usage *out)
+{
+    struct local_node *local = local_of(node);
+    struct admission *admission = &local->site.fleet.admission;
+    *out = (struct node_usage){.memory_capacity_mib = admission->capacity_mib,
+                               .memory_reserved_mib = admission_reserved_mib(admission),
+                               .pool_hits = local->pool_hits,
+                               .pool_misses = local->pool_misses};
+    pool_count(&local->pool, &out->pool_target, &out->pool_ready);
+}
+
+static bool dial(struct node *node, const char *id, struct guest_link *out, struct wait wait,
+                 struct error *err)
+{
+    if (!fleet_dial(&local_of(node)->site.fleet, id, out, wait, err))
+        return false;
+    out->node = node;
+    return true;
+}
+
+static void hang_up(struct node *node, struct guest_link *link)
+{
+    fleet_hang_up(&local_of(node)->site.fleet, link);
+}
+
+static void report_crash(void *context, const char *id)
+{
+    struct local_node *local = context;
+    if (pool_forget(&local->pool, id))
+        return;
+    pool_retry(&local->pool);
+    local->on_crash(local->context, id);
+}
+
+static bool reclaim(void *context)
+{
+    struct local_node *local = context;
+    /* Whoever had to wait may find room now, even if the pool has nothing more to give. */
+    bool waited = pthread_mutex_trylock(&local->reclaiming) != 0;
+    if (waited)
+        pthread_mutex_lock(&local->reclaiming);
+    bool freed = pool_yield(&local->pool);
+    pthread_mutex_unlock(&local->reclaiming);
+    return freed || waited;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool recover(struct site *site, const struct names *wanted, struct error *err)
+{
+    autonames struct names present = {0};
+    if (!folder_list(site->machines, &present, err))
+        return false;
+    autofree char **sorted = must_alloc(wanted->count * sizeof(char *));
+    for (size_t i = 0; i < wanted->count; i++)
+        sorted[i] = wanted->name[i];
+    qsort(sorted, wanted->count, sizeof(char *), compare_names);
+
+    for (size_t i = 0; i < present.count; i++) {
+        const char *id = present.name[i];
+        autoclose int folder = -1;
+        if (!bsearch(&id, sorted, wanted->count, sizeof(char *), compare_names))
+            machine_discard(site, id);
+        else if (!file_open(site->machines, id, O_RDONLY | O_DIRECTORY, &folder, err) ||
+                 !activation_adopt(site, id, folder, err))
+            log_error("adopt %s: %s", id, err->text);
+    }
+    return true;
+}
+
+static bool start(struct node *node, const struct names *machine_ids,
+                  machine_crash_handler *on_crash, void *context, struct error *err)
+{
+    struct local_node *local = local_of(node);
+    local->on_crash = on_crash;
+    local->context = context;
+    return recover(&local->site, machine_ids, err) &&
+           bases_open(&local->bases, &local->site, local->blanks, err) &&
+           pool_start(&local->pool, &local->bases, err) &&
+           fleet_watch(&local->site.fleet, report_crash, local, err);
+}
+
+static void set_pool(struct node *node, const struct machine_spec *spec, uint32_t count)
+{
+    pool_set(&local_of(node)->pool, spec, count);
+}
+
+static void stop(struct node *node)
+{
+    fleet_stop_watching(&local_of(node)->site.fleet);
+    pool_stop(&local_of(node)->pool);
+}
+
+static const struct node_operations operations = {
+    .create = create,
+    .pause = pause_machine,
+    .suspend = suspend,
+    .wake = wake,
+    .destroy = destroy,
+    .inspect = inspect,
+    .usage = usage,
+    .dial = dial,
+    .hang_up = hang_up,
+    .start = start,
+    .set_pool = set_pool,
+    .stop = stop,
+};
+
+bool local_node_open(const struct local_node_options *options, struct node **out, struct error *err)
+{
+    const struct vmm *vmm = options->vmm;
+    struct local_node *local = must_alloc(sizeof(*local));
+    *local = (struct local_node){
+        .node = {&operations,
+                 {LOCAL_NODE_ID, vmm->driver->runtime, vmm->pinned, !vmm->driver->uses_kvm}},
+        .site = {.driver = vmm->driver,
+                 .host = manifest_of_host(vmm, options->kernel, options->initramfs),
+                 .rates = options->rates,
+                 .machines = -1,
+                 .reclaim = reclaim,
+                 .context = local},
+        .blanks = options->blanks,
+        .bases = {.folder = -1},
+        .reclaiming = PTHREAD_MUTEX_INITIALIZER,
+    };
+    struct site *site = &local->site;
+    if (!fleet_open(&site->fleet, options->launcher, options->capacity_mib, err) ||
+        !folder_open(AT_FDCWD, MACHINES_FOLDER, PRIVATE_FOLDER, &site->machines, err)) {
+        local_node_close(&local->node);
+        return false;
+    }
+    site->exact_holes = host_has_exact_holes(site->machines);
+    *out = &local->node;
+    return true;
+}
+
+void local_node_close(struct node *node)
+{
+    struct local_node *local = local_of(node);
+    if (!local)
+        return;
+    stop(node);
+    bases_close(&local->bases);
+    fleet_close(&local->site.fleet);
+    fd_drop(&local->site.machines);
+    free(local);
+}

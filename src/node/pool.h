@@ -1,0 +1,36 @@
+/* Machines that are restored, jailed and warmed, and wait paused. One thread refills them. */
+#pragma once
+
+#include "node/bases.h"
+
+enum {
+    POOL_MAX_SIZE = 1024
+};
+
+struct pool {
+    struct bases *bases;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct shelf *first;   /* one for each spec */
+    int64_t rest_until_ms; /* no refill starts before this */
+    bool refilling;
+    bool stopping;
+    int wake_event, cancel_event;
+    pthread_t refiller;
+    bool started;
+};
+
+MUST_USE bool pool_start(struct pool *pool, struct bases *bases, struct error *err);
+/* Destroys the machines. A pool that is all zeros, or stopped already, is no error. */
+void pool_stop(struct pool *pool);
+
+void pool_set(struct pool *pool, const struct machine_spec *spec, uint32_t count);
+/* False if none is ready. The machine is then the caller's. */
+bool pool_take(struct pool *pool, const struct machine_spec *spec, char id[ID_SIZE]);
+/* Destroys a machine whose VM has ended; false if it is not one of the pool's. */
+bool pool_forget(struct pool *pool, const char *id);
+/* Gives one machine's memory up to a sandbox; false if the pool holds none. */
+bool pool_yield(struct pool *pool);
+/* Memory has come free. */
+void pool_retry(struct pool *pool);
+void pool_count(struct pool *pool, uint32_t *target, uint32_t *ready);

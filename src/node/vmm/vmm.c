@@ -1,0 +1,94 @@
+#include "node/vmm/vmm.h"
+
+#include "base/program.h"
+#include "base/text.h"
+#include "node/snapshot.h"
+
+#include <ctype.h>
+#include <sys/stat.h>
+
+enum {
+    VERSION_TIMEOUT_MS = 60000
+};
+
+static const struct vmm_driver *const drivers[] = {&qemu_kvm_driver, &qemu_tcg_driver};
+
+const struct vmm_driver *vmm_driver_named(const char *runtime)
+{
+    for (size_t i = 0; i < COUNT_OF(drivers); i++)
+        if (text_equal(drivers[i]->runtime, runtime))
+            return drivers[i];
+    return NULL;
+}
+
+static bool adopt(const struct vmm_driver *driver, const char *path, struct vmm *out,
+                  struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !(status.st_mode & S_IXOTH))
+        return fail(err, ERR_PRECONDITION, "a jail's user cannot run %s: run `chmod a+rx` on it",
+                    path);
+    if (!text_copy(out->path, sizeof(out->path), path))
+        return fail(err, ERR_LIMIT, "the VMM's path is too long");
+    out->driver = driver;
+    if (driver->uses_kvm)
+        host_cpu_model(out->cpu);
+    else
+        text_copy(out->cpu, sizeof(out->cpu), "emulated");
+    return driver->identify(out, err);
+}
+
+bool vmm_select(const char *choice, struct vmm *out, struct error *err)
+{
+    *out = (struct vmm){.pinned = strcasecmp(choice, "auto") != 0};
+    if (out->pinned && strcasecmp(choice, "qemu") != 0)
+        return fail(err, ERR_INVALID, "unknown VMM \"%s\": choose auto or qemu", choice);
+    struct error no_kvm;
+    bool kvm = host_has_kvm(&no_kvm);
+    autofree char *qemu = program_find("qemu-system-x86_64");
+    if (!qemu)
+        return fail(err, ERR_PRECONDITION,
+                    "QEMU is not installed: run `apt-get install qemu-system-x86`");
+    return adopt(kvm ? &qemu_kvm_driver : &qemu_tcg_driver, qemu, out, err);
+}
+
+static bool parse_version(const char *text, struct version *out)
+{
+    unsigned *parts[] = {&out->major, &out->minor, &out->patch};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        char *end = NULL;
+        if ((i && *text++ != '.') || !isdigit((unsigned char)*text))
+            return false;
+        *parts[i] = (unsigned)strtoul(text, &end, 10);
+        text = end;
+    }
+    return true;
+}
+
+bool vmm_ask_version(const char *path, const char *flag, struct version *out, struct error *err)
+{
+    autobuf struct buf output = {0};
+    const char *const argv[] = {path, flag, NULL};
+    if (!program_run(argv, &output, wait_for(VERSION_TIMEOUT_MS), err))
+        return false;
+    for (const char *at = buf_text(&output); *at; at++)
+        if (parse_version(at, out))
+            return true;
+    return fail(err, ERR_PRECONDITION, "`%s %s` printed no version", path, flag);
+}
+
+bool vmm_collect_state(struct buf *state, struct error *err)
+{
+    /* The VMM made this file, so it could be a link or a pipe. */
+    autoclose int fd = -1;
+    if (!file_open(AT_FDCWD, JAIL_STATE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, &fd, err))
+        return false;
+    unlink(JAIL_STATE);
+    off_t size = lseek(fd, 0, SEEK_END);
+    if (size <= 0 || size > SNAPSHOT_STATE_MAX_SIZE)
+        return fail(err, ERR_PROTOCOL, "the VMM saved no state, or too much");
+    if (!file_read_at(fd, buf_reserve(state, (size_t)size), (size_t)size, 0, err))
+        return false;
+    buf_commit(state, (size_t)size);
+    return true;
+}

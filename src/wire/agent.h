@@ -77,10 +77,19 @@ struct process_event {
     struct process_exit exit;
 };
 
+/* What may come next on a stream. */
+struct process_order {
+    uint64_t next_seq;
+    _Atomic uint64_t unanswered; /* controls; one thread may send while another reads */
+    bool placed;                 /* a chunk or a gap has come */
+    bool exited;
+};
+
 struct process_stream {
     int fd; /* borrowed */
     struct wire_inbox inbox;
     uint32_t pid;
+    struct process_order order;
 };
 
 #define autostream __attribute__((cleanup(process_stream_free)))
@@ -98,7 +107,10 @@ void process_stream_free(struct process_stream *stream);
 MUST_USE bool process_attach(int fd, const char *process_id, const struct process_spec *spec,
                              uint64_t after_seq, struct process_stream *out, struct wait wait,
                              struct error *err);
-/* As with wire_read, a call that timed out can be repeated; poll stream->fd only after one did. */
+/*
+ * As with wire_read, a call that timed out can be repeated; poll stream->fd only after one did.
+ * Endless output cannot hold a loop of calls that share one `wait` much beyond its end.
+ */
 MUST_USE bool process_next(struct process_stream *stream, struct process_event *out,
                            struct wait wait, struct error *err);
 

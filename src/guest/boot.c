@@ -1,0 +1,114 @@
+#include "guest/boot.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "guest/activation.h"
+#include "guest/cgroup.h"
+#include "guest/hostname.h"
+#include "guest/memory.h"
+#include "guest/network.h"
+#include "guest/output.h"
+#include "guest/root.h"
+
+#include <dirent.h>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum {
+    OPEN_FILES_SOFT_LIMIT = 65536,
+    OPEN_FILES_HARD_LIMIT = 1048576,
+    /* Output comes and goes in the heap; giving each freed page back would cost a fault later. */
+    HEAP_SLACK = MIB,
+};
+
+/* Without a console, the first files opened would pass for the standard streams. */
+static void fill_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/", O_PATH);
+}
+
+static bool load_module(int folder, const char *name, struct error *err)
+{
+    autoclose int module = -1;
+    if (!file_open(folder, name, O_RDONLY, &module, err))
+        return false;
+    if (syscall(SYS_finit_module, module, "", 0) < 0 && errno != EEXIST)
+        return fail_errno(err, "load the module %s", name);
+    unlinkat(folder, name, 0);
+    return true;
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+/* Their names give the order. */
+static bool load_modules(struct error *err)
+{
+    autoclose int folder = -1;
+    if (!file_open(AT_FDCWD, "/modules", O_RDONLY | O_DIRECTORY, &folder, err))
+        return false;
+    autofree struct dirent **modules = NULL;
+    int count = scandirat(folder, ".", &modules, is_visible, alphasort);
+    bool loaded = count >= 0 || fail_errno(err, "list the modules");
+    for (int i = 0; i < count; i++) {
+        loaded = loaded && load_module(folder, modules[i]->d_name, err);
+        free(modules[i]);
+    }
+    return loaded;
+}
+
+/* Another kernel may lack any of these, and does no harm by it. */
+static void tune_kernel(void)
+{
+    static const char *const settings[][2] = {
+        /* Work in the background would dirty pages that clones could share. */
+        {"/sys/kernel/mm/transparent_hugepage/enabled", "madvise"},
+        {"/proc/sys/vm/compaction_proactiveness", "0"},
+        {"/proc/sys/vm/stat_interval", "10"},
+        /* The workload's cgroup has the limit that counts. */
+        {"/proc/sys/kernel/threads-max", "65536"},
+        {"/proc/sys/kernel/pid_max", "65536"},
+        {"/proc/sys/net/ipv4/ping_group_range", "0 2147483647"},
+        {"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"},
+    };
+    struct error ignored;
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        if (!file_set(AT_FDCWD, settings[i][0], settings[i][1], &ignored))
+            continue;
+}
+
+/* Commands inherit these. */
+static bool set_limits(struct error *err)
+{
+    const struct rlimit files = {OPEN_FILES_SOFT_LIMIT, OPEN_FILES_HARD_LIMIT};
+    const struct rlimit unlimited = {RLIM_INFINITY, RLIM_INFINITY};
+    return (setrlimit(RLIMIT_NOFILE, &files) == 0 && setrlimit(RLIMIT_NPROC, &unlimited) == 0) ||
+           fail_errno(err, "set resource limits");
+}
+
+bool boot(int *listener, struct error *err)
+{
+    fill_standard_streams();
+    umask(022);
+    mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
+    if (!load_modules(err) || !root_enter(err))
+        return false;
+    tune_kernel();
+    /* A template with a strange /etc is still worth running. */
+    if (!hostname_open(err))
+        log_warning("airlock agent: %s", err->text);
+
+    struct memory_plan plan;
+    if (!set_limits(err) || !activation_open(err) || !memory_plan_make(&plan, err) ||
+        !cgroups_open(&plan, err))
+        return false;
+    output_set_budget(plan.output_size);
+    /* Last, because the host takes an open port for a guest that is ready. */
+    return network_open(listener, err);
+}

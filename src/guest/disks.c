@@ -1,0 +1,100 @@
+#include "guest/disks.h"
+
+#include "base/file.h"
+#include "base/reader.h"
+#include "wire/machine.h"
+
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+
+#define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
+
+enum {
+    EXT4_BLOCK_SIZE = 4 * KIB,
+    /* Of the superblock's count of blocks. Its upper half is 0 below 16 TiB. */
+    EXT4_BLOCK_COUNT_AT = 1024 + 4,
+    EXT4_BLOCK_COUNT_WIDTH = 4,
+};
+
+/* Unused inode tables are never read, so zeroing them would only fill the host's sparse file. */
+#define OWN_DISK_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,discard"
+
+static int own_filesystem = -1;
+static uint64_t own_blocks;
+
+static bool find_disk(bool read_only, const char **out, struct error *err)
+{
+    static const char *const devices[] = {"/dev/vda", "/dev/vdb"};
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        autoclose int device = open(devices[i], O_RDONLY | O_CLOEXEC);
+        int flag = 0;
+        if (device >= 0 && ioctl(device, BLKROGET, &flag) == 0 && (flag != 0) == read_only) {
+            *out = devices[i];
+            return true;
+        }
+    }
+    return fail(err, ERR_NOT_FOUND, "there is no %s virtio disk",
+                read_only ? "read-only" : "writable");
+}
+
+static bool read_block_count(const char *device, struct error *err)
+{
+    autoclose int disk = -1;
+    uint8_t count[EXT4_BLOCK_COUNT_WIDTH];
+    if (!file_open(AT_FDCWD, device, O_RDONLY, &disk, err) ||
+        !file_read_at(disk, count, sizeof(count), EXT4_BLOCK_COUNT_AT, err))
+        return false;
+    struct reader reader = rd_start((struct slice){count, sizeof(count)});
+    own_blocks = rd_le(&reader, sizeof(count));
+    return true;
+}
+
+bool disks_mount(const char *template_path, const char *own_path, struct error *err)
+{
+    const char *template = NULL, *own = NULL;
+    if (!find_disk(true, &template, err) || !find_disk(false, &own, err) ||
+        !folder_make_all(template_path, 0755, err) || !folder_make_all(own_path, 0755, err))
+        return false;
+    if (mount(template, template_path, "ext4", MS_RDONLY, NULL) < 0)
+        return fail_errno(err, "mount the template as ext4");
+    if (mount(own, own_path, "ext4", MS_NOATIME, OWN_DISK_OPTIONS) < 0)
+        return fail_errno(err, "mount the writable disk as ext4");
+    return read_block_count(own, err) &&
+           file_open(AT_FDCWD, own_path, O_RDONLY | O_DIRECTORY, &own_filesystem, err);
+}
+
+static bool set_option(const char *option, struct error *err)
+{
+    autoclose int settings = fspick(own_filesystem, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+    return (settings >= 0 && fsconfig(settings, FSCONFIG_SET_FLAG, option, NULL, 0) == 0 &&
+            fsconfig(settings, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) == 0) ||
+           fail_errno(err, "remount the disk with %s", option);
+}
+
+bool disks_grow(uint64_t disk_mib, struct error *err)
+{
+    if (disk_mib > DISK_MAX_MIB)
+        return fail(err, ERR_INVALID, "a disk has at most %d MiB", DISK_MAX_MIB);
+    uint64_t blocks = (disk_mib + DISK_OVERHEAD_MIB) * (MIB / EXT4_BLOCK_SIZE);
+    if (blocks == own_blocks)
+        return true;
+    if (blocks < own_blocks)
+        return fail(err, ERR_INVALID, "the disk cannot shrink to %u MiB", (unsigned)disk_mib);
+
+    /*
+     * Under noinit_itable, ext4 zeroes the new inode tables while it grows. Under init_itable it
+     * leaves them to a thread, which going back to noinit_itable then stops.
+     */
+    if (!set_option("init_itable", err))
+        return false;
+    bool grown = ioctl(own_filesystem, EXT4_IOC_RESIZE_FS, &blocks) == 0 ||
+                 fail_errno(err, "grow the disk to %u MiB", (unsigned)disk_mib);
+    if (grown)
+        own_blocks = blocks;
+    return set_option("noinit_itable", err) && grown;
+}
+
+void disks_flush(void)
+{
+    syncfs(own_filesystem);
+}

@@ -1,0 +1,53 @@
+/* The agent: PID 1 of every guest. It builds the system, then serves the host's requests. */
+#include "base/log.h"
+#include "guest/activation.h"
+#include "guest/boot.h"
+#include "guest/follower.h"
+#include "guest/process_table.h"
+
+#include <stdio.h>
+#include <sys/reboot.h>
+#include <termios.h>
+
+/* A handler answers at once, or sets the connection's conversation and answers later. */
+static message_handler *const handlers[] = {
+    [AGENT_ACTIVATE] = handle_activate, [AGENT_FREEZE] = handle_freeze,
+    [AGENT_ATTACH] = handle_attach,     [AGENT_LIST] = handle_list,
+    [AGENT_GET] = handle_get,           [AGENT_SIGNAL] = handle_signal,
+};
+
+static void dispatch(struct connection *connection, const struct wire_message *request)
+{
+    if (request->type < COUNT_OF(handlers) && handlers[request->type]) {
+        handlers[request->type](connection, request);
+        return;
+    }
+    struct error err;
+    error_set(&err, ERR_UNSUPPORTED, "this sandbox's agent (version %d) does not know request %u",
+              AGENT_VERSION, request->type);
+    connection_answer(connection, &err);
+}
+
+static bool run(struct error *err)
+{
+    int listener = -1;
+    if (!boot(&listener, err) || !loop_open(err))
+        return false;
+    connections_start(listener, dispatch);
+    return loop_run(err);
+}
+
+int main(void)
+{
+    if (getpid() != 1) {
+        fputs("Airlock's agent runs only as PID 1 of a guest\n", stderr);
+        return EXIT_FAILURE;
+    }
+    struct error err;
+    if (!run(&err))
+        log_error("airlock agent: %s", err.text);
+    tcdrain(STDERR_FILENO);
+    /* The VMM takes a reboot as the end of the VM. */
+    reboot(RB_AUTOBOOT);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,233 @@
+#include "guest/spawn.h"
+
+#include "base/text.h"
+#include "guest/split.h"
+
+#include <grp.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+enum {
+    ACCOUNT_FILE_MAX_SIZE = 16 * MIB,
+    STREAM_COUNT = 3,
+    EXIT_NOT_STARTED = 127,
+};
+
+/* The standard streams, by their numbers. */
+struct streams {
+    int ours[STREAM_COUNT];
+    int theirs[STREAM_COUNT]; /* a terminal is only the first */
+};
+
+static void streams_close(struct streams *streams)
+{
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        fd_drop(&streams->ours[i]);
+        fd_drop(&streams->theirs[i]);
+    }
+}
+
+/* As fail_errno, with the kind that tells a client whose fault it was. */
+static bool refuse(struct error *err, const char *action, const char *object)
+{
+    error_set_errno(err, "cannot %s %s", action, object);
+    switch (err->sys) {
+    case ENOENT:
+    case ENOTDIR:
+        err->kind = ERR_NOT_FOUND;
+        break;
+    case EACCES:
+    case EPERM:
+        err->kind = ERR_DENIED;
+        break;
+    case EAGAIN:
+    case ENOMEM:
+    case EMFILE:
+    case ENFILE:
+    case ENOSPC:
+        err->kind = ERR_LIMIT;
+        break;
+    default:
+        err->kind = ERR_INVALID;
+    }
+    return false;
+}
+
+static bool open_pipe(struct streams *streams, int number, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return refuse(err, "create", "a pipe");
+    bool input = number == STDIN_FILENO;
+    streams->ours[number] = ends[input];
+    streams->theirs[number] = ends[!input];
+    return fcntl(streams->ours[number], F_SETFL, O_NONBLOCK) == 0 ||
+           refuse(err, "set up", "a pipe");
+}
+
+static bool open_terminal(struct streams *streams, const struct command *command, struct error *err)
+{
+    const struct winsize size = {.ws_row = command->rows, .ws_col = command->cols};
+    int master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    streams->ours[STDOUT_FILENO] = master;
+    if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0)
+        return refuse(err, "create", "a terminal");
+    streams->ours[STDIN_FILENO] = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    streams->theirs[STDIN_FILENO] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    return (streams->ours[STDIN_FILENO] >= 0 && streams->theirs[STDIN_FILENO] >= 0) ||
+           refuse(err, "open", "a terminal");
+}
+
+static bool open_streams(struct streams *streams, const struct command *command, struct error *err)
+{
+    if (command->cols)
+        return open_terminal(streams, command, err);
+    return (!command->open_stdin || open_pipe(streams, STDIN_FILENO, err)) &&
+           open_pipe(streams, STDOUT_FILENO, err) && open_pipe(streams, STDERR_FILENO, err);
+}
+
+/* From here to run_child, all runs in the child. */
+
+static bool adopt_streams(const struct streams *streams, bool terminal, int outcome,
+                          struct error *err)
+{
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        int source = streams->theirs[terminal ? STDIN_FILENO : i];
+        if (source < 0)
+            source = open("/dev/null", O_RDONLY);
+        if (source < 0 || dup2(source, i) < 0)
+            return refuse(err, "open", "the standard streams");
+    }
+    /* Now, because what follows may be slow, and these keep other commands' pipes open. */
+    close_range(STREAM_COUNT, (unsigned)outcome - 1, 0);
+    close_range((unsigned)outcome + 1, ~0U, 0);
+    return (setsid() >= 0 && (!terminal || ioctl(STDIN_FILENO, TIOCSCTTY, 0) == 0)) ||
+           refuse(err, "start", "a session");
+}
+
+/* A template need not have these files. */
+static struct slice read_if_present(const char *path, struct buf *contents)
+{
+    struct error ignored;
+    if (!file_read(AT_FDCWD, path, ACCOUNT_FILE_MAX_SIZE, contents, &ignored))
+        buf_clear(contents);
+    return buf_slice(contents);
+}
+
+static bool find_account(const struct command *command, struct account *out, struct error *err)
+{
+    autofree char *user = slice_text(command->user);
+    autobuf struct buf passwd = {0};
+    autobuf struct buf group = {0};
+    return account_find(user, read_if_present("/etc/passwd", &passwd),
+                        read_if_present("/etc/group", &group), out, err);
+}
+
+static bool become(const struct account *account, const struct streams *streams, struct error *err)
+{
+    /* Opening /dev/stdout checks who owns the pipe or terminal behind it. */
+    for (int i = 0; account->uid && i < STREAM_COUNT; i++)
+        if (streams->theirs[i] >= 0 && fchown(i, account->uid, (gid_t)-1) < 0)
+            return refuse(err, "hand the standard streams to", account->name);
+    return (setgroups(account->group_count, account->groups) == 0 && setgid(account->gid) == 0 &&
+            setuid(account->uid) == 0) ||
+           refuse(err, "become", account->name);
+}
+
+static bool enter_folder(const struct command *command, const struct account *account,
+                         struct error *err)
+{
+    autofree char *folder = command_folder(command, account);
+    /* Many accounts have no home. Their commands start in /, where the agent is. */
+    return chdir(folder) == 0 || !command->cwd.size || refuse(err, "enter the folder", folder);
+}
+
+static bool execute(const char *path, char **argv, char **env, struct error *err)
+{
+    execve(path, argv, env);
+    if (errno == ENOENT && access(path, F_OK) == 0)
+        return fail(err, ERR_NOT_FOUND, "cannot run %s: its interpreter or loader is missing",
+                    path);
+    return refuse(err, "run", path);
+}
+
+/* As execvp, but by the command's PATH, and never through a shell. */
+static bool search_and_execute(char **argv, char **env, struct error *err)
+{
+    if (strchr(argv[0], '/'))
+        return execute(argv[0], argv, env, err);
+    environ = env;
+    const char *search = getenv("PATH");
+    struct slice folders = text_slice(search ? search : "");
+    error_set(err, ERR_NOT_FOUND, "cannot run %s: there is no such program in PATH", argv[0]);
+    while (folders.size) {
+        autofree char *folder = slice_text(slice_cut(&folders, ':'));
+        autofree char *path = must_format("%s/%s", *folder ? folder : ".", argv[0]);
+        /* A failed execve costs far more than this. */
+        if (access(path, F_OK) == 0 && !execute(path, argv, env, err) && err->kind != ERR_DENIED)
+            break;
+    }
+    return false;
+}
+
+/* Returns only on failure. */
+static bool run_child(const struct command *command, const struct streams *streams, int outcome,
+                      struct error *err)
+{
+    autoaccount struct account account = {0};
+    if (!adopt_streams(streams, command->cols != 0, outcome, err) ||
+        !find_account(command, &account, err) || !become(&account, streams, err) ||
+        !enter_folder(command, &account, err))
+        return false;
+    autonames struct names variables = {0};
+    command_environment(command, &account, &variables);
+    autofree char **env = must_alloc((variables.count + 1) * sizeof(*env));
+    memcpy(env, variables.name, variables.count * sizeof(*env));
+    autofree char **argv = command_arguments(command);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    return search_and_execute(argv, env, err);
+}
+
+bool spawn(const struct command *command, int cgroup, struct spawned *out, struct error *err)
+{
+    __attribute__((cleanup(streams_close))) struct streams streams = {{-1, -1, -1}, {-1, -1, -1}};
+    int ends[2];
+    if (!open_streams(&streams, command, err))
+        return false;
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return refuse(err, "create", "a pipe");
+    autoclose int outcome = ends[0];
+    autoclose int report = ends[1];
+
+    /* Moving a process into its cgroup afterwards would wait for an RCU grace period. */
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup};
+    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+    if (pid < 0 && errno == EAGAIN)
+        return fail(err, ERR_LIMIT, "the sandbox has too many processes to start another");
+    if (pid < 0)
+        return refuse(err, "create", "a process");
+    if (pid == 0) {
+        run_child(command, &streams, report, err);
+        _exit(write(report, err, sizeof(*err)) < 0 ? EXIT_FAILURE : EXIT_NOT_STARTED);
+    }
+    *out = (struct spawned){.pid = pid,
+                            .input = fd_move(&streams.ours[STDIN_FILENO]),
+                            .output = fd_move(&streams.ours[STDOUT_FILENO]),
+                            .errors = fd_move(&streams.ours[STDERR_FILENO]),
+                            .outcome = fd_move(&outcome)};
+    return true;
+}
+
+bool spawn_outcome(int outcome, struct error *err)
+{
+    if (read(outcome, err, sizeof(*err)) != sizeof(*err))
+        return true;
+    err->text[sizeof(err->text) - 1] = 0;
+    return false;
+}

@@ -14,10 +14,13 @@ enum {
     CLI_EXIT_OWN_FAILURE = 125,
     CLI_EXIT_CANNOT_RUN = 126,
     CLI_EXIT_NOT_FOUND = 127,
+    CLI_EXIT_SIGNALED = 128, /* plus the signal's number */
 };
 
 /* Prints "airlock: ..." on standard error, as one line that is safe for a terminal. */
 PRINTF_LIKE(1) void cli_say(const char *format, ...);
+/* Says what went wrong, and returns CLI_EXIT_FAILURE. */
+int cli_fail(const struct error *err);
 /* `option` if it is not NULL, else $AIRLOCK_STATE, else the default. */
 const char *cli_state_folder(const char *option);
 

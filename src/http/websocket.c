@@ -136,6 +136,11 @@ size_t websocket_backlog(const struct websocket *socket)
     return socket->outbox.size;
 }
 
+int websocket_fd(const struct websocket *socket)
+{
+    return socket->stream->fd;
+}
+
 static bool send_backlog(struct websocket *socket, struct wait wait, struct error *err)
 {
     while (socket->outbox.size) {

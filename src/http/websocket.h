@@ -57,5 +57,7 @@ void websocket_queue_ping(struct websocket *socket);
 MUST_USE bool websocket_flush(struct websocket *socket, struct error *err);
 /* Bytes that are queued and not yet sent. While there are any, poll for POLLOUT too. */
 size_t websocket_backlog(const struct websocket *socket);
+/* To poll, once websocket_receive has timed out. */
+int websocket_fd(const struct websocket *socket);
 /* Sends all that is queued and a close, and awaits the peer's, for as long as `wait` allows. */
 void websocket_close(struct websocket *socket, uint16_t code, struct wait wait);

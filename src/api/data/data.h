@@ -5,6 +5,7 @@
 #include "http/server.h"
 
 struct control;
+struct session;
 
 /* For http_server_start. `control` must outlive the server. */
 struct http_service data_service(struct control *control);
@@ -14,4 +15,4 @@ struct http_service data_service(struct control *control);
  * which holds `command` (borrowed). A start that fails is an `error` event.
  */
 void data_stream_command(struct control *control, struct http_exchange *exchange,
-                         const char *session_id, const char *attach_token, json_t *command);
+                         const struct session *session, json_t *command);

@@ -1,0 +1,5 @@
+airlock_layer(cli api curl)
+
+add_executable(airlock main.c)
+target_link_libraries(airlock PRIVATE cli)
+set_target_properties(airlock PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

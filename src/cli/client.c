@@ -1,0 +1,180 @@
+#include "cli/client.h"
+
+#include "base/id.h"
+#include "base/text.h"
+#include "cli/interrupt.h"
+#include "http/url.h"
+
+enum {
+    CALL_WAIT_MS = 120 * 1000,
+    OPERATION_WAIT_MS = 60 * 60 * 1000,
+    POLL_PAUSE_MS = 50,
+    REPLY_MAX_SIZE = 32 * MIB,
+};
+
+void client_free(struct client *client)
+{
+    transport_free(&client->transport);
+    endpoint_free(&client->endpoint);
+}
+
+const char *reply_text(const json_t *object, const char *key)
+{
+    const char *text = json_text_at(object, key);
+    return text ? text : "";
+}
+
+const char *reply_detail(const json_t *problem, const char *key)
+{
+    const json_t *details = json_object_get(problem, "details");
+    for (size_t i = 0; i < json_array_size(details); i++)
+        if (text_equal(reply_text(json_array_get(details, i), "key"), key))
+            return reply_text(json_array_get(details, i), "value");
+    return "";
+}
+
+static struct wait client_wait(const struct client *client, int64_t timeout_ms)
+{
+    return wait_within(wait_until_canceled(client->uninterruptible ? -1 : interrupts_fd()),
+                       timeout_ms);
+}
+
+static size_t collect_reply(char *data, size_t size, size_t count, void *context)
+{
+    struct buf *reply = context;
+    if (size * count > REPLY_MAX_SIZE - reply->size)
+        return 0;
+    buf_append(reply, data, size * count);
+    return size * count;
+}
+
+static void headers_drop(struct curl_slist **headers)
+{
+    curl_slist_free_all(*headers);
+}
+
+static void add_header(struct curl_slist **headers, const char *start, const char *rest)
+{
+    autofree char *line = must_format("%s%s", start, rest);
+    if (!(*headers = curl_slist_append(*headers, line)))
+        abort();
+}
+
+static bool send_request(struct client *client, const struct call *call, long *status,
+                         struct buf *reply, struct error *err)
+{
+    autofree char *url = must_format("%s%s", client->endpoint.url, call->path);
+    if (!transport_prepare(&client->transport, url, err))
+        return false;
+    CURL *easy = client->transport.easy;
+    __attribute__((cleanup(headers_drop))) struct curl_slist *headers = NULL;
+    autobuf struct buf body = {0};
+    add_header(&headers, "Authorization: Bearer ", client->endpoint.token);
+    add_header(&headers, "Prefer: wait=", call->patient ? "30" : "0");
+    if (!text_equal(call->method, "GET")) {
+        char key[ID_SIZE];
+        id_new(key, "cli_");
+        add_header(&headers, "Idempotency-Key: ", call->key ? call->key : key);
+        add_header(&headers, "Content-Type: ", "application/json");
+        if (call->body)
+            json_append(&body, call->body);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, buf_text(&body));
+        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
+    }
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect_reply);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, reply);
+    if (!transport_perform(&client->transport, client_wait(client, CALL_WAIT_MS), err))
+        return false;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, status);
+    return true;
+}
+
+static const char *advice_on_environment(const struct client *client)
+{
+    return client->endpoint.from_environment
+               ? ". AIRLOCK_URL and AIRLOCK_TOKEN chose this server; for the local one, renew them "
+                 "with: eval \"$(airlock env)\""
+               : "";
+}
+
+static bool explain_refusal(const struct client *client, long status, const json_t *problem,
+                            struct error *err)
+{
+    const char *message = json_text_at(problem, "message");
+    if (!message)
+        return fail(err, ERR_PROTOCOL, "%s answered with status %ld, and not as Airlock's API does",
+                    client->endpoint.url, status);
+    if (status == 401)
+        return fail(err, ERR_DENIED, "%s refused the token%s", client->endpoint.url,
+                    advice_on_environment(client));
+    if (strstr(reply_detail(problem, "wake"), ":wake"))
+        return fail(err, ERR_INVALID, "%s. Use 'airlock wake' first", message);
+    return fail(err, status == 404 ? ERR_NOT_FOUND : ERR_INVALID, "%s", message);
+}
+
+bool client_call(struct client *client, const struct call *call, json_t **out, struct error *err)
+{
+    long status = 0;
+    autobuf struct buf reply = {0};
+    struct error cause = {0};
+    if (!send_request(client, call, &status, &reply, &cause))
+        return fail(err, cause.kind, "cannot reach %s: %s%s", client->endpoint.url, cause.text,
+                    advice_on_environment(client));
+    json_auto_t *body = NULL;
+    if (!json_parse(buf_slice(&reply), &body, &cause) || !json_is_object(body) || status / 100 != 2)
+        return explain_refusal(client, status, body, err);
+    *out = json_incref(body);
+    return true;
+}
+
+bool client_get(struct client *client, const char *path, json_t **out, struct error *err)
+{
+    return client_call(client, &(struct call){"GET", path, .patient = true}, out, err);
+}
+
+static bool is_unfinished(const json_t *operation)
+{
+    const char *state = reply_text(operation, "state");
+    return !json_is_object(operation) || text_equal(state, "queued") ||
+           text_equal(state, "running");
+}
+
+bool client_finish(struct client *client, const json_t *accepted, json_t **out, struct error *err)
+{
+    autobuf struct buf path = {0};
+    buf_append_text(&path, "/v1/operations/");
+    url_encode(&path, reply_text(accepted, "operation_id"));
+    json_auto_t *operation = json_incref(json_object_get(accepted, "operation"));
+    struct wait wait = client_wait(client, OPERATION_WAIT_MS);
+    /* The server does the waiting. The pause is for one that is too busy to. */
+    for (int64_t pause_ms = 0; is_unfinished(operation); pause_ms = POLL_PAUSE_MS) {
+        json_decref(pointer_move(&operation));
+        if (!wait_sleep(pause_ms, wait, err) ||
+            !client_get(client, buf_text(&path), &operation, err))
+            return false;
+    }
+    if (out)
+        *out = json_incref(operation);
+    const char *state = reply_text(operation, "state");
+    const char *message = json_text_at(json_object_get(operation, "terminal_error"), "message");
+    return text_equal(state, "succeeded") ||
+           fail(err, ERR_INVALID, "%s", message ? message : state);
+}
+
+bool client_find_data_plane(struct client *client, struct error *err)
+{
+    struct endpoint *endpoint = &client->endpoint;
+    json_auto_t *info = NULL;
+    if (endpoint->data_url)
+        return true;
+    if (!client_get(client, "/v1/info", &info, err))
+        return fail_wrap(err, "find the data plane");
+    json_int_t port = json_integer_value(json_object_get(info, "data_plane_port"));
+    autofree char *scheme = transport_url_part(endpoint->url, CURLUPART_SCHEME);
+    autofree char *host = transport_url_part(endpoint->url, CURLUPART_HOST);
+    if (port <= 0 || port > UINT16_MAX || !scheme || !host)
+        return fail(err, ERR_PROTOCOL, "the server did not say where its data plane is");
+    endpoint->data_url = must_format("%s://%s:%d", scheme, host, (int)port);
+    return true;
+}

@@ -1,0 +1,39 @@
+/* Calls to the management API. An interrupt, once caught, fails them with ERR_CANCELED. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/endpoint.h"
+#include "cli/transport.h"
+
+/* Start from {0}, and keep it in place. */
+struct client {
+    struct endpoint endpoint;
+    struct transport transport;
+    bool uninterruptible;
+};
+
+struct call {
+    const char *method;
+    const char *path;
+    const json_t *body; /* may be NULL */
+    const char *key;    /* NULL makes up an Idempotency-Key */
+    bool patient;       /* let the server wait a while for the operation's end */
+};
+
+#define autoclient __attribute__((cleanup(client_free)))
+void client_free(struct client *client);
+
+/* A 404 is ERR_NOT_FOUND, and any other refusal ERR_INVALID, with the server's message. */
+MUST_USE bool client_call(struct client *client, const struct call *call, json_t **out,
+                          struct error *err);
+MUST_USE bool client_get(struct client *client, const char *path, json_t **out, struct error *err);
+/* Waits for the operation that `accepted` names, and fails if that did. `out` may be NULL. */
+MUST_USE bool client_finish(struct client *client, const json_t *accepted, json_t **out,
+                            struct error *err);
+/* Sets `endpoint.data_url`, if it is not known yet. */
+MUST_USE bool client_find_data_plane(struct client *client, struct error *err);
+
+/* The string under `key`, or "". */
+const char *reply_text(const json_t *object, const char *key);
+/* The value of one of an error's details, or "". */
+const char *reply_detail(const json_t *problem, const char *key);

@@ -1,0 +1,167 @@
+#include "cli/endpoint.h"
+
+#include "base/io.h"
+#include "base/json.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "cli/cli.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+enum {
+    APPEAR_WAIT_MS = 5 * 1000,
+    APPEAR_RETRY_MS = 50,
+    SILENT_WAIT_MS = 3 * 1000,
+    READY_WAIT_MS = 30 * 60 * 1000, /* a first start makes the stock template */
+    ANSWER_MAX_SIZE = 4 * KIB,
+};
+
+void endpoint_free(struct endpoint *endpoint)
+{
+    free(endpoint->url);
+    free(endpoint->data_url);
+    free(endpoint->token);
+    *endpoint = (struct endpoint){0};
+}
+
+/* Trimmed, since values pick up a CR or a space when they are pasted. NULL if unset or empty. */
+static char *read_variable(const char *name)
+{
+    const char *value = getenv(name);
+    while (value && isspace((uint8_t)*value))
+        value++;
+    size_t size = value ? strlen(value) : 0;
+    while (size && isspace((uint8_t)value[size - 1]))
+        size--;
+    return size ? must_strndup(value, size) : NULL;
+}
+
+static void cut_suffix(char *text, const char *suffix)
+{
+    size_t size = strlen(text), cut = strlen(suffix);
+    while (size > cut && strncmp(text + size - cut, suffix, cut) == 0)
+        text[size -= cut] = '\0';
+}
+
+static char *read_url(const char *name)
+{
+    autofree char *url = read_variable(name);
+    if (!url)
+        return NULL;
+    cut_suffix(url, "/");
+    cut_suffix(url, "/v1");
+    return must_format("%s%s", strstr(url, "://") ? "" : "http://", url);
+}
+
+static bool complete_from_environment(struct endpoint *out, struct error *err)
+{
+    out->from_environment = true;
+    out->token = read_variable("AIRLOCK_TOKEN");
+    if (!out->token)
+        return fail(err, ERR_INVALID, "AIRLOCK_URL is set, so AIRLOCK_TOKEN must be too");
+    for (const char *at = out->token; *at; at++)
+        if (!isgraph((uint8_t)*at))
+            return fail(err, ERR_INVALID, "AIRLOCK_TOKEN holds a character that no token has");
+    /* These may be left over from another server, which must not see our attach tokens. */
+    autofree char *api_url = read_url("SPACE_API_URL");
+    if (api_url && text_equal(api_url, out->url))
+        out->data_url = read_url("SPACE_DATA_PLANE_URL");
+    return true;
+}
+
+static bool no_server(const char *state, struct error *err)
+{
+    return fail(err, ERR_NOT_FOUND,
+                "no server is running in %s. Start one with 'sudo airlock serve', or set "
+                "AIRLOCK_URL and AIRLOCK_TOKEN",
+                state);
+}
+
+static bool connect_local(const char *state, int *out, struct error *err)
+{
+    /* By way of the descriptor, because a socket's path can be only 107 bytes long. */
+    autoclose int folder = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    autofree char *path = must_format("/proc/self/fd/%d/" CLI_LOCAL_SOCKET, folder);
+    if (folder < 0)
+        error_set_errno(err, "open %s", state);
+    else if (unix_connect(path, SOCK_STREAM, out, err))
+        return true;
+    if (err->sys == ENOENT || err->sys == ECONNREFUSED)
+        return no_server(state, err);
+    if (err->sys == EACCES)
+        return fail(err, ERR_DENIED, "this user may not use the server in %s: try sudo", state);
+    return false;
+}
+
+static bool read_answer(int fd, const char *state, struct buf *out, struct error *err)
+{
+    if (!wait_fd(fd, POLLIN, wait_for(SILENT_WAIT_MS), err))
+        cli_say("waiting for the server in %s to start", state);
+    struct wait wait = wait_for(READY_WAIT_MS);
+    while (!strchr(buf_text(out), '\n') && out->size < ANSWER_MAX_SIZE) {
+        size_t got = 0;
+        bool ok = io_read_some(fd, buf_reserve(out, KIB), KIB, &got, wait, err);
+        if (!ok && err->kind != ERR_CLOSED)
+            return fail_wrap(err, "ask the server in %s", state);
+        if (!got)
+            return no_server(state, err);
+        buf_commit(out, got);
+    }
+    return true;
+}
+
+static bool ask_local(const char *state, struct endpoint *out, struct error *err)
+{
+    autoclose int fd = -1;
+    autobuf struct buf line = {0};
+    json_auto_t *answer = NULL;
+    if (!connect_local(state, &fd, err) || !read_answer(fd, state, &line, err) ||
+        !json_parse(buf_slice(&line), &answer, err))
+        return false;
+    const char *refusal = json_text_at(answer, "error"), *token = json_text_at(answer, "token");
+    const char *url = json_text_at(answer, "url"), *data_url = json_text_at(answer, "data_url");
+    if (refusal)
+        return fail(err, ERR_DENIED, "%s", refusal);
+    if (!url || !data_url || !token)
+        return fail(err, ERR_PROTOCOL, "the server in %s gave no address and token", state);
+    *out = (struct endpoint){must_strdup(url), must_strdup(data_url), must_strdup(token)};
+    return true;
+}
+
+static bool start_server(const char *state, struct error *err)
+{
+    autofree char *self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        return fail_errno(err, "find this program");
+    bool root = geteuid() == 0;
+    const char *argv[] = {"sudo", self, "serve", "--detach", "--state", state, NULL};
+    cli_say("starting a server in %s%s", state, root ? "" : ", which needs root: running sudo");
+    return program_run(root ? argv + 1 : argv, NULL, wait_for(READY_WAIT_MS), err) ||
+           fail_wrap(err, "start a server");
+}
+
+bool endpoint_find_local(const char *state, enum if_absent if_absent, struct endpoint *out,
+                         struct error *err)
+{
+    struct wait patience = wait_for(APPEAR_WAIT_MS);
+    struct error impatience = {0};
+    while (!ask_local(state, out, err)) {
+        if (err->kind != ERR_NOT_FOUND || if_absent == IF_ABSENT_FAIL)
+            return false;
+        if (if_absent == IF_ABSENT_START)
+            return start_server(state, err) && ask_local(state, out, err);
+        if (!wait_sleep(APPEAR_RETRY_MS, patience, &impatience))
+            return false;
+    }
+    return true;
+}
+
+bool endpoint_find(const char *state_option, enum if_absent if_absent, struct endpoint *out,
+                   struct error *err)
+{
+    if (!state_option && (out->url = read_url("AIRLOCK_URL")))
+        return complete_from_environment(out, err);
+    return endpoint_find_local(cli_state_folder(state_option), if_absent, out, err);
+}

@@ -1,0 +1,33 @@
+/* Finding a server, and a token for it. */
+#pragma once
+
+#include "base/error.h"
+
+/* Start from {0}. URLs have no trailing slash. */
+struct endpoint {
+    char *url;
+    char *data_url; /* NULL if the server has to be asked */
+    char *token;
+    bool from_environment;
+};
+
+/* A row for a command's table of options. */
+#define STATE_OPTION(destination)                                                                  \
+    {                                                                                              \
+        "state", 0, "DIR", "Use the local server with this state folder", .text = (destination)    \
+    }
+
+/* What to do if no server runs in the state folder. */
+enum if_absent {
+    IF_ABSENT_FAIL,
+    IF_ABSENT_WAIT, /* briefly, for one that was started a moment ago */
+    IF_ABSENT_START,
+};
+
+#define autoendpoint __attribute__((cleanup(endpoint_free)))
+void endpoint_free(struct endpoint *endpoint);
+/* By `state_option` if it is not NULL, else by AIRLOCK_URL, else in the usual state folder. */
+MUST_USE bool endpoint_find(const char *state_option, enum if_absent if_absent,
+                            struct endpoint *out, struct error *err);
+MUST_USE bool endpoint_find_local(const char *state, enum if_absent if_absent, struct endpoint *out,
+                                  struct error *err);

@@ -1,0 +1,57 @@
+#include "cli/interrupt.h"
+
+#include "cli/cli.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+static const int interrupts[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+static int waiting[2] = {-1, -1};
+
+static void note_signal(int number)
+{
+    int saved = errno;
+    uint8_t byte = (uint8_t)number;
+    if (write(waiting[1], &byte, 1) < 0)
+        errno = saved;
+}
+
+bool interrupts_catch(struct error *err)
+{
+    if (pipe2(waiting, O_CLOEXEC | O_NONBLOCK) < 0)
+        return fail_errno(err, "create a pipe");
+    for (size_t i = 0; i < COUNT_OF(interrupts); i++) {
+        struct sigaction before = {0}, action = {.sa_handler = note_signal};
+        sigaction(interrupts[i], NULL, &before);
+        bool under_nohup = interrupts[i] == SIGHUP && before.sa_handler == SIG_IGN;
+        if (!under_nohup)
+            sigaction(interrupts[i], &action, NULL);
+    }
+    return true;
+}
+
+void interrupts_ignore(void)
+{
+    for (size_t i = 0; i < COUNT_OF(interrupts); i++)
+        signal(interrupts[i], SIG_IGN);
+}
+
+int interrupts_fd(void)
+{
+    return waiting[0];
+}
+
+int interrupts_take(void)
+{
+    uint8_t byte = 0;
+    return read(waiting[0], &byte, 1) == 1 ? byte : 0;
+}
+
+int interrupts_exit_status(const struct error *err, int status)
+{
+    int number = err->kind == ERR_CANCELED ? interrupts_take() : 0;
+    if (number)
+        return CLI_EXIT_SIGNALED + number;
+    cli_say("%s", err->text);
+    return status;
+}

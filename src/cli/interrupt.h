@@ -1,0 +1,14 @@
+/* The signals that ask a program to end, as a descriptor to wait on. */
+#pragma once
+
+#include "base/error.h"
+
+/* From here on they end no process, and blocking calls fail with EINTR. */
+MUST_USE bool interrupts_catch(struct error *err);
+void interrupts_ignore(void);
+/* Readable while a signal is waiting; -1 before interrupts_catch. */
+int interrupts_fd(void);
+/* The next waiting signal, or 0. */
+int interrupts_take(void);
+/* Reports `err`, unless a signal caused it. Returns the signal's exit status, or `status`. */
+int interrupts_exit_status(const struct error *err, int status);

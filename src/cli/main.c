@@ -1,0 +1,102 @@
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/suggest.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+struct cli_command {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *summary; /* NULL hides the command */
+    const char *alias;
+};
+
+static int help_main(int argc, char **argv);
+
+static const struct cli_command commands[] = {
+    {"run", run_main, "Run a command in a new sandbox, then delete the sandbox"},
+    {"create", create_main, "Create a sandbox and print its id"},
+    {"exec", exec_main, "Run a command in an existing sandbox"},
+    {"ls", ls_main, "List sandboxes", "ps"},
+    {"inspect", inspect_main, "Show sandboxes in full, as JSON"},
+    {"pause", pause_main, "Freeze sandboxes, keeping them in memory"},
+    {"suspend", suspend_main, "Save sandboxes to disk and free their memory"},
+    {"wake", wake_main, "Let paused or suspended sandboxes run again", "unpause"},
+    {"rm", rm_main, "Delete sandboxes", "delete"},
+    {"serve", serve_main, "Run the server"},
+    {"setup", setup_main, "Prepare the guest kernel and the stock template"},
+    {"doctor", doctor_main, "Check what this host has and lacks"},
+    {"env", env_main, "Print the variables that point clients at the local server"},
+    {"version", version_main, "Print the version", "--version"},
+    {"help", help_main, "Show help for a command", "--help"},
+    {"launcher", launcher_main, NULL},
+};
+
+static void print_overview(FILE *to)
+{
+    fputs("Usage: airlock COMMAND [OPTIONS]\n\n"
+          "Airlock gives each task a microVM of its own.\n\nCommands:\n",
+          to);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (commands[i].summary)
+            fprintf(to, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nStart with 'airlock run -- uname -a'. 'airlock COMMAND --help' says more.\n", to);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *name = text_equal(argv[0], "-h") ? "help" : argv[0];
+    struct suggestion suggestion = {.typed = name};
+    for (const struct cli_command *at = commands; at < commands + COUNT_OF(commands); at++) {
+        if (text_equal(name, at->name) || (at->alias && text_equal(name, at->alias)))
+            return at->main(argc, argv);
+        if (at->summary)
+            suggestion_offer(&suggestion, at->name);
+    }
+    if (suggestion.best)
+        cli_say("unknown command '%s'. Did you mean '%s'?", name, suggestion.best);
+    else if (*name == '-')
+        cli_say("the command comes first, then options such as '%s'", name);
+    else
+        cli_say("unknown command '%s'", name);
+    fputs("See 'airlock --help'.\n", stderr);
+    return CLI_EXIT_USAGE;
+}
+
+static int help_main(int argc, char **argv)
+{
+    if (argc > 1)
+        return dispatch(text_equal(argv[1], "help") || *argv[1] == '-' ? 1 : 2,
+                        (char *[]){argv[1], "--help", NULL});
+    print_overview(stdout);
+    return 0;
+}
+
+/* Otherwise the first socket that we open could be taken for one of them. */
+static bool open_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return false;
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    if (!open_standard_descriptors())
+        return CLI_EXIT_FAILURE;
+    signal(SIGPIPE, SIG_IGN);
+    if (argc < 2) {
+        print_overview(stderr);
+        return CLI_EXIT_USAGE;
+    }
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    if (errno == EPIPE)
+        return CLI_EXIT_SIGNALED + SIGPIPE;
+    cli_say("write the output: %s", strerror(errno));
+    return CLI_EXIT_FAILURE;
+}

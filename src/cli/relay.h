@@ -1,0 +1,32 @@
+/* Joins our standard streams and signals to a command's WebSocket, until the command ends. */
+#pragma once
+
+#include "base/json.h"
+#include "http/websocket.h"
+
+/* Set the first group. */
+struct relay {
+    struct websocket *socket; /* borrowed */
+    bool input_open;
+    bool capture; /* keep the output instead of printing it */
+
+    /* The outcome is a status of our own, which has been explained, or else the exit event. */
+    int status;
+    json_t *exit;
+    struct buf captured[2];
+    bool capture_truncated;
+
+    bool started, finished;
+    int64_t inputs_sent, inputs_accepted;
+    int signals_received, last_signal;
+    enum {
+        LEAVING_NOT,
+        LEAVING_SIGNALED,
+        LEAVING_KILLED,
+    } leaving;
+    int64_t leave_by;
+};
+
+#define autorelay __attribute__((cleanup(relay_free)))
+void relay_free(struct relay *relay);
+void relay_run(struct relay *relay);

@@ -1,0 +1,149 @@
+#include "cli/remote.h"
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+#include "cli/quantity.h"
+#include "cli/relay.h"
+#include "cli/sandboxes.h"
+
+#include <inttypes.h>
+
+enum {
+    ATTACH_WAIT_MS = 60 * 1000,
+    CLOSE_WAIT_MS = 100,
+    MAX_EXIT_CODE = 255,
+};
+
+void remote_free(struct remote *remote)
+{
+    json_decref(remote->request);
+}
+
+static bool set_text(json_t *request, const char *key, const char *text, struct error *err)
+{
+    return !text || json_object_set_new(request, key, json_string(text)) == 0 ||
+           fail(err, ERR_INVALID, "'%s' is not UTF-8", text);
+}
+
+static bool set_timeout(json_t *request, const char *text, struct error *err)
+{
+    uint64_t ms = 0;
+    if (text && !quantity_milliseconds(text, &ms))
+        return fail(err, ERR_INVALID, "--timeout takes a time such as 30s, 5m or 1h30m, not '%s'",
+                    text);
+    if (ms)
+        json_object_set_new(request, "timeout",
+                            json_sprintf("%" PRIu64 ".%03" PRIu64 "s", ms / 1000, ms % 1000));
+    return true;
+}
+
+static bool forwards_input(const struct remote *remote)
+{
+    return remote->interactive || !isatty(STDIN_FILENO);
+}
+
+bool remote_prepare(struct remote *remote, const char *const *argv, size_t argc, json_t *env,
+                    struct error *err)
+{
+    json_auto_t *command = json_array();
+    for (size_t i = 0; i < argc; i++)
+        if (json_array_append_new(command, json_string(argv[i])) != 0)
+            return fail(err, ERR_INVALID, "word %zu of the command is not UTF-8", i + 1);
+    remote->request = json_pack("{s:O,s:O*,s:b}", "command", command, "env", env, "stdin",
+                                forwards_input(remote));
+    return set_text(remote->request, "user", remote->user, err) &&
+           set_text(remote->request, "cwd", remote->folder, err) &&
+           set_timeout(remote->request, remote->timeout, err);
+}
+
+static bool open_socket(struct transport *transport, const char *url, const char *token,
+                        struct websocket **out, struct error *err)
+{
+    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), ATTACH_WAIT_MS);
+    if (!transport_connect(transport, url, wait, err))
+        return false;
+    autofree char *host = transport_url_part(url, CURLUPART_HOST);
+    autofree char *port = transport_url_part(url, CURLUPART_PORT);
+    autofree char *path = transport_url_part(url, CURLUPART_PATH);
+    autofree char *authority = must_format("%s%s%s", host, port ? ":" : "", port ? port : "");
+    autobuf struct buf refusal = {0};
+    struct websocket_request request = {authority, path, token, .refusal_body = &refusal};
+    if (websocket_connect(&transport->stream, &request, out, wait, err))
+        return true;
+    json_auto_t *body = NULL;
+    struct error ignored = {0};
+    if (json_parse(buf_slice(&refusal), &body, &ignored) && json_object_get(body, "error"))
+        return fail(err, ERR_DENIED, "%s", reply_text(json_object_get(body, "error"), "message"));
+    return false;
+}
+
+static bool attach(const struct remote *remote, struct client *client, const char *sandbox_id,
+                   struct transport *transport, struct websocket **out, struct error *err)
+{
+    autofree char *path = sandbox_path(sandbox_id, "/commands");
+    json_auto_t *session = NULL;
+    if (!client_call(client, &(struct call){"POST", path, remote->request}, &session, err))
+        return false;
+    const json_t *grant = json_object_get(session, "attach");
+    const char *location = reply_text(grant, "url");
+    bool relative = *location == '/';
+    if (relative && !client_find_data_plane(client, err))
+        return false;
+    autofree char *url = must_format("%s%s", relative ? client->endpoint.data_url : "", location);
+    return open_socket(transport, url, reply_text(grant, "token"), out, err) ||
+           fail_wrap(err, "attach to %s", url);
+}
+
+static void print_result(const struct relay *relay)
+{
+    json_t *result = relay->exit;
+    json_object_del(result, "type");
+    json_object_set_new(result, "stdout", json_repaired_string(buf_slice(&relay->captured[0])));
+    json_object_set_new(result, "stderr", json_repaired_string(buf_slice(&relay->captured[1])));
+    if (relay->capture_truncated)
+        json_object_set_new(result, "output_truncated", json_true());
+    output_json(result);
+}
+
+static void explain_exit(const struct remote *remote, const json_t *exit, int code)
+{
+    if (text_equal(reply_text(exit, "status"), "timed_out"))
+        cli_say("the command was killed after its timeout of %s",
+                remote->timeout ? remote->timeout : "unknown length");
+    else if (code && text_equal(reply_text(exit, "cause"), "out_of_memory"))
+        cli_say("the sandbox ran out of memory, and killed the command or one of its children. "
+                "--memory gives a new sandbox more");
+}
+
+static int conclude(const struct remote *remote, const struct relay *relay)
+{
+    const json_t *code = json_object_get(relay->exit, "exit_code");
+    json_int_t value = json_integer_value(code);
+    bool sound = json_is_integer(code) && value >= 0 && value <= MAX_EXIT_CODE;
+    int status = sound ? (int)value : CLI_EXIT_OWN_FAILURE;
+    if (json_is_true(json_object_get(relay->exit, "output_truncated"))) {
+        cli_say("part of the command's output was lost, as another reader got ahead");
+        status = status ? status : CLI_EXIT_OWN_FAILURE;
+    }
+    if (!remote->quiet)
+        explain_exit(remote, relay->exit, status);
+    if (remote->json)
+        print_result(relay);
+    return status;
+}
+
+int remote_run(const struct remote *remote, struct client *client, const char *sandbox_id)
+{
+    autotransport struct transport transport = {0};
+    autowebsocket struct websocket *socket = NULL;
+    struct error err = {0};
+    if (!attach(remote, client, sandbox_id, &transport, &socket, &err))
+        return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
+    autorelay struct relay relay = {
+        .socket = socket, .input_open = forwards_input(remote), .capture = remote->json};
+    relay_run(&relay);
+    websocket_close(socket, WEBSOCKET_NORMAL, wait_for(CLOSE_WAIT_MS));
+    return relay.status ? relay.status : conclude(remote, &relay);
+}

@@ -1,0 +1,35 @@
+/* A command in a sandbox, for `run` and `exec`, made to behave like a local one. */
+#pragma once
+
+#include "cli/client.h"
+#include "cli/options.h"
+
+/* Start from {0}. */
+struct remote {
+    const char *user, *folder, *timeout;
+    bool interactive, json, quiet;
+
+    json_t *request;
+};
+
+/* Rows for a command's table of options. */
+#define REMOTE_OPTIONS(r)                                                                          \
+    {"user", 'u', "USER", "Run as this user, such as root", .text = &(r)->user},                   \
+        {"workdir", 'w', "DIR", "Run in this folder (default: home)", .text = &(r)->folder},       \
+        {"timeout", 0, "TIME", "Kill it after this long, such as 30s or 5m",                       \
+         .text = &(r)->timeout},                                                                   \
+        {"interactive", 'i', NULL, "Forward input even from a terminal",                           \
+         .flag = &(r)->interactive},                                                               \
+        {"json", 0, NULL, "Print the output and exit status as JSON", .flag = &(r)->json},         \
+    {                                                                                              \
+        "quiet", 'q', NULL, "Do not explain why the command was killed", .flag = &(r)->quiet       \
+    }
+
+#define autoremote __attribute__((cleanup(remote_free)))
+void remote_free(struct remote *remote);
+
+/* Turns the options into the request. Needs no server. `env` is borrowed, and may be NULL. */
+MUST_USE bool remote_prepare(struct remote *remote, const char *const *argv, size_t argc,
+                             json_t *env, struct error *err);
+/* Interrupts must have been caught. Reports any failure itself, and returns our exit status. */
+int remote_run(const struct remote *remote, struct client *client, const char *sandbox_id);

@@ -69,10 +69,10 @@ int change_main(const struct change *change, int argc, char **argv)
     struct batch batch = {.change = change};
     const char *state = NULL;
     const struct cli_option options[] = {
-        {"json", 0, NULL, "Print the finished operations, as JSON", .flag = &batch.json},
-        {"quiet", 'q', NULL, "Print errors only", .flag = &batch.quiet},
+        {"json", 0, NULL, "print the finished operations, as JSON", .flag = &batch.json},
+        {"quiet", 'q', NULL, "print errors only", .flag = &batch.quiet},
         STATE_OPTION(&state),
-        {"force", 'f', NULL, "Pass over a sandbox that does not exist", .flag = &batch.force},
+        {"force", 'f', NULL, "pass over a sandbox that does not exist", .flag = &batch.force},
     };
     const struct cli_syntax syntax = {
         .command = change->command,

@@ -28,7 +28,7 @@ int create_main(int argc, char **argv)
     bool json = false, quiet = false;
     const struct cli_option options[] = {
         CREATION_OPTIONS(&creation),
-        {"json", 0, NULL, "Print the whole sandbox, as JSON", .flag = &json},
+        {"json", 0, NULL, "print the whole sandbox, as JSON", .flag = &json},
         {"quiet", 'q', NULL, NULL, .flag = &quiet},
         STATE_OPTION(&state),
     };

@@ -20,11 +20,11 @@ struct creation {
 
 /* Rows for a command's table of options. The server has the last word on limits. */
 #define CREATION_OPTIONS(c)                                                                        \
-    {"template", 't', "NAME", "Start from this template (default: seed)",                          \
+    {"template", 't', "NAME", "start from this template (default: seed)",                          \
      .text = &(c)->template_reference},                                                            \
-        {"name", 0, "NAME", "Name the sandbox", .text = &(c)->name},                               \
-        {"label", 'l', "KEY=VALUE", "Add to the sandbox's metadata", .list = &(c)->labels},        \
-        {"cpus", 0, "N", "Virtual CPUs", .number = &(c)->vcpus, .min = 1, .max = UINT8_MAX},       \
+        {"name", 0, "NAME", "name the sandbox", .text = &(c)->name},                               \
+        {"label", 'l', "KEY=VALUE", "add to the sandbox's metadata", .list = &(c)->labels},        \
+        {"cpus", 0, "N", "virtual CPUs", .number = &(c)->vcpus, .min = 1, .max = UINT8_MAX},       \
         {"memory", 'm',       "SIZE", "Memory, such as 512m or 2g", .mebibytes = &(c)->memory_mib, \
          .min = 1, .max = MIB},                                                                    \
         {"disk",   0,         "SIZE", "Writable disk, such as 10g", .mebibytes = &(c)->disk_mib,   \

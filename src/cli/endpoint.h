@@ -14,7 +14,7 @@ struct endpoint {
 /* A row for a command's table of options. */
 #define STATE_OPTION(destination)                                                                  \
     {                                                                                              \
-        "state", 0, "DIR", "Use the local server with this state folder", .text = (destination)    \
+        "state", 0, "DIR", "use the local server with this state folder", .text = (destination)    \
     }
 
 /* What to do if no server runs in the state folder. */

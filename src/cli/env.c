@@ -44,7 +44,7 @@ int env_main(int argc, char **argv)
     const char *state = NULL;
     bool json = false;
     const struct cli_option options[] = {
-        {"json", 0, NULL, "Print a JSON object instead", .flag = &json},
+        {"json", 0, NULL, "print a JSON object instead", .flag = &json},
         STATE_OPTION(&state),
     };
     const struct cli_syntax syntax = {

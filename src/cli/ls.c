@@ -88,9 +88,9 @@ int ls_main(int argc, char **argv)
     const char *state = NULL;
     bool json = false, quiet = false, always_so = false;
     const struct cli_option options[] = {
-        {"label", 'l', "KEY[=VALUE]", "List only those with this label", .list = &labels},
-        {"json", 0, NULL, "Print them in full, as a JSON array", .flag = &json},
-        {"quiet", 'q', NULL, "Print their ids only", .flag = &quiet},
+        {"label", 'l', "KEY[=VALUE]", "list only those with this label", .list = &labels},
+        {"json", 0, NULL, "print them in full, as a JSON array", .flag = &json},
+        {"quiet", 'q', NULL, "print their ids only", .flag = &quiet},
         {"all", 'a', NULL, NULL, .flag = &always_so},
         STATE_OPTION(&state),
     };

@@ -180,7 +180,7 @@ bool cli_parse(const struct cli_syntax *syntax, int argc, char **argv, struct ar
 {
     struct parse parse = {.syntax = syntax, .rest = argv + 1, .end = argv + argc};
     parse.help_option =
-        (struct cli_option){"help", 'h', NULL, "Show this help", .flag = &parse.help};
+        (struct cli_option){"help", 'h', NULL, "show this help", .flag = &parse.help};
     struct error err = {0};
     *status = 0;
     if (!take_all(&parse, operands, &err)) {

@@ -14,15 +14,15 @@ struct remote {
 
 /* Rows for a command's table of options. */
 #define REMOTE_OPTIONS(r)                                                                          \
-    {"user", 'u', "USER", "Run as this user, such as root", .text = &(r)->user},                   \
-        {"workdir", 'w', "DIR", "Run in this folder (default: home)", .text = &(r)->folder},       \
-        {"timeout", 0, "TIME", "Kill it after this long, such as 30s or 5m",                       \
+    {"user", 'u', "USER", "run as this user, such as root", .text = &(r)->user},                   \
+        {"workdir", 'w', "DIR", "run in this folder (default: home)", .text = &(r)->folder},       \
+        {"timeout", 0, "TIME", "kill it after this long, such as 30s or 5m",                       \
          .text = &(r)->timeout},                                                                   \
-        {"interactive", 'i', NULL, "Forward input even from a terminal",                           \
+        {"interactive", 'i', NULL, "forward input even from a terminal",                           \
          .flag = &(r)->interactive},                                                               \
-        {"json", 0, NULL, "Print the output and exit status as JSON", .flag = &(r)->json},         \
+        {"json", 0, NULL, "print the output and exit status as JSON", .flag = &(r)->json},         \
     {                                                                                              \
-        "quiet", 'q', NULL, "Do not explain why the command was killed", .flag = &(r)->quiet       \
+        "quiet", 'q', NULL, "do not explain why the command was killed", .flag = &(r)->quiet       \
     }
 
 #define autoremote __attribute__((cleanup(remote_free)))

@@ -11,9 +11,9 @@ struct variable_options {
 
 /* Rows for a command's table of options. */
 #define VARIABLE_OPTIONS(o)                                                                        \
-    {"env", 'e', "KEY[=VALUE]", "Set a variable, or pass yours on", .list = &(o)->assignments},    \
+    {"env", 'e', "KEY[=VALUE]", "set a variable, or pass yours on", .list = &(o)->assignments},    \
     {                                                                                              \
-        "env-file", 0, "FILE", "Read variables from a file", .list = &(o)->files                   \
+        "env-file", 0, "FILE", "read variables from a file", .list = &(o)->files                   \
     }
 
 #define autovariables __attribute__((cleanup(variable_options_free)))

@@ -5,7 +5,7 @@ int version_main(int argc, char **argv)
 {
     bool json = false;
     const struct cli_option options[] = {
-        {"json", 0, NULL, "Print a JSON object instead", .flag = &json},
+        {"json", 0, NULL, "print a JSON object instead", .flag = &json},
     };
     const struct cli_syntax syntax = {
         .command = "version",

@@ -9,5 +9,9 @@ json_t *render_command(const struct session *session, const char *token);
 const char *render_exit_status(const struct process_exit *exit);
 /* Adds "cause" to `object` if the exit has one. */
 void render_exit_cause(json_t *object, const struct process_exit *exit);
-/* [{key,value}]: field, reason, state and wake, as far as they apply. `sandbox_id` may be NULL. */
+/* RFC 3339, or null for 0. */
+json_t *render_time(int64_t wall_ms);
+/* Adds field, reason, state and wake, as far as they apply. `sandbox_id` may be NULL. */
+void render_facts(json_t *object, const struct refusal *why, const char *sandbox_id);
+/* The same as [{key,value}]. */
 json_t *render_details(const struct refusal *why, const char *sandbox_id);

@@ -11,6 +11,7 @@
 #define ATTACH_TOKEN_PREFIX "dpt_"
 
 enum {
+    COMMAND_MAX_ARGUMENTS = 4096,
     STREAMS_PER_SANDBOX = 512,
     STREAMS_PER_ORG = 5000,
     STREAMS_PER_SERVER = 20000,
@@ -58,6 +59,7 @@ struct attachment {
     /* The controller's own. */
     struct control *control;
     struct watch *watch;
+    char session_id[ID_SIZE];
     struct guest_link link;
 };
 
@@ -109,14 +111,19 @@ MUST_USE bool control_exec(struct control *control, const struct caller *caller,
                            struct slice input, struct exec_result *out, struct wait wait,
                            struct refusal *why);
 
-/* A running sandbox's agent, for one of process_list, process_get and process_signal. */
-struct agent_call {
-    struct guest_link link;
-    struct wait wait; /* bounds the request */
+/* One process of a sandbox, or for a listing the one after which it starts ("" for none). */
+struct process_address {
+    const char *sandbox_id, *process_id;
 };
 
-#define autocall __attribute__((cleanup(agent_call_close)))
-void agent_call_close(struct agent_call *call);
-MUST_USE bool control_call_agent(struct control *control, const struct caller *caller,
-                                 const char *sandbox_id, struct agent_call *out, struct wait wait,
-                                 struct refusal *why);
+/* These are process_list, process_get and process_signal, for a running sandbox. */
+MUST_USE bool control_list_processes(struct control *control, const struct caller *caller,
+                                     struct process_address after, size_t limit,
+                                     process_visitor *visit, void *context, struct wait wait,
+                                     struct refusal *why);
+MUST_USE bool control_get_process(struct control *control, const struct caller *caller,
+                                  struct process_address address, process_visitor *visit,
+                                  void *context, struct wait wait, struct refusal *why);
+MUST_USE bool control_signal_process(struct control *control, const struct caller *caller,
+                                     struct process_address address, int signal, struct wait wait,
+                                     struct refusal *why);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/records.h"
+#include "store/store.h"
 
 #define MANAGEMENT_TOKEN_PREFIX "e2b_"
 
@@ -88,16 +88,7 @@ MUST_USE bool control_get_operation(struct control *control, const struct caller
 MUST_USE bool control_get_sandbox(struct control *control, const struct caller *caller,
                                   const char *id, struct sandbox *out, struct error *err);
 
-struct sandbox_filter {
-    const char *before_id; /* NULL starts at the newest */
-    const char *ref;       /* NULL, a name, or the start of an id or of its last 12 digits */
-    size_t limit;
-};
-
-/* Returns false to end the listing. It runs inside the store: be quick and make no control call. */
-typedef bool sandbox_visitor(void *context, const struct sandbox *sandbox);
-
-/* Newest first. */
+/* Newest first. The visitor must make no control call. */
 MUST_USE bool control_list_sandboxes(struct control *control, const struct caller *caller,
                                      const struct sandbox_filter *filter, sandbox_visitor *visit,
                                      void *context, struct error *err);

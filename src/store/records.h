@@ -75,20 +75,19 @@ struct refusal {
     const char *field;        /* the part of the request at fault, or NULL; not stored */
 };
 
-#define REASON_NOT_RUNNING "sandbox_not_running"      /* ERR_CONFLICT */
-#define REASON_KEY_REUSED "idempotency_key_reused"    /* ERR_CONFLICT */
-#define REASON_SESSION_ENDED "session_ended"          /* ERR_CONFLICT */
-#define REASON_ALREADY_ATTACHED "already_attached"    /* ERR_CONFLICT */
-#define REASON_BAD_TOKEN "bad_token"                  /* ERR_DENIED: unknown or expired */
-#define REASON_WRONG_SESSION "wrong_session"          /* ERR_DENIED: another session's token */
-#define REASON_NO_SESSION "session_not_found"         /* ERR_NOT_FOUND */
-#define REASON_NOT_READY "not_ready"                  /* ERR_TIMEOUT: still creating or waking */
-#define REASON_QUOTA "sandbox_limit"                  /* ERR_LIMIT */
-#define REASON_TOO_MANY_STREAMS "too_many_streams"    /* ERR_LIMIT */
-#define REASON_QUEUE_FULL "queue_full"                /* ERR_CAPACITY or ERR_LIMIT */
-#define REASON_NO_TAG "template_has_no_release"       /* ERR_PRECONDITION */
-#define REASON_NO_DIGEST "template_release_not_found" /* ERR_PRECONDITION */
-#define REASON_NO_RUNTIME "runtime_unavailable"       /* ERR_PRECONDITION */
+#define REASON_NOT_RUNNING "sandbox_not_running"       /* ERR_CONFLICT */
+#define REASON_KEY_REUSED "idempotency_key_reused"     /* ERR_CONFLICT */
+#define REASON_SESSION_ENDED "session_ended"           /* ERR_CONFLICT */
+#define REASON_ALREADY_ATTACHED "already_attached"     /* ERR_CONFLICT */
+#define REASON_BAD_TOKEN "bad_token"                   /* ERR_DENIED: unknown or expired */
+#define REASON_WRONG_SESSION "wrong_session"           /* ERR_DENIED: another session's token */
+#define REASON_NO_SESSION "session_not_found"          /* ERR_NOT_FOUND */
+#define REASON_NOT_READY "not_ready"                   /* ERR_TIMEOUT: still creating or waking */
+#define REASON_QUOTA "sandbox_limit"                   /* ERR_LIMIT */
+#define REASON_TOO_MANY_STREAMS "too_many_streams"     /* ERR_LIMIT */
+#define REASON_QUEUE_FULL "queue_full"                 /* ERR_CAPACITY or ERR_LIMIT */
+#define REASON_NO_RELEASE "template_release_not_found" /* ERR_PRECONDITION */
+#define REASON_NO_RUNTIME "runtime_unavailable"        /* ERR_PRECONDITION */
 
 struct resources {
     uint32_t vcpus, memory_mib, disk_mib;
@@ -116,7 +115,8 @@ struct operation {
     char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
     enum verb verb;
     enum operation_state state;
-    int64_t position;           /* orders the unfinished operations */
+    int64_t position;           /* orders the sandbox's unfinished operations */
+    enum sandbox_state origin;  /* the sandbox's state when it began to run */
     enum sandbox_state outcome; /* the sandbox's state when it ended */
     bool already_done;          /* it succeeded because there was nothing to do */
     struct refusal refusal;     /* when failed or canceled */

@@ -1,0 +1,3 @@
+airlock_layer(api control http)
+airlock_embed(api openapi_json ${CMAKE_CURRENT_SOURCE_DIR}/native/openapi.json)
+airlock_embed(api llms_txt ${CMAKE_CURRENT_SOURCE_DIR}/native/llms.txt)

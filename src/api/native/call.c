@@ -1,0 +1,147 @@
+#include "api/native/call.h"
+
+#include "api/render.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#define KEY_HEADER "Idempotency-Key"
+#define RETRY_AFTER_SECONDS "2"
+
+enum {
+    BODY_MAX_SIZE = 2 * MIB,
+    KEY_MAX_SIZE = 1024,
+    PREFERRED_WAIT_MAX_SECONDS = 300,
+};
+
+static bool is_json_type(const char *type)
+{
+    size_t size = type ? strcspn(type, "; \t") : 0;
+    return size == strlen(JSON_MEDIA_TYPE) && strncasecmp(type, JSON_MEDIA_TYPE, size) == 0;
+}
+
+static int status_of_unread_body(enum error_kind kind)
+{
+    if (kind == ERR_LIMIT)
+        return STATUS_TOO_LARGE;
+    if (kind == ERR_TIMEOUT)
+        return STATUS_REQUEST_TIMEOUT;
+    return kind == ERR_CANCELED ? STATUS_UNAVAILABLE : STATUS_BAD_REQUEST;
+}
+
+bool call_read_json(struct call *call, json_t **out)
+{
+    struct problem *problem = &call->problem;
+    autobuf struct buf body = {0};
+    if (!exchange_read_body(call->exchange, BODY_MAX_SIZE, &body, &problem->why.error)) {
+        problem->status = status_of_unread_body(problem->why.error.kind);
+        return false;
+    }
+    if (body.size == 0)
+        return reject(problem, STATUS_BAD_REQUEST, "this request needs a JSON body");
+    if (!is_json_type(exchange_header(call->exchange, "Content-Type")))
+        return reject(problem, STATUS_BAD_MEDIA_TYPE, "Content-Type must be " JSON_MEDIA_TYPE);
+    return json_parse(buf_slice(&body), out, &problem->why.error);
+}
+
+static bool is_key(const char *key)
+{
+    for (const char *at = key; *at; at++)
+        if (*at != '\t' && !isprint((unsigned char)*at))
+            return false;
+    return key[0] && strlen(key) <= KEY_MAX_SIZE;
+}
+
+bool call_check_key(struct call *call)
+{
+    const char *key = exchange_header(call->exchange, KEY_HEADER);
+    return !call->route->needs_key || (key && is_key(key)) ||
+           reject(&call->problem, STATUS_BAD_REQUEST,
+                  "this request needs an " KEY_HEADER
+                  " header of 1 to %d printable ASCII characters, such as a new UUID",
+                  KEY_MAX_SIZE);
+}
+
+struct request_key call_key(const struct call *call, const json_t *request)
+{
+    const struct route *route = call->route;
+    autofree char *scoped =
+        must_format("%s %s:%s\n%s", route->method, route->path, route->action ? route->action : "",
+                    exchange_header(call->exchange, KEY_HEADER));
+    autofree char *canonical = request ? json_dumps(request, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    autofree char *asked = must_format("%s\n%s", call->sandbox_id, canonical ? canonical : "");
+    struct request_key key;
+    digest_bytes(key.key, text_slice(scoped));
+    digest_bytes(key.request, text_slice(asked));
+    return key;
+}
+
+/* RFC 7240: wait = seconds, with optional spaces, quotes and parameters. Otherwise -1. */
+static int64_t parse_wait(struct slice preference)
+{
+    static const char name[] = "wait";
+    autofree char *text = must_strndup((const char *)preference.data, preference.size);
+    if (strncasecmp(text, name, strlen(name)) != 0)
+        return -1;
+    const char *at = text + strlen(name);
+    at += strspn(at, " \t");
+    if (*at++ != '=')
+        return -1;
+    at += strspn(at, " \t\"");
+    int64_t seconds = isdigit((unsigned char)*at) ? 0 : -1;
+    for (; isdigit((unsigned char)*at); at++)
+        seconds = MIN_OF(seconds * 10 + (*at - '0'), PREFERRED_WAIT_MAX_SECONDS);
+    at += strspn(at, " \t\"");
+    return !*at || *at == ';' ? seconds : -1;
+}
+
+int64_t call_preferred_wait_ms(struct call *call)
+{
+    struct http_items preferences = {.headers = &call->exchange->head->headers, .name = "Prefer"};
+    struct slice preference;
+    while (http_next_item(&preferences, &preference)) {
+        int64_t seconds = parse_wait(preference);
+        if (seconds < 0)
+            continue;
+        autofree char *applied = must_format("wait=%lld", (long long)seconds);
+        exchange_add_header(call->exchange, "Preference-Applied", applied);
+        return seconds * 1000;
+    }
+    return -1;
+}
+
+struct wait call_wait(const struct call *call)
+{
+    return wait_until_canceled(exchange_cancel_fd(call->exchange));
+}
+
+bool call_respond(struct call *call, int status, json_t *body)
+{
+    autobuf struct buf text = {0};
+    json_append(&text, body);
+    json_decref(body);
+    exchange_respond(call->exchange, status, JSON_MEDIA_TYPE, buf_slice(&text));
+    return true;
+}
+
+void call_respond_with_problem(struct call *call)
+{
+    const struct refusal *why = &call->problem.why;
+    const struct verdict verdict = problem_verdict(&call->problem);
+    const char *message = why->error.text;
+    if (why->error.kind == ERR_CANCELED && exchange_server_stopping(call->exchange))
+        message = "the server is stopping";
+    if (verdict.status == STATUS_INTERNAL)
+        log_error("request %s: %s", call->request_id, message);
+    else if (verdict.retryable)
+        exchange_add_header(call->exchange, "Retry-After", RETRY_AFTER_SECONDS);
+    else if (verdict.status == STATUS_UNAUTHORIZED)
+        exchange_add_header(call->exchange, "WWW-Authenticate", "Bearer");
+    call_respond(call, verdict.status,
+                 json_pack("{ss so ss sb so}", "code", verdict.code, "message",
+                           json_repaired_string(text_slice(message)), "request_id",
+                           call->request_id, "retryable", verdict.retryable, "details",
+                           render_details(why, call->sandbox_id[0] ? call->sandbox_id : NULL)));
+}

@@ -1,0 +1,59 @@
+/* One request to the management API, and what its handlers have in common. */
+#pragma once
+
+#include "api/native/native.h"
+#include "api/native/problem.h"
+#include "wire/agent.h"
+
+#define JSON_MEDIA_TYPE "application/json"
+
+enum {
+    REQUEST_ID_SIZE = 129
+};
+
+struct route;
+
+struct call {
+    const struct native *native;
+    struct control *control;
+    struct http_exchange *exchange;
+    const struct route *route;
+    char request_id[REQUEST_ID_SIZE];
+    struct caller caller;
+    /* From the path, and well-formed. */
+    char sandbox_id[ID_SIZE], operation_id[ID_SIZE], process_id[PROCESS_ID_SIZE];
+    struct problem problem;
+};
+
+/* Responds and returns true, or sets `problem` and returns false. */
+typedef bool handler(struct call *call);
+
+struct route {
+    const char *method;
+    const char *path;   /* below the root, as for url_matches */
+    const char *action; /* what follows a colon at the path's end, or NULL */
+    handler *handle;
+    bool needs_key;
+};
+
+MUST_USE bool call_read_json(struct call *call, json_t **out);
+/* Checks the Idempotency-Key, if the route needs one. */
+MUST_USE bool call_check_key(struct call *call);
+/* `request` is what a repeat has to equal, beside the path; NULL if there is nothing more. */
+struct request_key call_key(const struct call *call, const json_t *request);
+/* How long "Prefer: wait=N" asks to wait, which is then confirmed in the response; or -1. */
+int64_t call_preferred_wait_ms(struct call *call);
+/* Ends when the client leaves or the server stops. */
+struct wait call_wait(const struct call *call);
+
+/* Takes over `body`. Returns true, for a handler to return. */
+bool call_respond(struct call *call, int status, json_t *body);
+void call_respond_with_problem(struct call *call);
+
+/* sandboxes.c */
+handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, pause_sandbox, suspend_sandbox,
+    wake_sandbox, get_operation, get_info;
+/* commands.c */
+handler create_command, exec_command, list_processes, get_process, signal_process, kill_process;
+/* documents.c */
+handler get_probe, get_openapi, get_supported_openapi, get_guide;

@@ -1,0 +1,117 @@
+#include "api/native/fields.h"
+
+#include "api/native/duration.h"
+#include "base/text.h"
+
+json_t *field_at(const json_t *object, const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    json_t *value = json_object_get(object, dot ? dot + 1 : name);
+    return json_is_null(value) ? NULL : value;
+}
+
+static bool wrong_type(const char *name, const char *expected, struct problem *problem)
+{
+    return reject_field(problem, STATUS_BAD_SHAPE, name, "%s must be %s", name, expected);
+}
+
+bool field_required(const json_t *object, const char *name, struct problem *problem)
+{
+    return field_at(object, name) ||
+           reject_field(problem, STATUS_BAD_SHAPE, name, "%s is required", name);
+}
+
+bool field_value(const json_t *object, const char *name, json_type type, json_t **out,
+                 struct problem *problem)
+{
+    static const char *const type_names[] = {
+        [JSON_OBJECT] = "an object", [JSON_ARRAY] = "an array", [JSON_STRING] = "a string"};
+    json_t *value = field_at(object, name);
+    if (!value)
+        return true;
+    if (json_typeof(value) != type)
+        return wrong_type(name, type_names[type], problem);
+    *out = value;
+    return true;
+}
+
+bool field_text(const json_t *object, const char *name, const char **out, struct problem *problem)
+{
+    json_t *value = NULL;
+    if (!field_value(object, name, JSON_STRING, &value, problem))
+        return false;
+    if (!value)
+        return true;
+    *out = json_string_value(value);
+    return strlen(*out) == json_string_length(value) ||
+           reject_field(problem, STATUS_BAD_REQUEST, name, "%s holds a NUL", name);
+}
+
+bool field_flag(const json_t *object, const char *name, bool *out, struct problem *problem)
+{
+    const json_t *value = field_at(object, name);
+    if (!value)
+        return true;
+    *out = json_is_true(value);
+    return json_is_boolean(value) || wrong_type(name, "true or false", problem);
+}
+
+bool field_integer(const json_t *object, const char *name, json_int_t *out, struct problem *problem)
+{
+    const json_t *value = field_at(object, name);
+    if (!value)
+        return true;
+    *out = json_integer_value(value);
+    return json_is_integer(value) || wrong_type(name, "an integer", problem);
+}
+
+bool field_text_list(const json_t *object, const char *name, json_t **out, struct problem *problem)
+{
+    if (!field_value(object, name, JSON_ARRAY, out, problem))
+        return false;
+    for (size_t i = 0; i < json_array_size(*out); i++)
+        if (!json_is_string(json_array_get(*out, i)))
+            return wrong_type(name, "an array of strings", problem);
+    return true;
+}
+
+bool field_text_map(const json_t *object, const char *name, json_t **out, struct problem *problem)
+{
+    if (!field_value(object, name, JSON_OBJECT, out, problem))
+        return false;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (*out, key, value)
+        if (!json_is_string(value))
+            return wrong_type(name, "an object of strings", problem);
+    return true;
+}
+
+bool field_duration(const json_t *object, const char *name, uint64_t *out_ms,
+                    struct problem *problem)
+{
+    const char *text = NULL;
+    struct error err;
+    if (!field_text(object, name, &text, problem))
+        return wrong_type(name, "a duration in a string, such as \"90s\"", problem);
+    return !text || duration_parse(text, out_ms, &err) ||
+           reject_field(problem, STATUS_BAD_SHAPE, name, "%s: %s", name, err.text);
+}
+
+bool field_choice(const json_t *object, const char *name, const char *const *choices, int *out,
+                  struct problem *problem)
+{
+    const char *text = NULL;
+    bool is_text = field_text(object, name, &text, problem);
+    if (is_text && !text)
+        return true;
+    autobuf struct buf expected = {0};
+    for (int i = 0; choices[i]; i++) {
+        if (is_text && text_equal(text, choices[i])) {
+            *out = i;
+            return true;
+        }
+        buf_printf(&expected, "%s%s", i ? ", " : "one of ", choices[i]);
+    }
+    return wrong_type(name, buf_text(&expected), problem);
+}

@@ -1,0 +1,30 @@
+/*
+ * Typed fields of a request's JSON. Null counts as absent, which leaves `*out` as it is. A wrong
+ * type is a 422. `name` is the field's path, such as "resources.vcpu"; its last part is the key.
+ */
+#pragma once
+
+#include "api/native/problem.h"
+
+json_t *field_at(const json_t *object, const char *name);
+MUST_USE bool field_required(const json_t *object, const char *name, struct problem *problem);
+/* A NUL in it is a 400. */
+MUST_USE bool field_text(const json_t *object, const char *name, const char **out,
+                         struct problem *problem);
+MUST_USE bool field_flag(const json_t *object, const char *name, bool *out,
+                         struct problem *problem);
+MUST_USE bool field_integer(const json_t *object, const char *name, json_int_t *out,
+                            struct problem *problem);
+/* `type` is JSON_OBJECT, JSON_ARRAY or JSON_STRING. The result is borrowed. */
+MUST_USE bool field_value(const json_t *object, const char *name, json_type type, json_t **out,
+                          struct problem *problem);
+/* An array of strings, and an object of strings. */
+MUST_USE bool field_text_list(const json_t *object, const char *name, json_t **out,
+                              struct problem *problem);
+MUST_USE bool field_text_map(const json_t *object, const char *name, json_t **out,
+                             struct problem *problem);
+MUST_USE bool field_duration(const json_t *object, const char *name, uint64_t *out_ms,
+                             struct problem *problem);
+/* One of the NULL-terminated `choices`; `*out` is its index. */
+MUST_USE bool field_choice(const json_t *object, const char *name, const char *const *choices,
+                           int *out, struct problem *problem);

@@ -1,0 +1,186 @@
+#include "api/native/requests.h"
+
+#include "api/native/fields.h"
+#include "api/native/unbuilt.h"
+#include "base/base64.h"
+#include "control/check.h"
+#include "control/template.h"
+
+enum {
+    SIGNAL_MAX = 64
+};
+
+static bool require_object(const json_t *body, struct problem *problem)
+{
+    return json_is_object(body) ||
+           reject(problem, STATUS_BAD_SHAPE, "the body must be a JSON object");
+}
+
+static bool parse_template(const json_t *body, const char **out, struct problem *problem)
+{
+    struct template_reference parts;
+    if (field_required(body, "template", problem) && field_text(body, "template", out, problem) &&
+        template_parse_reference(*out, &parts, &problem->why.error))
+        return true;
+    problem->why.field = "template";
+    problem->status = STATUS_BAD_SHAPE;
+    return false;
+}
+
+static bool parse_runtime(const json_t *body, const char **out, struct problem *problem)
+{
+    /* Each name is followed by its short form. */
+    static const char *const names[] = {"firecracker", "fc", "cloud-hypervisor", "ch", "gvisor",
+                                        "gv",          NULL};
+    int chosen = -1;
+    if (!field_choice(body, "runtime", names, &chosen, problem))
+        return false;
+    *out = chosen < 0 ? NULL : names[chosen - chosen % 2];
+    return true;
+}
+
+static bool parse_metadata(const json_t *body, json_t **out, struct problem *problem)
+{
+    if (!field_value(body, "metadata", JSON_OBJECT, out, problem))
+        return false;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (*out, key, value)
+        if (!json_is_string(value) && !json_is_integer(value) && !json_is_boolean(value))
+            return reject_field(problem, STATUS_BAD_SHAPE, "metadata",
+                                "metadata's values must be strings, integers or booleans");
+    return true;
+}
+
+/* What cannot be an amount becomes one that is too large: the controller's refusal has the range.
+ */
+static bool parse_amount(const json_t *resources, const char *name, uint32_t *out,
+                         struct problem *problem)
+{
+    json_int_t amount = 0;
+    if (!field_integer(resources, name, &amount, problem))
+        return false;
+    if (field_at(resources, name))
+        *out = amount > 0 && amount < UINT32_MAX ? (uint32_t)amount : UINT32_MAX;
+    return true;
+}
+
+static bool parse_resources(const json_t *body, struct resources *out, struct problem *problem)
+{
+    json_t *resources = NULL;
+    return field_value(body, "resources", JSON_OBJECT, &resources, problem) &&
+           parse_amount(resources, "resources.vcpu", &out->vcpus, problem) &&
+           parse_amount(resources, "resources.memory_mib", &out->memory_mib, problem) &&
+           parse_amount(resources, "resources.disk_mib", &out->disk_mib, problem);
+}
+
+bool parse_create(const json_t *body, struct sandbox_request *out, struct problem *problem)
+{
+    *out = (struct sandbox_request){0};
+    return require_object(body, problem) &&
+           parse_template(body, &out->template_reference, problem) &&
+           parse_runtime(body, &out->runtime, problem) &&
+           field_text(body, "name", &out->name, problem) &&
+           field_text_map(body, "env", &out->env, problem) &&
+           parse_metadata(body, &out->metadata, problem) &&
+           parse_resources(body, &out->resources, problem) && refuse_unbuilt(body, problem);
+}
+
+static json_t *unless_empty(json_t *object)
+{
+    return json_object_size(object) ? object : NULL;
+}
+
+json_t *describe_create(const struct sandbox_request *request)
+{
+    const struct resources *resources = &request->resources;
+    return json_pack("{ss ss* ss* sO* sO* s[III]}", "template", request->template_reference, "name",
+                     request->name, "runtime", request->runtime, "env", unless_empty(request->env),
+                     "metadata", unless_empty(request->metadata), "resources",
+                     (json_int_t)resources->vcpus, (json_int_t)resources->memory_mib,
+                     (json_int_t)resources->disk_mib);
+}
+
+static bool parse_command_env(const json_t *body, json_t **out, struct problem *problem)
+{
+    if (field_text_map(body, "env", out, problem) && check_command_env(*out, &problem->why))
+        return true;
+    problem->status = STATUS_BAD_SHAPE;
+    return false;
+}
+
+static bool parse_extent(const json_t *pty, const char *name, uint16_t *out,
+                         struct problem *problem)
+{
+    json_int_t extent = 0;
+    if (!field_required(pty, name, problem) || !field_integer(pty, name, &extent, problem))
+        return false;
+    *out = (uint16_t)extent;
+    return (extent >= 1 && extent <= UINT16_MAX) ||
+           reject_field(problem, STATUS_BAD_REQUEST, "pty", "%s must be from 1 to %d", name,
+                        UINT16_MAX);
+}
+
+bool parse_command(const json_t *body, struct command *out, struct problem *problem)
+{
+    *out = (struct command){0};
+    json_t *pty = NULL;
+    if (!require_object(body, problem) || !field_required(body, "command", problem) ||
+        !field_text_list(body, "command", &out->argv, problem) ||
+        !field_text(body, "cwd", &out->cwd, problem) ||
+        !field_text(body, "user", &out->user, problem) ||
+        !parse_command_env(body, &out->env, problem) ||
+        !field_duration(body, "timeout", &out->timeout_ms, problem) ||
+        !field_flag(body, "stdin", &out->open_stdin, problem) ||
+        !field_value(body, "pty", JSON_OBJECT, &pty, problem))
+        return false;
+    if (out->user && !out->user[0])
+        out->user = NULL;
+    return !pty || (parse_extent(pty, "pty.cols", &out->cols, problem) &&
+                    parse_extent(pty, "pty.rows", &out->rows, problem));
+}
+
+static struct slice string_bytes(const json_t *string)
+{
+    return (struct slice){(const uint8_t *)json_string_value(string), json_string_length(string)};
+}
+
+static bool parse_input(const json_t *body, struct buf *out, struct problem *problem)
+{
+    json_t *text = NULL;
+    json_t *encoded = NULL;
+    if (!field_value(body, "input", JSON_STRING, &text, problem) ||
+        !field_value(body, "input_base64", JSON_STRING, &encoded, problem))
+        return false;
+    if (text && encoded)
+        return reject_field(problem, STATUS_BAD_REQUEST, "input",
+                            "give input or input_base64, not both");
+    if (text)
+        buf_append(out, json_string_value(text), json_string_length(text));
+    return !encoded || base64_decode(out, string_bytes(encoded)) ||
+           reject_field(problem, STATUS_BAD_REQUEST, "input_base64",
+                        "input_base64 must be standard base64, with padding");
+}
+
+bool parse_exec(const json_t *body, struct exec_request *out, struct problem *problem)
+{
+    static const char *const encodings[] = {"utf8", "base64", NULL};
+    int encoding = 0;
+    if (!parse_command(body, &out->command, problem) || !parse_input(body, &out->input, problem) ||
+        !field_choice(body, "encoding", encodings, &encoding, problem))
+        return false;
+    out->base64_output = encoding == 1;
+    return !out->command.cols ||
+           reject_field(problem, STATUS_BAD_REQUEST, "pty",
+                        "exec takes no pty: create a command, and attach to it by WebSocket");
+}
+
+bool parse_signal(const json_t *body, int *out, struct problem *problem)
+{
+    json_int_t number = json_integer_value(json_object_get(body, "signal"));
+    if (number < 1 || number > SIGNAL_MAX)
+        return reject_field(problem, STATUS_BAD_REQUEST, "signal",
+                            "signal must be an integer from 1 to %d", SIGNAL_MAX);
+    *out = (int)number;
+    return true;
+}

@@ -1,0 +1,22 @@
+/* Request bodies, as the controller wants them. No I/O. The results borrow from `body`. */
+#pragma once
+
+#include "api/native/problem.h"
+#include "control/command.h"
+
+MUST_USE bool parse_create(const json_t *body, struct sandbox_request *out,
+                           struct problem *problem);
+/* The request in a form that does not depend on how it was spelt. */
+json_t *describe_create(const struct sandbox_request *request);
+
+MUST_USE bool parse_command(const json_t *body, struct command *out, struct problem *problem);
+
+/* Start from {0}, and free `input`. */
+struct exec_request {
+    struct command command;
+    struct buf input;
+    bool base64_output;
+};
+
+MUST_USE bool parse_exec(const json_t *body, struct exec_request *out, struct problem *problem);
+MUST_USE bool parse_signal(const json_t *body, int *out, struct problem *problem);

@@ -1,0 +1,209 @@
+/* From a request to its handler: request id, CORS, authentication, and only then the route. */
+#include "api/native/call.h"
+#include "base/text.h"
+
+#define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
+#define SANDBOX "/v1/sandboxes/{sandbox_id}"
+#define PROCESS SANDBOX "/processes/{process_id}"
+#define NEEDS_KEY .needs_key = true
+
+/* Every path also works below /api. */
+static const struct route public_routes[] = {
+    {"GET", "/healthz", NULL, get_probe},
+    {"GET", "/readyz", NULL, get_probe},
+    {"GET", "/openapi.json", NULL, get_openapi},
+    {"GET", "/openapi-m1.json", NULL, get_supported_openapi},
+    {"GET", "/llms.txt", NULL, get_guide},
+    {0},
+};
+
+static const struct route routes[] = {
+    {"POST", "/v1/sandboxes", NULL, create_sandbox, NEEDS_KEY},
+    {"GET", "/v1/sandboxes", NULL, list_sandboxes},
+    {"GET", SANDBOX, NULL, get_sandbox},
+    {"DELETE", SANDBOX, NULL, delete_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "pause", pause_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "suspend", suspend_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "wake", wake_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX "/commands", NULL, create_command, NEEDS_KEY},
+    {"POST", SANDBOX "/exec", NULL, exec_command},
+    {"GET", SANDBOX "/processes", NULL, list_processes},
+    {"GET", PROCESS, NULL, get_process},
+    {"POST", PROCESS, "signal", signal_process},
+    {"POST", PROCESS, "kill", kill_process},
+    {"GET", "/v1/operations/{operation_id}", NULL, get_operation},
+    {"GET", "/v1/info", NULL, get_info},
+    {"GET", "/openapi-full.json", NULL, get_openapi},
+    {0},
+};
+
+/* What a table has for a request's path. */
+struct match {
+    const struct route *route; /* if the method and the action fit too */
+    const char *captures[ROUTE_MAX_CAPTURES];
+    struct buf methods, actions; /* as lists for people */
+};
+
+static void match_free(struct match *match)
+{
+    buf_free(&match->methods);
+    buf_free(&match->actions);
+}
+
+static bool path_fits(const struct url *url, const struct route *route,
+                      const char *captures[ROUTE_MAX_CAPTURES])
+{
+    bool below_api = url->segment_count && text_equal(url->segment[0], "api");
+    return url_matches(url, below_api, route->path, captures);
+}
+
+static bool names_action(const struct url *url, const char *action)
+{
+    const char *colon = strrchr(url->segment[url->segment_count - 1], ':');
+    return action && colon && text_equal(colon + 1, action);
+}
+
+static void find_route(const struct http_exchange *exchange, const struct route *table,
+                       struct match *out)
+{
+    const struct url *url = &exchange->url;
+    const char *method = text_equal(exchange->method, "HEAD") ? "GET" : exchange->method;
+    const char *captures[ROUTE_MAX_CAPTURES] = {0};
+    /* After any other colon comes part of an id. */
+    bool has_action = false;
+    for (const struct route *route = table; route->method; route++)
+        has_action |= path_fits(url, route, captures) && names_action(url, route->action);
+
+    for (const struct route *route = table; route->method && !out->route; route++) {
+        if (!path_fits(url, route, out->captures))
+            continue;
+        bool same_method = text_equal(route->method, method);
+        bool same_action = has_action ? names_action(url, route->action) : !route->action;
+        if (same_method && same_action)
+            out->route = route;
+        else if (same_action)
+            buf_printf(&out->methods, "%s%s", out->methods.size ? ", " : "", route->method);
+        else if (same_method && !has_action)
+            buf_printf(&out->actions, "%s:%s", out->actions.size ? ", " : "", route->action);
+    }
+}
+
+static bool reject_unrouted(struct call *call, const struct match *match)
+{
+    if (match->actions.size)
+        return reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in one of %s",
+                      buf_text(&match->actions));
+    if (!match->methods.size)
+        return reject(&call->problem, STATUS_NOT_FOUND, "no such route; /openapi.json lists them");
+    exchange_add_header(call->exchange, "Allow", buf_text(&match->methods));
+    return reject(&call->problem, STATUS_BAD_METHOD, "this route takes %s",
+                  buf_text(&match->methods));
+}
+
+static bool take_id(struct call *call, const char *text, const char *prefix, char out[ID_SIZE])
+{
+    /* A UUID's digits have no case. */
+    text_copy(out, ID_SIZE, text);
+    for (char *at = out + strnlen(out, strlen(prefix)); *at; at++)
+        if (*at >= 'A' && *at <= 'F')
+            *at = (char)(*at - 'A' + 'a');
+    return id_valid(out, prefix) || reject(&call->problem, STATUS_BAD_REQUEST,
+                                           "the id in the path must be %s and a UUID", prefix);
+}
+
+static bool take_capture(struct call *call, const char *placeholder, const char *text)
+{
+    if (text_starts(placeholder, "{sandbox_id}"))
+        return take_id(call, text, SANDBOX_ID_PREFIX, call->sandbox_id);
+    if (text_starts(placeholder, "{operation_id}"))
+        return take_id(call, text, OPERATION_ID_PREFIX, call->operation_id);
+    return (text[0] && text_copy(call->process_id, PROCESS_ID_SIZE, text)) ||
+           reject(&call->problem, STATUS_BAD_REQUEST, "a process id has 1 to %d bytes",
+                  PROCESS_ID_SIZE - 1);
+}
+
+static bool take_captures(struct call *call, const struct match *match)
+{
+    const struct route *route = match->route;
+    const char *placeholder = strchr(route->path, '{');
+    for (size_t i = 0; placeholder; i++) {
+        const char *next = strchr(placeholder + 1, '{');
+        size_t action_size = !next && route->action ? 1 + strlen(route->action) : 0;
+        const char *capture = match->captures[i];
+        autofree char *text = must_strndup(capture, strlen(capture) - action_size);
+        if (!take_capture(call, placeholder, text))
+            return false;
+        placeholder = next;
+    }
+    return true;
+}
+
+static bool authenticate(struct call *call)
+{
+    struct error *err = &call->problem.why.error;
+    const char *token = exchange_bearer(call->exchange);
+    if (!token)
+        return reject(&call->problem, STATUS_UNAUTHORIZED,
+                      "send \"Authorization: Bearer <token>\"; `airlock env` prints a token");
+    if (control_authenticate(call->control, token, &call->caller, err))
+        return true;
+    if (err->kind == ERR_DENIED)
+        call->problem.status = STATUS_UNAUTHORIZED;
+    return false;
+}
+
+static bool dispatch(struct call *call)
+{
+    __attribute__((cleanup(match_free))) struct match match = {0};
+    find_route(call->exchange, public_routes, &match);
+    if (!match.route && !match.methods.size) {
+        if (!authenticate(call))
+            return false;
+        find_route(call->exchange, routes, &match);
+    }
+    if (!match.route)
+        return reject_unrouted(call, &match);
+    call->route = match.route;
+    return take_captures(call, &match) && call_check_key(call) && match.route->handle(call);
+}
+
+static bool take_request_id(struct call *call, const char *header)
+{
+    const char *id = exchange_header(call->exchange, header);
+    return id && id[0] && !id[strspn(id, REQUEST_ID_CHARACTERS)] &&
+           text_copy(call->request_id, REQUEST_ID_SIZE, id);
+}
+
+/* False if that has already answered the request. */
+static bool begin_call(struct call *call, const struct native *native,
+                       struct http_exchange *exchange)
+{
+    *call = (struct call){.native = native, .control = native->control, .exchange = exchange};
+    if (!take_request_id(call, "X-Request-Id") && !take_request_id(call, "X-Correlation-Id"))
+        id_new(call->request_id, "req_");
+    exchange_add_header(exchange, "X-Request-Id", call->request_id);
+    return !exchange_allow_any_origin(exchange);
+}
+
+static void handle(void *native, struct http_exchange *exchange)
+{
+    struct call call;
+    if (begin_call(&call, native, exchange) && !dispatch(&call))
+        call_respond_with_problem(&call);
+}
+
+static void answer_refusal(void *native, struct http_exchange *exchange, int status,
+                           const char *message)
+{
+    struct call call;
+    if (!begin_call(&call, native, exchange))
+        return;
+    call.problem.status = status;
+    error_set(&call.problem.why.error, ERR_INVALID, "%s", message);
+    call_respond_with_problem(&call);
+}
+
+struct http_service native_service(struct native *native)
+{
+    return (struct http_service){.handle = handle, .refuse = answer_refusal, .context = native};
+}

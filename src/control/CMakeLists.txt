@@ -1,0 +1,1 @@
+airlock_layer(control store wire)

@@ -1,0 +1,197 @@
+/* Connecting a reader to a process, and starting that process. */
+#include "base/text.h"
+#include "control/internal.h"
+#include "control/lifecycle.h"
+#include "control/template.h"
+
+void attachment_close(struct attachment *attachment)
+{
+    process_stream_free(&attachment->stream);
+    guest_link_drop(&attachment->link);
+    watch_drop(&attachment->watch);
+    *attachment = (struct attachment){0};
+}
+
+static bool await_running(struct control *control, struct watch *watch, struct sandbox *sandbox,
+                          struct wait wait, struct refusal *why)
+{
+    struct error *err = &why->error;
+    wait = wait_within(wait, READY_WAIT_MS);
+    while (sandbox->state != SANDBOX_RUNNING) {
+        if (!lifecycle_arriving(sandbox))
+            return refuse_not_running(why, sandbox->state);
+        if (!watch_wait(watch, wait, err))
+            return err->kind == ERR_TIMEOUT &&
+                   refuse(why, ERR_TIMEOUT, REASON_NOT_READY, "the sandbox is still %s",
+                          sandbox_state_names[sandbox->state]);
+        if (!load_sandbox(control, watch->org_id, watch->sandbox_id, sandbox, err))
+            return false;
+    }
+    return true;
+}
+
+bool attachment_open(struct control *control, const char *org_id, const char *sandbox_id,
+                     const char *sole_session_id, struct sandbox *sandbox, struct attachment *out,
+                     struct wait wait, struct refusal *why)
+{
+    out->control = control;
+    /* The sandbox must prove to be the caller's before its number of streams can show. */
+    if (!watch_open(&control->watches, org_id, sandbox_id, &out->watch, &why->error) ||
+        !load_sandbox(control, org_id, sandbox_id, sandbox, &why->error) ||
+        !watch_claim_stream(out->watch, sole_session_id, why) ||
+        !await_running(control, out->watch, sandbox, wait, why))
+        return false;
+    out->changed_fd = out->watch->event;
+    out->generation = sandbox->generation;
+    text_copy(out->node_id, ID_SIZE, sandbox->node_id);
+    return control->node->op->dial(control->node, sandbox->machine_id, &out->link,
+                                   wait_within(wait, GUEST_ANSWER_MS), &why->error) ||
+           blame_guest(control, org_id, sandbox_id, why);
+}
+
+static bool load_manifest(struct control *control, const struct sandbox *sandbox,
+                          struct manifest *out, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) &&
+           template_load(&tx, sandbox->org_id, sandbox->template_digest, out, err);
+}
+
+/* Later layers win. Each element of the result is "KEY=value". */
+static json_t *merge_env(json_t *const *layers, size_t count)
+{
+    json_auto_t *merged = json_object();
+    for (size_t i = 0; i < count; i++)
+        json_object_update(merged, layers[i]);
+    json_t *assignments = json_array();
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (merged, key, value)
+        if (json_is_string(value))
+            json_array_append_new(assignments,
+                                  json_sprintf("%s=%s", key, json_string_value(value)));
+    return assignments;
+}
+
+/* A NULL-terminated list, to be freed, that points into the array. */
+static const char **list_strings(const json_t *array)
+{
+    const char **list = (const char **)must_alloc((json_array_size(array) + 1) * sizeof(*list));
+    for (size_t i = 0; i < json_array_size(array); i++)
+        list[i] = json_string_value(json_array_get(array, i));
+    return list;
+}
+
+static bool spawn(struct attachment *attachment, const struct sandbox *sandbox,
+                  const char *process_id, const struct command *command, uint64_t after_seq,
+                  struct wait wait, struct error *err)
+{
+    automanifest struct manifest manifest = {0};
+    if (!load_manifest(attachment->control, sandbox, &manifest, err))
+        return false;
+    json_t *layers[] = {manifest.env, sandbox->env, command->env};
+    json_auto_t *assignments = merge_env(layers, COUNT_OF(layers));
+    autofree const char **argv = list_strings(command->argv);
+    autofree const char **env = list_strings(assignments);
+    const struct process_spec spec = {
+        .argv = argv,
+        .env = env,
+        .cwd = command->cwd ? command->cwd : manifest.workdir,
+        .user = command->user ? command->user : manifest.user,
+        .timeout_ms = command->timeout_ms,
+        .open_stdin = command->open_stdin,
+        .cols = command->cols,
+        .rows = command->rows,
+    };
+    return process_attach(attachment->link.fd, process_id, &spec, after_seq, &attachment->stream,
+                          wait_within(wait, GUEST_SPAWN_MS), err);
+}
+
+bool attachment_follow(struct attachment *attachment, const struct sandbox *sandbox,
+                       const char *process_id, const struct command *command, uint64_t after_seq,
+                       struct wait wait, struct refusal *why)
+{
+    bool ok =
+        command
+            ? spawn(attachment, sandbox, process_id, command, after_seq, wait, &why->error)
+            : process_attach(attachment->link.fd, process_id, NULL, after_seq, &attachment->stream,
+                             wait_within(wait, GUEST_ANSWER_MS), &why->error);
+    return ok || blame_guest(attachment->control, sandbox->org_id, sandbox->id, why);
+}
+
+/* Whether the agent itself said no, so that the process is known not to have started. */
+static bool start_was_refused(enum error_kind kind)
+{
+    return kind == ERR_NOT_FOUND || kind == ERR_DENIED || kind == ERR_INVALID ||
+           kind == ERR_NO_SPACE || kind == ERR_LIMIT;
+}
+
+static bool attach(struct control *control, const struct session *session,
+                   const struct attach_request *request, struct attachment *out, struct wait wait,
+                   struct refusal *why)
+{
+    autosandbox struct sandbox sandbox = {0};
+    if (!attachment_open(control, session->org_id, session->sandbox_id,
+                         request->interactive ? session->id : NULL, &sandbox, out, wait, why)) {
+        if (why->error.kind == ERR_NOT_FOUND)
+            refusal_set_reason(why, REASON_NO_SESSION);
+        return false;
+    }
+    text_copy(out->session_id, ID_SIZE, session->id);
+    bool starts = false;
+    if (!session_begin_start(control, session->id, request->interactive, &starts, why))
+        return false;
+    struct command command = command_from_json(session->command);
+    command.open_stdin = command.open_stdin && request->interactive;
+    bool ok = attachment_follow(out, &sandbox, session->id, starts ? &command : NULL,
+                                request->after_seq, wait, why);
+    if (starts && (ok || start_was_refused(why->error.kind)))
+        session_advance(control, session->id, ok ? SESSION_OPEN : SESSION_PENDING);
+    return ok;
+}
+
+bool control_attach(struct control *control, const struct session *session,
+                    const struct attach_request *request, struct attachment *out, struct wait wait,
+                    struct refusal *why)
+{
+    *why = (struct refusal){0};
+    if (attach(control, session, request, out, wait, why))
+        return true;
+    attachment_close(out);
+    return false;
+}
+
+static bool link_closed(const struct attachment *attachment)
+{
+    struct error ignored;
+    return wait_fd(attachment->link.fd, POLLRDHUP, wait_for(0), &ignored);
+}
+
+bool attachment_check(struct attachment *attachment, struct refusal *why)
+{
+    const struct watch *watch = attachment->watch;
+    autosandbox struct sandbox sandbox = {0};
+    event_clear(watch->event);
+    bool found =
+        load_sandbox(attachment->control, watch->org_id, watch->sandbox_id, &sandbox, &why->error);
+    if (!found && why->error.kind != ERR_NOT_FOUND)
+        return false;
+    if (!found || sandbox.state == SANDBOX_DELETING)
+        return refuse(why, ERR_NOT_FOUND, REASON_NO_SESSION, "the sandbox was deleted");
+
+    /* A suspend ends the VM before it is recorded as done. */
+    enum sandbox_state state = sandbox.state;
+    bool has_vm = state == SANDBOX_RUNNING || state == SANDBOX_PAUSING || state == SANDBOX_PAUSED ||
+                  state == SANDBOX_RESUMING ||
+                  (state == SANDBOX_SUSPENDING && !link_closed(attachment));
+    if (has_vm && sandbox.generation == attachment->generation)
+        return true;
+    if (has_vm || lifecycle_arriving(&sandbox))
+        return fail(&why->error, ERR_CLOSED, "the sandbox was suspended and woken");
+    return refuse_not_running(why, state);
+}
+
+void attachment_finish(struct attachment *attachment)
+{
+    session_advance(attachment->control, attachment->session_id, SESSION_CLOSED);
+}

@@ -1,0 +1,135 @@
+/* Starting and stopping the controller, and its plain reads. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "control/internal.h"
+#include "control/template.h"
+
+#define DEFAULT_ORG_NAME "default"
+
+enum {
+    SWEEP_INTERVAL_MS = 60 * 1000,
+    SWEEP_PAUSE_MS = 10, /* between batches, to let requests in */
+};
+
+static bool sweep_once(struct control *control, bool *more, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_NOTE, &tx, err) &&
+           store_sweep(&tx, clock_wall_ms(), more, err) && store_commit(&tx, err);
+}
+
+static void *sweep(void *argument)
+{
+    struct control *control = argument;
+    struct error err;
+    bool more = false;
+    do {
+        if (!sweep_once(control, &more, &err)) {
+            log_warning("remove expired records: %s", err.text);
+            more = false;
+        }
+    } while (wait_sleep(more ? SWEEP_PAUSE_MS : SWEEP_INTERVAL_MS,
+                        wait_until_canceled(control->stop_fd), &err));
+    return NULL;
+}
+
+static bool register_defaults(struct control *control, struct slice stock_manifest,
+                              struct machine_spec *pool_spec, struct error *err)
+{
+    automanifest struct manifest stock = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_ensure_org(&tx, DEFAULT_ORG_NAME, control->default_org_id, err) ||
+        !template_register_stock(&tx, control->default_org_id, stock_manifest, &stock, err))
+        return false;
+    *pool_spec = (struct machine_spec){
+        .vcpus = VCPUS_DEFAULT, .memory_mib = MEMORY_DEFAULT_MIB, .disk_mib = DISK_DEFAULT_MIB};
+    text_copy(pool_spec->rootfs, DIGEST_SIZE, stock.rootfs);
+    return store_commit(&tx, err);
+}
+
+static bool start(struct control *control, const struct control_options *options, struct error *err)
+{
+    struct machine_spec pool_spec;
+    if (!event_open(&control->stop_fd, err) ||
+        !store_open(options->database_path, &control->store, err) ||
+        !register_defaults(control, options->stock_manifest, &pool_spec, err) ||
+        !recover(control, err) || !store_sync(control->store, err))
+        return false;
+    control->node->op->set_pool(control->node, &pool_spec, options->pool_size);
+    if (!scheduler_start(control->scheduler, err))
+        return false;
+    errno = pthread_create(&control->sweeper, NULL, sweep, control);
+    control->sweeper_started = errno == 0;
+    return control->sweeper_started || fail_errno(err, "start the sweeper");
+}
+
+bool control_start(const struct control_options *options, struct control **out, struct error *err)
+{
+    struct control *control = must_alloc(sizeof(*control));
+    control->node = options->node;
+    control->min_memory_mib = options->min_memory_mib;
+    control->max_sandboxes = options->max_sandboxes;
+    control->stop_fd = -1;
+    control->scheduler = scheduler_new(run_job, control);
+    pthread_mutex_init(&control->watches.mutex, NULL);
+    pthread_mutex_init(&control->submit_mutex, NULL);
+    pthread_mutex_init(&control->owner_token_mutex, NULL);
+    if (!start(control, options, err)) {
+        control_stop(control);
+        return false;
+    }
+    *out = control;
+    return true;
+}
+
+void control_stop(struct control *control)
+{
+    if (!control)
+        return;
+    control->stopping = true;
+    if (control->stop_fd >= 0)
+        event_raise(control->stop_fd);
+    scheduler_stop(control->scheduler);
+    if (control->sweeper_started)
+        pthread_join(control->sweeper, NULL);
+    if (control->node_started)
+        control->node->op->stop(control->node);
+    scheduler_free(control->scheduler);
+    store_close(control->store);
+    fd_drop(&control->stop_fd);
+    explicit_bzero(control->owner_token, TOKEN_SIZE);
+    free(control);
+}
+
+void control_status(struct control *control, struct control_status *out)
+{
+    out->node = control->node->info;
+    control->node->op->usage(control->node, &out->usage);
+}
+
+bool load_sandbox(struct control *control, const char *org_id, const char *id, struct sandbox *out,
+                  struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) &&
+           store_get_sandbox(&tx, org_id, id, out, err);
+}
+
+/* A client may rely on a state that it has read, so the two reads below sync as well. */
+bool control_get_sandbox(struct control *control, const struct caller *caller, const char *id,
+                         struct sandbox *out, struct error *err)
+{
+    return load_sandbox(control, caller->org_id, id, out, err) && store_sync(control->store, err);
+}
+
+bool control_list_sandboxes(struct control *control, const struct caller *caller,
+                            const struct sandbox_filter *filter, sandbox_visitor *visit,
+                            void *context, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) &&
+           store_list_sandboxes(&tx, caller->org_id, filter, visit, context, err) &&
+           store_commit(&tx, err) && store_sync(control->store, err);
+}

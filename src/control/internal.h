@@ -1,0 +1,82 @@
+/* What the controller's own files share. Neither the store nor a mutex is held in a node call. */
+#pragma once
+
+#include "control/command.h"
+#include "control/refusal.h"
+#include "control/scheduler.h"
+#include "control/watch.h"
+
+#include <stdatomic.h>
+
+struct control {
+    struct node *node;
+    struct store *store;
+    struct scheduler *scheduler;
+    struct watches watches;
+    char default_org_id[ID_SIZE];
+    uint32_t min_memory_mib, max_sandboxes;
+
+    /* Held from a transaction's start until its job is queued, so both have the same order. */
+    pthread_mutex_t submit_mutex;
+    pthread_mutex_t owner_token_mutex;
+    char owner_token[TOKEN_SIZE];
+
+    atomic_bool stopping;
+    int stop_fd;
+    bool node_started, sweeper_started;
+    pthread_t sweeper;
+};
+
+/* step.c */
+job_runner run_job;
+
+/* recovery.c */
+/* Starts the node, corrects the records by it, and queues the unfinished operations. */
+MUST_USE bool recover(struct control *control, struct error *err);
+/* Corrects one record. Only its sandbox's job may call it, once the scheduler runs. */
+MUST_USE bool reconcile(struct control *control, const char *org_id, const char *sandbox_id,
+                        struct error *err);
+/* Sets the state that follows from `recorded` and the machine's status, with its cause. */
+void adopt_status(struct sandbox *sandbox, enum sandbox_state recorded,
+                  const struct machine_status *status);
+
+/* keys.c */
+/* Sets `result_id` to what the key first gave, or to "". */
+MUST_USE bool key_recall(struct transaction *tx, const char *org_id, const struct request_key *key,
+                         char result_id[ID_SIZE], struct refusal *why);
+MUST_USE bool key_remember(struct transaction *tx, const char *org_id,
+                           const struct request_key *key, const char *result_id, struct error *err);
+
+/* tokens.c */
+void token_new(char token[TOKEN_SIZE], char hash[DIGEST_SIZE], const char *prefix, size_t bytes);
+
+/* session.c */
+/* Whether this attach has to offer the command to the agent. */
+MUST_USE bool session_begin_start(struct control *control, const char *session_id, bool interactive,
+                                  bool *starts, struct refusal *why);
+/* Records the step, unless the session has been taken further. A failure is only logged. */
+void session_advance(struct control *control, const char *session_id, enum session_state state);
+
+/* attach.c */
+enum {
+    GUEST_ANSWER_MS = 15 * 1000,
+    GUEST_SPAWN_MS = 30 * 1000,
+};
+
+/* Counts a stream, waits for the sandbox to run, and dials its agent. */
+MUST_USE bool attachment_open(struct control *control, const char *org_id, const char *sandbox_id,
+                              const char *sole_session_id, struct sandbox *sandbox,
+                              struct attachment *out, struct wait wait, struct refusal *why);
+/* process_attach on an open attachment. `command` is NULL for a process that was started. */
+MUST_USE bool attachment_follow(struct attachment *attachment, const struct sandbox *sandbox,
+                                const char *process_id, const struct command *command,
+                                uint64_t after_seq, struct wait wait, struct refusal *why);
+
+/* process.c */
+/* Rewrites a failed exchange with an agent: as the sandbox's state if that explains it. False. */
+bool blame_guest(struct control *control, const char *org_id, const char *sandbox_id,
+                 struct refusal *why);
+
+/* control.c */
+MUST_USE bool load_sandbox(struct control *control, const char *org_id, const char *id,
+                           struct sandbox *out, struct error *err);

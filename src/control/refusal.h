@@ -1,0 +1,13 @@
+/* Like fail(), each of these is false. */
+#pragma once
+
+#include "store/records.h"
+
+void refusal_set_reason(struct refusal *why, const char *reason);
+void refusal_set_not_running(struct refusal *why, enum sandbox_state state);
+
+#define refuse(why, kind, reason, ...)                                                             \
+    (refusal_set_reason(why, reason), fail(&(why)->error, kind, __VA_ARGS__))
+#define refuse_field(why, name, ...)                                                               \
+    ((why)->field = (name), fail(&(why)->error, ERR_INVALID, __VA_ARGS__))
+#define refuse_not_running(why, state) (refusal_set_not_running(why, state), error_result())

@@ -1,0 +1,212 @@
+#include "control/scheduler.h"
+
+#include "base/text.h"
+
+enum crew {
+    CREW_CREATE,
+    CREW_CHANGE,
+    CREW_DELETE,
+    CREW_COUNT
+};
+
+struct queued_job {
+    struct job job;
+    struct queued_job *next;
+};
+
+/* The jobs of one sandbox; never empty. The first stays in place while it runs. */
+struct lane {
+    struct queued_job *first;
+    struct worker *worker;
+    bool doomed; /* a delete is among them */
+    struct lane *next;
+};
+
+struct worker {
+    struct scheduler *scheduler;
+    enum crew crew;
+    pthread_t thread;
+    int cancel_fd;
+};
+
+struct scheduler {
+    job_runner *run;
+    void *context;
+    pthread_mutex_t mutex;
+    pthread_cond_t work_ready[CREW_COUNT];
+    struct lane *lanes; /* oldest first */
+    struct scheduler_load load;
+    bool stopping;
+    struct worker worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS];
+    size_t worker_count;
+};
+
+struct job job_for(const struct operation *operation)
+{
+    struct job job = {.verb = operation->verb};
+    text_copy(job.org_id, ID_SIZE, operation->org_id);
+    text_copy(job.sandbox_id, ID_SIZE, operation->sandbox_id);
+    text_copy(job.operation_id, ID_SIZE, operation->id);
+    return job;
+}
+
+static bool job_is(const struct job *job, enum verb verb)
+{
+    return job->operation_id[0] && job->verb == verb;
+}
+
+/* A doomed create only has to be marked as canceled, so it does not wait behind real ones. */
+static enum crew crew_for(const struct lane *lane)
+{
+    const struct job *job = &lane->first->job;
+    if (job_is(job, VERB_CREATE))
+        return lane->doomed ? CREW_DELETE : CREW_CREATE;
+    return job_is(job, VERB_DELETE) ? CREW_DELETE : CREW_CHANGE;
+}
+
+/* The link that points to the sandbox's lane, or the end of the list. */
+static struct lane **find_lane(struct scheduler *scheduler, const char *sandbox_id)
+{
+    struct lane **link = &scheduler->lanes;
+    while (*link && !text_equal((*link)->first->job.sandbox_id, sandbox_id))
+        link = &(*link)->next;
+    return link;
+}
+
+void scheduler_add(struct scheduler *scheduler, const struct job *job)
+{
+    struct queued_job *added = must_alloc(sizeof(*added));
+    added->job = *job;
+    HOLD(&scheduler->mutex);
+    struct lane **link = find_lane(scheduler, job->sandbox_id);
+    if (!*link)
+        *link = must_alloc(sizeof(**link));
+    struct lane *lane = *link;
+    struct queued_job **end = &lane->first;
+    while (*end)
+        end = &(*end)->next;
+    *end = added;
+    scheduler->load.jobs++;
+    scheduler->load.creates += job_is(job, VERB_CREATE);
+    lane->doomed |= job_is(job, VERB_DELETE);
+
+    if (!lane->worker)
+        pthread_cond_signal(&scheduler->work_ready[crew_for(lane)]);
+    else if (lane->doomed && job_is(&lane->first->job, VERB_CREATE))
+        event_raise(lane->worker->cancel_fd);
+}
+
+struct scheduler_load scheduler_load(struct scheduler *scheduler)
+{
+    HOLD(&scheduler->mutex);
+    return scheduler->load;
+}
+
+/* Waits for a job that this worker may run; false once the scheduler stops. */
+static bool claim_job(struct worker *worker, struct job *out)
+{
+    struct scheduler *scheduler = worker->scheduler;
+    HOLD(&scheduler->mutex);
+    while (!scheduler->stopping) {
+        for (struct lane *lane = scheduler->lanes; lane; lane = lane->next)
+            if (!lane->worker && crew_for(lane) == worker->crew) {
+                lane->worker = worker;
+                event_clear(worker->cancel_fd);
+                *out = lane->first->job;
+                return true;
+            }
+        pthread_cond_wait(&scheduler->work_ready[worker->crew], &scheduler->mutex);
+    }
+    return false;
+}
+
+static void drop_first_job(struct scheduler *scheduler, struct lane **link)
+{
+    struct lane *lane = *link;
+    autofree struct queued_job *done = lane->first;
+    scheduler->load.jobs--;
+    scheduler->load.creates -= job_is(&done->job, VERB_CREATE);
+    lane->first = done->next;
+    lane->worker = NULL;
+    if (lane->first) {
+        pthread_cond_signal(&scheduler->work_ready[crew_for(lane)]);
+    } else {
+        *link = lane->next;
+        free(lane);
+    }
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct scheduler *scheduler = worker->scheduler;
+    struct job job;
+    while (claim_job(worker, &job)) {
+        scheduler->run(scheduler->context, &job, wait_until_canceled(worker->cancel_fd));
+        HOLD(&scheduler->mutex);
+        drop_first_job(scheduler, find_lane(scheduler, job.sandbox_id));
+    }
+    return NULL;
+}
+
+struct scheduler *scheduler_new(job_runner *run, void *context)
+{
+    struct scheduler *scheduler = must_alloc(sizeof(*scheduler));
+    scheduler->run = run;
+    scheduler->context = context;
+    pthread_mutex_init(&scheduler->mutex, NULL);
+    for (int crew = 0; crew < CREW_COUNT; crew++)
+        pthread_cond_init(&scheduler->work_ready[crew], NULL);
+    return scheduler;
+}
+
+static bool hire(struct scheduler *scheduler, enum crew crew, int count, struct error *err)
+{
+    for (int i = 0; i < count; i++) {
+        struct worker *worker = &scheduler->worker[scheduler->worker_count];
+        *worker = (struct worker){.scheduler = scheduler, .crew = crew};
+        if (!event_open(&worker->cancel_fd, err))
+            return false;
+        errno = pthread_create(&worker->thread, NULL, work, worker);
+        if (errno) {
+            fd_drop(&worker->cancel_fd);
+            return fail_errno(err, "start a worker");
+        }
+        scheduler->worker_count++;
+    }
+    return true;
+}
+
+bool scheduler_start(struct scheduler *scheduler, struct error *err)
+{
+    return hire(scheduler, CREW_CREATE, CREATE_WORKERS, err) &&
+           hire(scheduler, CREW_CHANGE, CHANGE_WORKERS, err) &&
+           hire(scheduler, CREW_DELETE, DELETE_WORKERS, err);
+}
+
+static void dismiss_workers(struct scheduler *scheduler)
+{
+    HOLD(&scheduler->mutex);
+    scheduler->stopping = true;
+    for (size_t i = 0; i < scheduler->worker_count; i++)
+        event_raise(scheduler->worker[i].cancel_fd);
+    for (int crew = 0; crew < CREW_COUNT; crew++)
+        pthread_cond_broadcast(&scheduler->work_ready[crew]);
+}
+
+void scheduler_stop(struct scheduler *scheduler)
+{
+    dismiss_workers(scheduler);
+    for (size_t i = 0; i < scheduler->worker_count; i++) {
+        pthread_join(scheduler->worker[i].thread, NULL);
+        fd_drop(&scheduler->worker[i].cancel_fd);
+    }
+    scheduler->worker_count = 0;
+}
+
+void scheduler_free(struct scheduler *scheduler)
+{
+    while (scheduler->lanes)
+        drop_first_job(scheduler, &scheduler->lanes);
+    free(scheduler);
+}

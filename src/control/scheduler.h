@@ -1,0 +1,42 @@
+/*
+ * Runs jobs: those of one sandbox in order, others side by side. Creates, deletes and all else each
+ * have a crew of their own, so that no kind of work can starve another.
+ */
+#pragma once
+
+#include "base/wait.h"
+#include "store/records.h"
+
+enum {
+    CREATE_WORKERS = 8,
+    CHANGE_WORKERS = 8,
+    DELETE_WORKERS = 4,
+};
+
+struct job {
+    char org_id[ID_SIZE], sandbox_id[ID_SIZE];
+    char operation_id[ID_SIZE]; /* "" to compare the sandbox's record with its machine */
+    enum verb verb;             /* of the operation */
+};
+
+/* `wait` is canceled when the scheduler stops, and for a create also when a delete follows it. */
+typedef void job_runner(void *context, const struct job *job, struct wait wait);
+
+struct scheduler;
+
+/* Takes jobs at once, but runs none before scheduler_start. */
+struct scheduler *scheduler_new(job_runner *run, void *context);
+MUST_USE bool scheduler_start(struct scheduler *scheduler, struct error *err);
+/* Cancels the running jobs and waits for them. No other job will run. */
+void scheduler_stop(struct scheduler *scheduler);
+void scheduler_free(struct scheduler *scheduler);
+
+void scheduler_add(struct scheduler *scheduler, const struct job *job);
+struct job job_for(const struct operation *operation);
+
+/* Jobs that wait or run. */
+struct scheduler_load {
+    size_t jobs, creates;
+};
+
+struct scheduler_load scheduler_load(struct scheduler *scheduler);

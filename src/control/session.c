@@ -1,0 +1,188 @@
+/*
+ * Command sessions and their tokens. None of this is synced: a power cut that could lose a session
+ * also takes its process, and the flush at the end of a suspend covers the ones that it saves.
+ */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "control/check.h"
+#include "control/internal.h"
+#include "control/lifecycle.h"
+
+enum {
+    COMMAND_FORMAT = 1,
+    ATTACH_TOKEN_BYTES = 32,
+    ATTACH_TOKEN_VALID_MS = 5 * 60 * 1000,
+    /*
+     * The agent starts a process id once, for as long as it has its record. A start whose outcome
+     * we never learnt is offered again only while that record is sure to be there.
+     */
+    START_RETRY_MS = 5 * 60 * 1000,
+};
+
+json_t *command_to_json(const struct command *command)
+{
+    return json_pack("{si sO sO* ss* ss* sI sb si si}", "format", COMMAND_FORMAT, "argv",
+                     command->argv, "env", json_object_size(command->env) ? command->env : NULL,
+                     "cwd", command->cwd, "user", command->user, "timeout_ms",
+                     (json_int_t)command->timeout_ms, "stdin", command->open_stdin, "cols",
+                     command->cols, "rows", command->rows);
+}
+
+struct command command_from_json(const json_t *json)
+{
+    return (struct command){
+        .argv = json_object_get(json, "argv"),
+        .env = json_object_get(json, "env"),
+        .cwd = json_text_at(json, "cwd"),
+        .user = json_text_at(json, "user"),
+        .timeout_ms = (uint64_t)json_integer_value(json_object_get(json, "timeout_ms")),
+        .open_stdin = json_is_true(json_object_get(json, "stdin")),
+        .cols = (uint16_t)json_integer_value(json_object_get(json, "cols")),
+        .rows = (uint16_t)json_integer_value(json_object_get(json, "rows")),
+    };
+}
+
+static bool get_live_session(struct transaction *tx, const char *id, struct session *out,
+                             struct refusal *why)
+{
+    bool found = store_get_session(tx, id, out, &why->error);
+    if (!found && why->error.kind != ERR_NOT_FOUND)
+        return false;
+    return (found && out->expires_at > clock_wall_ms()) ||
+           refuse(why, ERR_NOT_FOUND, REASON_NO_SESSION,
+                  "no such session: it may have expired, or its sandbox may be deleted");
+}
+
+static bool recall_session(struct transaction *tx, const char *id, struct session *out,
+                           struct refusal *why)
+{
+    return get_live_session(tx, id, out, why) ||
+           (why->error.kind == ERR_NOT_FOUND &&
+            refuse(why, ERR_CONFLICT, REASON_SESSION_ENDED,
+                   "the session that this idempotency key made has ended"));
+}
+
+static bool draft_session(struct transaction *tx, const char *org_id, const char *sandbox_id,
+                          const struct command *command, struct session *out, struct refusal *why)
+{
+    autosandbox struct sandbox sandbox = {0};
+    if (!store_get_sandbox(tx, org_id, sandbox_id, &sandbox, &why->error))
+        return false;
+    if (sandbox.state != SANDBOX_RUNNING && !lifecycle_arriving(&sandbox))
+        return refuse_not_running(why, sandbox.state);
+    int64_t now = clock_wall_ms();
+    *out = (struct session){.command = command_to_json(command),
+                            .created_at = now,
+                            .updated_at = now,
+                            .expires_at = now + SESSION_KEPT_MS};
+    id_new(out->id, COMMAND_ID_PREFIX);
+    text_copy(out->org_id, ID_SIZE, org_id);
+    text_copy(out->sandbox_id, ID_SIZE, sandbox_id);
+    return true;
+}
+
+bool control_create_session(struct control *control, const struct caller *caller,
+                            const char *sandbox_id, const struct command *command,
+                            const struct request_key *key, struct session *out,
+                            char token[TOKEN_SIZE], struct refusal *why)
+{
+    struct error *err = &why->error;
+    char earlier_id[ID_SIZE];
+    autorollback struct transaction tx = {0};
+    if (!check_command(command, why) || !store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+        !key_recall(&tx, caller->org_id, key, earlier_id, why))
+        return false;
+    bool ready = earlier_id[0]
+                     ? recall_session(&tx, earlier_id, out, why)
+                     : draft_session(&tx, caller->org_id, sandbox_id, command, out, why) &&
+                           key_remember(&tx, caller->org_id, key, out->id, err);
+    if (!ready)
+        return false;
+    token_new(token, out->token_hash, ATTACH_TOKEN_PREFIX, ATTACH_TOKEN_BYTES);
+    out->token_expires_at = clock_wall_ms() + ATTACH_TOKEN_VALID_MS;
+    return store_put_session(&tx, out, err) && store_commit(&tx, err);
+}
+
+static bool is_attach_token(const char *token)
+{
+    const size_t digits = 2 * (size_t)ATTACH_TOKEN_BYTES;
+    const char *secret =
+        text_starts(token, ATTACH_TOKEN_PREFIX) ? token + strlen(ATTACH_TOKEN_PREFIX) : "";
+    return strlen(secret) == digits && strspn(secret, "0123456789abcdefABCDEF") == digits;
+}
+
+bool control_authenticate_session(struct control *control, const char *session_id,
+                                  const char *token, struct session *out, struct refusal *why)
+{
+    struct error *err = &why->error;
+    if (!id_valid(session_id, COMMAND_ID_PREFIX))
+        return fail(err, ERR_INVALID, "a session id is " COMMAND_ID_PREFIX " and a UUID");
+    if (!is_attach_token(token))
+        return fail(err, ERR_INVALID,
+                    "the data plane takes the session's attach token (" ATTACH_TOKEN_PREFIX
+                    " and 64 hex digits), and no other");
+    char hash[DIGEST_SIZE];
+    digest_bytes(hash, text_slice(token));
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
+        !get_live_session(&tx, session_id, out, why))
+        return false;
+    if (text_equal(hash, out->token_hash))
+        return out->token_expires_at > clock_wall_ms() ||
+               refuse(why, ERR_DENIED, REASON_BAD_TOKEN,
+                      "the attach token has expired; repeat the request that made the session, "
+                      "with its idempotency key, for a new one");
+    autosession struct session other = {0};
+    if (store_get_session_by_token(&tx, hash, &other, err))
+        return refuse(why, ERR_DENIED, REASON_WRONG_SESSION, "the token is for another session");
+    return err->kind == ERR_NOT_FOUND &&
+           refuse(why, ERR_DENIED, REASON_BAD_TOKEN, "the attach token is not valid");
+}
+
+static bool commit_state(struct transaction *tx, struct session *session, enum session_state state,
+                         struct error *err)
+{
+    session->state = state;
+    session->updated_at = clock_wall_ms();
+    return store_put_session(tx, session, err) && store_commit(tx, err);
+}
+
+bool session_begin_start(struct control *control, const char *session_id, bool interactive,
+                         bool *starts, struct refusal *why)
+{
+    autosession struct session session = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_NOTE, &tx, &why->error) ||
+        !get_live_session(&tx, session_id, &session, why))
+        return false;
+    bool may_start = interactive || !command_from_json(session.command).cols;
+    if (session.state != SESSION_PENDING) {
+        *starts = may_start && session.state == SESSION_ATTACHING &&
+                  clock_wall_ms() - session.updated_at < START_RETRY_MS;
+        return true;
+    }
+    if (!may_start)
+        return refuse_field(why, "pty", "only a WebSocket can start a command on a terminal");
+    *starts = true;
+    return commit_state(&tx, &session, SESSION_ATTACHING, &why->error);
+}
+
+static bool advance(struct control *control, const char *session_id, enum session_state state,
+                    struct error *err)
+{
+    autosession struct session session = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+        !store_get_session(&tx, session_id, &session, err))
+        return false;
+    bool start_refused = session.state == SESSION_ATTACHING && state == SESSION_PENDING;
+    return (state <= session.state && !start_refused) || commit_state(&tx, &session, state, err);
+}
+
+void session_advance(struct control *control, const char *session_id, enum session_state state)
+{
+    struct error err;
+    if (!advance(control, session_id, state, &err) && err.kind != ERR_NOT_FOUND)
+        log_warning("record %s as %s: %s", session_id, session_state_names[state], err.text);
+}

@@ -1,0 +1,117 @@
+#include "control/template.h"
+
+#include "base/text.h"
+#include "control/refusal.h"
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+#define DIGEST_MARK "@sha256:"
+#define DEFAULT_TAG "latest"
+
+enum {
+    DIGEST_PREFIX_MIN = 12,
+    MANIFEST_FORMAT = 1,
+};
+
+static bool parse_digest(const char *text, struct template_reference *out, struct error *err)
+{
+    const char *digits = text_starts(text, DIGEST_MARK) ? text + strlen(DIGEST_MARK) : "";
+    size_t size = strlen(digits);
+    return (size >= DIGEST_PREFIX_MIN && text_is_hex(digits, size) &&
+            text_copy(out->digest_prefix, sizeof(out->digest_prefix), digits)) ||
+           fail(err, ERR_INVALID,
+                "a template's digest is written " DIGEST_MARK " and %d to %d lower-case hex digits",
+                DIGEST_PREFIX_MIN, DIGEST_SIZE - 1);
+}
+
+static bool parse_tag(const char *tag, struct template_reference *out, struct error *err)
+{
+    return (tag[0] && tag[0] != '.' && tag[0] != '-' && !tag[strspn(tag, NAME_CHARACTERS)] &&
+            text_copy(out->tag, sizeof(out->tag), tag)) ||
+           fail(err, ERR_INVALID,
+                "a template's tag has 1 to %d letters, digits, '.', '_' and '-', and does not "
+                "start with '.' or '-'",
+                TEMPLATE_TAG_MAX);
+}
+
+bool template_parse_reference(const char *text, struct template_reference *out, struct error *err)
+{
+    *out = (struct template_reference){0};
+    size_t size = strcspn(text, ":@");
+    bool only_dots = size <= 2 && strspn(text, ".") == size;
+    if (only_dots || size > TEMPLATE_NAME_MAX || strspn(text, NAME_CHARACTERS) != size)
+        return fail(err, ERR_INVALID,
+                    "a template's name has 1 to %d letters, digits, '.', '_' and '-', and is not "
+                    "'.' or '..'",
+                    TEMPLATE_NAME_MAX);
+    memcpy(out->name, text, size);
+    if (text[size] == '@')
+        return parse_digest(text + size, out, err);
+    return parse_tag(text[size] ? text + size + 1 : DEFAULT_TAG, out, err);
+}
+
+bool template_resolve(struct transaction *tx, const char *org_id, const char *reference,
+                      char digest[DIGEST_SIZE], struct refusal *why)
+{
+    struct error *err = &why->error;
+    struct template_reference parts;
+    char found[DIGEST_SIZE];
+    size_t count = 0;
+    if (!template_parse_reference(reference, &parts, err) ||
+        !store_match_releases(tx, org_id, parts.name, "", found, &count, err))
+        return false;
+    if (count == 0)
+        return fail(err, ERR_NOT_FOUND, "there is no template named %s", parts.name);
+    if (parts.tag[0]) {
+        if (store_get_tag(tx, org_id, parts.name, parts.tag, digest, err))
+            return true;
+        return err->kind == ERR_NOT_FOUND &&
+               refuse(why, ERR_PRECONDITION, REASON_NO_RELEASE, "template %s has no tag %s",
+                      parts.name, parts.tag);
+    }
+    if (!store_match_releases(tx, org_id, parts.name, parts.digest_prefix, found, &count, err))
+        return false;
+    if (count != 1)
+        return refuse(why, ERR_PRECONDITION, REASON_NO_RELEASE,
+                      "template %s has %s release whose digest starts with %s", parts.name,
+                      count ? "more than one" : "no", parts.digest_prefix);
+    text_copy(digest, DIGEST_SIZE, found);
+    return true;
+}
+
+void manifest_free(struct manifest *manifest)
+{
+    json_decref(manifest->json);
+    *manifest = (struct manifest){0};
+}
+
+static const char *text_if_set(const json_t *object, const char *key)
+{
+    const char *text = json_text_at(object, key);
+    return text && text[0] ? text : NULL;
+}
+
+bool template_load(struct transaction *tx, const char *org_id, const char *digest,
+                   struct manifest *out, struct error *err)
+{
+    if (!store_get_manifest(tx, org_id, digest, &out->json, err))
+        return false;
+    if (json_integer_value(json_object_get(out->json, "format")) != MANIFEST_FORMAT)
+        return fail(err, ERR_PRECONDITION, "template sha256:%s needs a newer Airlock", digest);
+    out->rootfs = json_text_at(out->json, "rootfs");
+    out->user = text_if_set(out->json, "user");
+    out->workdir = text_if_set(out->json, "workdir");
+    out->env = json_object_get(out->json, "env");
+    return (out->rootfs && digest_valid(out->rootfs)) ||
+           fail(err, ERR_PRECONDITION, "template sha256:%s names no root filesystem", digest);
+}
+
+bool template_register_stock(struct transaction *tx, const char *org_id, struct slice manifest,
+                             struct manifest *out, struct error *err)
+{
+    char digest[DIGEST_SIZE];
+    digest_bytes(digest, manifest);
+    autofree char *text = must_strndup((const char *)manifest.data, manifest.size);
+    return store_put_template(tx, org_id, "seed", DEFAULT_TAG, digest, text, err) &&
+           store_put_template(tx, org_id, "base", DEFAULT_TAG, digest, text, err) &&
+           template_load(tx, org_id, digest, out, err);
+}

@@ -1,0 +1,31 @@
+/* Those who wait for a sandbox to change, and the limits on how many of them follow a process. */
+#pragma once
+
+#include "base/wait.h"
+#include "store/records.h"
+
+struct watches {
+    pthread_mutex_t mutex;
+    struct watch *first;
+};
+
+struct watch {
+    int event; /* raised by each change: clear it, then read the store */
+    char org_id[ID_SIZE], sandbox_id[ID_SIZE];
+    char sole_session_id[ID_SIZE];
+    bool stream;
+    struct watches *all;
+    struct watch *next, *previous;
+};
+
+#define autowatch __attribute__((cleanup(watch_drop)))
+void watch_drop(struct watch **watch);
+
+MUST_USE bool watch_open(struct watches *watches, const char *org_id, const char *sandbox_id,
+                         struct watch **out, struct error *err);
+/* Counts it as a stream; with `sole_session_id`, as the only such stream of that session. */
+MUST_USE bool watch_claim_stream(struct watch *watch, const char *sole_session_id,
+                                 struct refusal *why);
+/* Returns after the next change, or one since the last call. */
+MUST_USE bool watch_wait(struct watch *watch, struct wait wait, struct error *err);
+void watches_notify(struct watches *watches, const char *sandbox_id);

@@ -1,0 +1,1 @@
+airlock_layer(store base sqlite3)

@@ -1,0 +1,106 @@
+#include "store/query.h"
+
+#define COLUMNS                                                                                    \
+    "org_id, id, sandbox_id, verb, state, position, origin, outcome, already_done,"                \
+    " error_kind, error_text, error_reason, error_state, created_at, started_at, completed_at"
+#define SELECT "SELECT " COLUMNS " FROM operations"
+
+static bool read_operation(struct row *row, void *context)
+{
+    struct operation *operation = context;
+    *operation = (struct operation){0};
+    ROW_TEXT(row, operation->org_id);
+    ROW_TEXT(row, operation->id);
+    ROW_TEXT(row, operation->sandbox_id);
+    operation->verb = ROW_CHOICE(row, verb_names);
+    operation->state = ROW_CHOICE(row, operation_state_names);
+    operation->position = row_number(row);
+    operation->origin = ROW_CHOICE(row, sandbox_state_names);
+    operation->outcome = ROW_CHOICE(row, sandbox_state_names);
+    operation->already_done = row_number(row) != 0;
+    int64_t kind = row_number(row);
+    operation->refusal.error.kind = kind >= 0 && kind < ERR_KIND_COUNT ? kind : ERR_SYSTEM;
+    ROW_TEXT(row, operation->refusal.error.text);
+    ROW_TEXT(row, operation->refusal.reason);
+    operation->refusal.state = ROW_CHOICE(row, sandbox_state_names);
+    operation->created_at = row_number(row);
+    operation->started_at = row_number(row);
+    operation->completed_at = row_number(row);
+    return true;
+}
+
+bool store_put_operation(struct transaction *tx, const struct operation *operation,
+                         struct error *err)
+{
+    const struct refusal *refusal = &operation->refusal;
+    return query_run(
+        tx,
+        "INSERT INTO operations (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
+        " $11, $12, $13, $14, $15, $16) ON CONFLICT (org_id, id) DO UPDATE SET state = $5,"
+        " origin = $7, outcome = $8, already_done = $9, error_kind = $10, error_text = $11,"
+        " error_reason = $12, error_state = $13, started_at = $15, completed_at = $16",
+        SQL_VALUES(SQL_TEXT(operation->org_id), SQL_TEXT(operation->id),
+                   SQL_TEXT(operation->sandbox_id), SQL_TEXT(verb_names[operation->verb]),
+                   SQL_TEXT(operation_state_names[operation->state]),
+                   SQL_NUMBER(operation->position),
+                   SQL_TEXT(sandbox_state_names[operation->origin]),
+                   SQL_TEXT(sandbox_state_names[operation->outcome]),
+                   SQL_NUMBER(operation->already_done), SQL_NUMBER(refusal->error.kind),
+                   SQL_TEXT(refusal->error.text), SQL_TEXT(refusal->reason),
+                   SQL_TEXT(sandbox_state_names[refusal->state]), SQL_NUMBER(operation->created_at),
+                   SQL_NUMBER(operation->started_at), SQL_NUMBER(operation->completed_at)),
+        err);
+}
+
+bool store_get_operation(struct transaction *tx, const char *org_id, const char *id,
+                         struct operation *out, struct error *err)
+{
+    return query_one(tx, SELECT " WHERE org_id = $1 AND id = $2",
+                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(id)), read_operation, out, "operation",
+                     err);
+}
+
+struct backlog {
+    size_t count;
+    struct operation *last;
+};
+
+static bool read_backlog(struct row *row, void *context)
+{
+    struct backlog *backlog = context;
+    backlog->count++;
+    return read_operation(row, backlog->last);
+}
+
+bool store_get_backlog(struct transaction *tx, const char *sandbox_id, size_t *count,
+                       struct operation *last, struct error *err)
+{
+    struct backlog backlog = {.last = last};
+    bool ok = query_rows(tx, SELECT " WHERE sandbox_id = $1 AND completed_at = 0 ORDER BY position",
+                         SQL_VALUES(SQL_TEXT(sandbox_id)), read_backlog, &backlog, err);
+    *count = backlog.count;
+    return ok;
+}
+
+struct listing {
+    operation_visitor *visit;
+    void *context;
+};
+
+static bool read_listed(struct row *row, void *context)
+{
+    const struct listing *listing = context;
+    struct operation operation;
+    read_operation(row, &operation);
+    if (!row->bad)
+        listing->visit(listing->context, &operation);
+    return true;
+}
+
+bool store_list_unfinished(struct transaction *tx, operation_visitor *visit, void *context,
+                           struct error *err)
+{
+    struct listing listing = {visit, context};
+    return query_rows(tx, SELECT " WHERE completed_at = 0 ORDER BY sandbox_id, position",
+                      SQL_NO_VALUES, read_listed, &listing, err);
+}

@@ -1,0 +1,166 @@
+#include "base/text.h"
+#include "store/query.h"
+
+#include <ctype.h>
+
+#define COLUMNS                                                                                    \
+    "org_id, id, name, state, desired_state, template_reference, template_digest,"                 \
+    " wanted_runtime, runtime, requested_vcpus, requested_memory_mib, requested_disk_mib,"         \
+    " vcpus, memory_mib, disk_mib, node_id, machine_id, generation, failure,"                      \
+    " created_at, updated_at, forget_at, env, metadata"
+#define SELECT "SELECT " COLUMNS " FROM sandboxes"
+
+enum {
+    SHORT_ID_DIGITS = 12
+};
+
+static void read_resources(struct row *row, struct resources *out)
+{
+    out->vcpus = (uint32_t)row_number(row);
+    out->memory_mib = (uint32_t)row_number(row);
+    out->disk_mib = (uint32_t)row_number(row);
+}
+
+static bool read_sandbox(struct row *row, void *context)
+{
+    struct sandbox *sandbox = context;
+    ROW_TEXT(row, sandbox->org_id);
+    ROW_TEXT(row, sandbox->id);
+    ROW_TEXT(row, sandbox->name);
+    sandbox->state = ROW_CHOICE(row, sandbox_state_names);
+    sandbox->desired = ROW_CHOICE(row, sandbox_state_names);
+    ROW_TEXT(row, sandbox->template_reference);
+    ROW_TEXT(row, sandbox->template_digest);
+    ROW_TEXT(row, sandbox->wanted_runtime);
+    ROW_TEXT(row, sandbox->runtime);
+    read_resources(row, &sandbox->requested);
+    read_resources(row, &sandbox->allocated);
+    ROW_TEXT(row, sandbox->node_id);
+    ROW_TEXT(row, sandbox->machine_id);
+    sandbox->generation = row_number(row);
+    ROW_TEXT(row, sandbox->failure);
+    sandbox->created_at = row_number(row);
+    sandbox->updated_at = row_number(row);
+    sandbox->forget_at = row_number(row);
+    row_json(row, &sandbox->env);
+    row_json(row, &sandbox->metadata);
+    return true;
+}
+
+bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
+{
+    autobuf struct buf env = {0};
+    autobuf struct buf metadata = {0};
+    json_append(&env, sandbox->env);
+    json_append(&metadata, sandbox->metadata);
+    const struct resources *requested = &sandbox->requested;
+    const struct resources *allocated = &sandbox->allocated;
+    return query_run(
+        tx,
+        "INSERT INTO sandboxes (" COLUMNS ", short_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,"
+        " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)"
+        " ON CONFLICT (org_id, id) DO UPDATE SET state = $4, desired_state = $5,"
+        " template_digest = $7, runtime = $9, node_id = $16, machine_id = $17, generation = $18,"
+        " failure = $19, updated_at = $21, forget_at = $22",
+        SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id), SQL_TEXT(sandbox->name),
+                   SQL_TEXT(sandbox_state_names[sandbox->state]),
+                   SQL_TEXT(sandbox_state_names[sandbox->desired]),
+                   SQL_TEXT(sandbox->template_reference), SQL_TEXT(sandbox->template_digest),
+                   SQL_TEXT(sandbox->wanted_runtime), SQL_TEXT(sandbox->runtime),
+                   SQL_NUMBER(requested->vcpus), SQL_NUMBER(requested->memory_mib),
+                   SQL_NUMBER(requested->disk_mib), SQL_NUMBER(allocated->vcpus),
+                   SQL_NUMBER(allocated->memory_mib), SQL_NUMBER(allocated->disk_mib),
+                   SQL_TEXT(sandbox->node_id), SQL_TEXT(sandbox->machine_id),
+                   SQL_NUMBER(sandbox->generation), SQL_TEXT(sandbox->failure),
+                   SQL_NUMBER(sandbox->created_at), SQL_NUMBER(sandbox->updated_at),
+                   SQL_NUMBER(sandbox->forget_at), SQL_TEXT(buf_text(&env)),
+                   SQL_TEXT(buf_text(&metadata)),
+                   SQL_TEXT(sandbox->id + strlen(sandbox->id) - SHORT_ID_DIGITS)),
+        err);
+}
+
+bool store_get_sandbox(struct transaction *tx, const char *org_id, const char *id,
+                       struct sandbox *out, struct error *err)
+{
+    return query_one(tx, SELECT " WHERE org_id = $1 AND id = $2",
+                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(id)), read_sandbox, out, "sandbox", err);
+}
+
+bool store_get_sandbox_on(struct transaction *tx, const char *machine_id, struct sandbox *out,
+                          struct error *err)
+{
+    return query_one(tx, SELECT " WHERE machine_id = $1 AND machine_id <> ''",
+                     SQL_VALUES(SQL_TEXT(machine_id)), read_sandbox, out, "sandbox", err);
+}
+
+bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
+{
+    return query_run(tx, "DELETE FROM sessions WHERE sandbox_id = $1",
+                     SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
+           query_run(tx, "DELETE FROM sandboxes WHERE org_id = $1 AND id = $2",
+                     SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id)), err);
+}
+
+struct listing {
+    sandbox_visitor *visit;
+    void *context;
+};
+
+static bool read_listed(struct row *row, void *context)
+{
+    const struct listing *listing = context;
+    autosandbox struct sandbox sandbox = {0};
+    read_sandbox(row, &sandbox);
+    return !row->bad && listing->visit(listing->context, &sandbox);
+}
+
+/* Each way of matching has its own index. '~' sorts after every character of an id. */
+static bool list_by_ref(struct transaction *tx, const char *org_id, const char *before_id,
+                        const struct sandbox_filter *filter, struct listing *listing,
+                        struct error *err)
+{
+    if (!filter->ref[0] || !utf8_valid(text_slice(filter->ref)))
+        return true;
+    autofree char *lower = must_strdup(filter->ref);
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    autofree char *id =
+        must_format("%s%s", text_starts(lower, SANDBOX_ID_PREFIX) ? "" : SANDBOX_ID_PREFIX, lower);
+    autofree char *id_end = must_format("%s~", id);
+    return query_rows(
+        tx,
+        SELECT " WHERE org_id = $1 AND id IN ("
+               " SELECT id FROM (SELECT id FROM sandboxes WHERE org_id = $1 AND name = $4"
+               "  AND name <> '' AND id < $2 ORDER BY id DESC LIMIT $3) AS by_name"
+               " UNION SELECT id FROM (SELECT id FROM sandboxes WHERE org_id = $1"
+               "  AND id >= $5 AND id < $6 ORDER BY id DESC LIMIT $3) AS by_id"
+               " UNION SELECT id FROM sandboxes WHERE org_id = $1"
+               "  AND short_id >= $7 AND short_id < $7 || '~' AND id || '' < $2"
+               ") ORDER BY id DESC LIMIT $3",
+        SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), SQL_NUMBER((int64_t)filter->limit),
+                   SQL_TEXT(filter->ref), SQL_TEXT(id),
+                   SQL_TEXT(strcmp(id_end, before_id) < 0 ? id_end : before_id), SQL_TEXT(lower)),
+        read_listed, listing, err);
+}
+
+bool store_list_sandboxes(struct transaction *tx, const char *org_id,
+                          const struct sandbox_filter *filter, sandbox_visitor *visit,
+                          void *context, struct error *err)
+{
+    struct listing listing = {visit, context};
+    const char *before_id = filter->before_id ? filter->before_id : "~";
+    if (filter->ref)
+        return list_by_ref(tx, org_id, before_id, filter, &listing, err);
+    return query_rows(
+        tx, SELECT " WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+        SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), SQL_NUMBER((int64_t)filter->limit)),
+        read_listed, &listing, err);
+}
+
+bool store_list_placed_sandboxes(struct transaction *tx, sandbox_visitor *visit, void *context,
+                                 struct error *err)
+{
+    struct listing listing = {visit, context};
+    return query_rows(tx, SELECT " WHERE machine_id <> ''", SQL_NO_VALUES, read_listed, &listing,
+                      err);
+}

@@ -1,0 +1,85 @@
+/*
+ * The migrations, numbered from 1. One that has been released never changes: append another.
+ * Text must compare bytewise. No column is ever NULL; 0 and '' stand for unset.
+ */
+#include "store/query.h"
+
+static const char *const migrations[] = {
+    "CREATE TABLE orgs ("
+    "  id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, sandbox_count BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL);"
+
+    "CREATE TABLE tokens ("
+    "  hash TEXT PRIMARY KEY, org_id TEXT NOT NULL, created_at BIGINT NOT NULL);"
+
+    "CREATE TABLE request_keys ("
+    "  org_id TEXT NOT NULL, key TEXT NOT NULL, request TEXT NOT NULL, result_id TEXT NOT NULL,"
+    "  expires_at BIGINT NOT NULL, PRIMARY KEY (org_id, key));"
+    "CREATE INDEX request_keys_by_expiry ON request_keys (expires_at);"
+
+    "CREATE TABLE releases ("
+    "  org_id TEXT NOT NULL, name TEXT NOT NULL, digest TEXT NOT NULL, manifest TEXT NOT NULL,"
+    "  created_at BIGINT NOT NULL, PRIMARY KEY (org_id, name, digest));"
+    "CREATE INDEX releases_by_digest ON releases (org_id, digest);"
+
+    "CREATE TABLE tags ("
+    "  org_id TEXT NOT NULL, name TEXT NOT NULL, tag TEXT NOT NULL, digest TEXT NOT NULL,"
+    "  PRIMARY KEY (org_id, name, tag));"
+
+    "CREATE TABLE sandboxes ("
+    "  org_id TEXT NOT NULL, id TEXT NOT NULL, short_id TEXT NOT NULL, name TEXT NOT NULL,"
+    "  state TEXT NOT NULL, desired_state TEXT NOT NULL,"
+    "  template_reference TEXT NOT NULL, template_digest TEXT NOT NULL,"
+    "  wanted_runtime TEXT NOT NULL, runtime TEXT NOT NULL,"
+    "  requested_vcpus BIGINT NOT NULL, requested_memory_mib BIGINT NOT NULL,"
+    "  requested_disk_mib BIGINT NOT NULL,"
+    "  vcpus BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
+    "  node_id TEXT NOT NULL, machine_id TEXT NOT NULL, generation BIGINT NOT NULL,"
+    "  failure TEXT NOT NULL,"
+    "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, forget_at BIGINT NOT NULL,"
+    "  env TEXT NOT NULL, metadata TEXT NOT NULL, PRIMARY KEY (org_id, id));"
+    "CREATE INDEX sandboxes_by_name ON sandboxes (org_id, name, id) WHERE name <> '';"
+    "CREATE INDEX sandboxes_by_short_id ON sandboxes (org_id, short_id);"
+    "CREATE UNIQUE INDEX sandboxes_by_machine ON sandboxes (machine_id) WHERE machine_id <> '';"
+    "CREATE INDEX sandboxes_by_expiry ON sandboxes (forget_at) WHERE forget_at > 0;"
+
+    "CREATE TABLE operations ("
+    "  org_id TEXT NOT NULL, id TEXT NOT NULL, sandbox_id TEXT NOT NULL, verb TEXT NOT NULL,"
+    "  state TEXT NOT NULL, position BIGINT NOT NULL, origin TEXT NOT NULL, outcome TEXT NOT NULL,"
+    "  already_done BIGINT NOT NULL, error_kind BIGINT NOT NULL, error_text TEXT NOT NULL,"
+    "  error_reason TEXT NOT NULL, error_state TEXT NOT NULL,"
+    "  created_at BIGINT NOT NULL, started_at BIGINT NOT NULL, completed_at BIGINT NOT NULL,"
+    "  PRIMARY KEY (org_id, id));"
+    "CREATE INDEX operations_unfinished ON operations (sandbox_id, position)"
+    "  WHERE completed_at = 0;"
+    "CREATE INDEX operations_by_end ON operations (completed_at) WHERE completed_at > 0;"
+
+    "CREATE TABLE sessions ("
+    "  id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sandbox_id TEXT NOT NULL, state TEXT NOT NULL,"
+    "  token_hash TEXT NOT NULL UNIQUE, token_expires_at BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, expires_at BIGINT NOT NULL,"
+    "  command TEXT NOT NULL);"
+    "CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, id);"
+    "CREATE INDEX sessions_by_expiry ON sessions (expires_at);",
+};
+
+bool schema_migrate(struct transaction *tx, struct error *err)
+{
+    const int64_t newest = COUNT_OF(migrations);
+    int64_t version = 0;
+    if (!query_script(tx, "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)",
+                      err) ||
+        !query_rows(tx, "SELECT coalesce(max(version), 0) FROM migrations", SQL_NO_VALUES,
+                    read_number, &version, err))
+        return false;
+    if (version < 0 || version > newest)
+        return fail(err, ERR_PRECONDITION,
+                    "its schema has version %lld, which needs a newer Airlock (this one has %lld)",
+                    (long long)version, (long long)newest);
+    for (; version < newest; version++)
+        if (!query_script(tx, migrations[version], err) ||
+            !query_run(tx, "INSERT INTO migrations (version) VALUES ($1)",
+                       SQL_VALUES(SQL_NUMBER(version + 1)), err))
+            return fail_wrap(err, "migration %lld", (long long)version + 1);
+    return true;
+}

@@ -40,8 +40,7 @@ static void answer(const struct api_options *options, int fd)
     json_append(&line, reply);
     buf_append_text(&line, "\n");
     /* A peer that only checks for a listener leaves without reading. */
-    if (!io_write_all(fd, line.data, line.size, wait_for(OWNER_WRITE_MS), &err))
-        return;
+    IGNORE(io_write_all(fd, line.data, line.size, wait_for(OWNER_WRITE_MS), &err));
 }
 
 static void *serve(void *argument)

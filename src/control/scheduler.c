@@ -34,7 +34,7 @@ struct scheduler {
     void *context;
     pthread_mutex_t mutex;
     pthread_cond_t work_ready[CREW_COUNT];
-    struct lane *lanes; /* oldest first */
+    struct lane *lanes; /* in the order of their turns */
     struct scheduler_load load;
     bool stopping;
     struct worker worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS];
@@ -128,12 +128,15 @@ static void drop_first_job(struct scheduler *scheduler, struct lane **link)
     scheduler->load.creates -= job_is(&done->job, VERB_CREATE);
     lane->first = done->next;
     lane->worker = NULL;
-    if (lane->first) {
-        pthread_cond_signal(&scheduler->work_ready[crew_for(lane)]);
-    } else {
-        *link = lane->next;
+    *link = lane->next;
+    if (!lane->first) {
         free(lane);
+        return;
     }
+    /* To the back, so that a sandbox with many slow jobs cannot keep a worker to itself. */
+    lane->next = NULL;
+    *find_lane(scheduler, lane->first->job.sandbox_id) = lane;
+    pthread_cond_signal(&scheduler->work_ready[crew_for(lane)]);
 }
 
 static void *work(void *argument)

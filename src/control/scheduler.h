@@ -9,7 +9,7 @@
 
 enum {
     CREATE_WORKERS = 8,
-    CHANGE_WORKERS = 8,
+    CHANGE_WORKERS = 16,
     DELETE_WORKERS = 4,
 };
 

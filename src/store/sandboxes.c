@@ -114,7 +114,10 @@ static bool read_listed(struct row *row, void *context)
     return !row->bad && listing->visit(listing->context, &sandbox);
 }
 
-/* Each way of matching has its own index. '~' sorts after every character of an id. */
+/*
+ * Each way of matching has its own index; `id || ''` keeps the last one from walking the primary
+ * key instead. '~' sorts after every character of an id.
+ */
 static bool list_by_ref(struct transaction *tx, const char *org_id, const char *before_id,
                         const struct sandbox_filter *filter, struct listing *listing,
                         struct error *err)

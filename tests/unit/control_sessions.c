@@ -1,0 +1,153 @@
+#include "fake_node.h"
+
+#include "base/clock.h"
+#include "control/internal.h"
+
+static void create_session(struct operation create, struct session *out, char token[TOKEN_SIZE])
+{
+    json_auto_t *argv = json_pack("[s]", "true");
+    assert_true(control_create_session(fake.control, &fake.caller, create.sandbox_id,
+                                       &(struct command){.argv = argv}, &(struct request_key){0},
+                                       out, token, &(struct refusal){0}));
+}
+
+static void rewrite(const struct session *session)
+{
+    struct error err = {0};
+    autorollback struct transaction tx = {0};
+    assert_true(store_begin(fake.control->store, ACCESS_NOTE, &tx, &err) &&
+                store_put_session(&tx, session, &err) && store_commit(&tx, &err));
+}
+
+static void expect_reason(const char *session_id, const char *token, const char *reason)
+{
+    autosession struct session session = {0};
+    struct refusal why = {0};
+    bool ok = control_authenticate_session(fake.control, session_id, token, &session, &why);
+    assert_int_equal(ok, !reason[0]);
+    assert_string_equal(why.reason, reason);
+}
+
+static void a_token_opens_one_session_for_a_while(void **unused)
+{
+    (void)unused;
+    struct operation create = succeed(begin_create());
+    autosession struct session first = {0};
+    autosession struct session second = {0};
+    char first_token[TOKEN_SIZE];
+    char second_token[TOKEN_SIZE];
+    create_session(create, &first, first_token);
+    create_session(create, &second, second_token);
+    expect_reason(first.id, first_token, "");
+    expect_reason(first.id, second_token, REASON_WRONG_SESSION);
+    assert_false(
+        control_authenticate(fake.control, first_token, &(struct caller){0}, &(struct error){0}));
+
+    first.token_expires_at = clock_wall_ms() - 1;
+    rewrite(&first);
+    expect_reason(first.id, first_token, REASON_BAD_TOKEN);
+    succeed(begin(VERB_DELETE, create));
+    expect_reason(second.id, second_token, REASON_NO_SESSION);
+}
+
+static bool would_start(const struct session *session)
+{
+    bool starts = false;
+    assert_true(
+        session_begin_start(fake.control, session->id, false, &starts, &(struct refusal){0}));
+    return starts;
+}
+
+static void a_command_is_never_offered_once_the_agent_could_have_forgotten_it(void **unused)
+{
+    (void)unused;
+    autosession struct session session = {0};
+    char token[TOKEN_SIZE];
+    create_session(succeed(begin_create()), &session, token);
+    assert_true(would_start(&session));
+    assert_true(would_start(&session));
+
+    session.state = SESSION_ATTACHING;
+    session.updated_at = clock_wall_ms() - HOUR_MS;
+    rewrite(&session);
+    assert_false(would_start(&session));
+
+    session_advance(fake.control, session.id, SESSION_PENDING);
+    assert_true(would_start(&session));
+    session_advance(fake.control, session.id, SESSION_OPEN);
+    session_advance(fake.control, session.id, SESSION_PENDING);
+    assert_false(would_start(&session));
+}
+
+static struct refusal failed_attach(const struct session *session, struct wait wait)
+{
+    autodetach struct attachment attachment = {0};
+    struct refusal why = {0};
+    assert_false(control_attach(fake.control, session, &(struct attach_request){0}, &attachment,
+                                wait, &why));
+    return why;
+}
+
+static void an_attach_says_what_stands_in_its_way(void **unused)
+{
+    (void)unused;
+    event_clear(fake.gate[VERB_CREATE]);
+    struct operation create = begin_create();
+    autosession struct session session = {0};
+    char token[TOKEN_SIZE];
+    create_session(create, &session, token);
+    struct refusal why = failed_attach(&session, wait_for(10));
+    assert_string_equal(why.reason, REASON_NOT_READY);
+
+    event_raise(fake.gate[VERB_CREATE]);
+    fake.agent_reply = "nonsense";
+    assert_int_equal(failed_attach(&session, wait_for(HANG_GUARD_MS)).error.kind, ERR_PROTOCOL);
+    fake.agent_reply = NULL;
+    assert_int_equal(failed_attach(&session, wait_for(10)).error.kind, ERR_TIMEOUT);
+
+    succeed(begin(VERB_PAUSE, create));
+    assert_int_equal(failed_attach(&session, wait_for(HANG_GUARD_MS)).state, SANDBOX_PAUSED);
+    succeed(begin(VERB_DELETE, create));
+    why = failed_attach(&session, wait_for(HANG_GUARD_MS));
+    assert_string_equal(why.reason, REASON_NO_SESSION);
+}
+
+static bool claim(struct watch **watch, const char *sandbox_id, const char *sole_session_id,
+                  struct refusal *why)
+{
+    assert_true(watch_open(&fake.control->watches, "org", sandbox_id, watch, &why->error));
+    return watch_claim_stream(*watch, sole_session_id, why);
+}
+
+static void streams_are_limited_by_sandbox_and_websockets_by_session(void **unused)
+{
+    (void)unused;
+    static struct watch *open[STREAMS_PER_SANDBOX];
+    struct refusal why = {0};
+    for (size_t i = 0; i < COUNT_OF(open); i++)
+        assert_true(claim(&open[i], "busy", NULL, &why));
+    autowatch struct watch *extra = NULL;
+    assert_false(claim(&extra, "busy", NULL, &why));
+    assert_string_equal(why.reason, REASON_TOO_MANY_STREAMS);
+
+    autowatch struct watch *first = NULL;
+    autowatch struct watch *second = NULL;
+    assert_true(claim(&first, "quiet", "session", &why));
+    assert_false(claim(&second, "quiet", "session", &why));
+    assert_string_equal(why.reason, REASON_ALREADY_ATTACHED);
+
+    for (size_t i = 0; i < COUNT_OF(open); i++)
+        watch_drop(&open[i]);
+    assert_true(watch_claim_stream(extra, NULL, &why));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        fake_node_test(a_token_opens_one_session_for_a_while),
+        fake_node_test(a_command_is_never_offered_once_the_agent_could_have_forgotten_it),
+        fake_node_test(an_attach_says_what_stands_in_its_way),
+        fake_node_test(streams_are_limited_by_sandbox_and_websockets_by_session),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -8,6 +8,7 @@
 #include <linux/kvm.h>
 #include <sys/ioctl.h>
 #include <sys/utsname.h>
+#include <time.h>
 
 #define CPUID_EXTENDED_FEATURES 0x80000001U
 
@@ -16,6 +17,8 @@ enum {
     CPUID_SVM = 1 << 2,
     SETTING_MAX_SIZE = 64 * KIB,
     PROBE_PAGE_SIZE = 4 * KIB,
+    TSC_SAMPLE_NS = 20 * 1000 * 1000,
+    TSC_READ_ATTEMPTS = 8,
 };
 
 struct cpuid {
@@ -82,6 +85,37 @@ void host_cpu_model(char out[HOST_TEXT_SIZE])
     text_format(out, HOST_TEXT_SIZE, "%s family %u model %u", (const char *)vendor,
                 (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
                 (signature >> 4 & 0xf) | (signature >> 12 & 0xf0));
+}
+
+struct instant {
+    uint64_t ns, ticks;
+};
+
+/* The tightest of a few readings, since any one may be interrupted. */
+static struct instant read_both_clocks(void)
+{
+    struct instant best = {0};
+    uint64_t best_spread = UINT64_MAX;
+    for (int i = 0; i < TSC_READ_ATTEMPTS; i++) {
+        struct timespec now;
+        uint64_t before = __builtin_ia32_rdtsc();
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        uint64_t spread = __builtin_ia32_rdtsc() - before;
+        if (spread < best_spread) {
+            best_spread = spread;
+            best = (struct instant){now.tv_sec * UINT64_C(1000000000) + now.tv_nsec,
+                                    before + spread / 2};
+        }
+    }
+    return best;
+}
+
+uint64_t host_tsc_khz(void)
+{
+    struct instant start = read_both_clocks();
+    nanosleep(&(struct timespec){.tv_nsec = TSC_SAMPLE_NS}, NULL);
+    struct instant end = read_both_clocks();
+    return (end.ticks - start.ticks) * 1000000 / (end.ns - start.ns);
 }
 
 void host_kernel_release(char out[HOST_TEXT_SIZE])

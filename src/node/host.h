@@ -14,6 +14,8 @@ uint64_t host_memory_mib(void);
 uint64_t host_memory_available_mib(void);
 /* Vendor, family and model: what saved vCPU state depends on. */
 void host_cpu_model(char out[HOST_TEXT_SIZE]);
+/* Measured, which takes 20 ms. */
+uint64_t host_tsc_khz(void);
 void host_kernel_release(char out[HOST_TEXT_SIZE]);
 /* Whether the filesystem of `dir` tells written pages, zeros too, from unwritten ones. */
 bool host_has_exact_holes(int dir);

@@ -57,7 +57,8 @@ bool root_plan_make(const struct vmm_driver *driver, const char *program, struct
 {
     if (!file_exists(AT_FDCWD, program))
         return fail_errno(err, "%s", program);
-    autofree char *jail_path = must_format("/bin%s", strrchr(program, '/'));
+    /* QEMU looks for its modules relative to itself. */
+    autofree char *jail_path = must_format("/usr/bin%s", strrchr(program, '/'));
     plan_add(out, program, jail_path);
     plan_add_libraries(out, program);
     for (const struct support_file *file = driver->support_files; file && file->host_path; file++)

@@ -68,9 +68,10 @@ static void add_disk(struct names *arguments, const char *id, const char *path, 
         buf_printf(&throttle, ",throttling.bps-total=%zu", rates->disk_mib_per_s * MIB);
     if (rates->disk_iops)
         buf_printf(&throttle, ",throttling.iops-total=%u", rates->disk_iops);
+    /* Each restore would otherwise drop the template from the page cache that all VMs share. */
     add(arguments, "-drive",
         must_format("id=%s,file=%s,format=raw,if=none,readonly=%s,file.locking=off,"
-                    "cache=writeback,rerror=report,werror=report%s",
+                    "file.drop-cache=off,cache=writeback,rerror=report,werror=report%s",
                     id, path, read_only ? "on" : "off", buf_text(&throttle)));
     /* The jail turns punching a hole into a no-op, so no disk may depend on that. */
     add(arguments, "-device",
@@ -90,7 +91,7 @@ static void add_processor(const struct vm *vm, struct names *arguments)
     add(arguments, "-accel",
         kvm ? must_strdup("kvm") : must_format("tcg,tb-size=%d", TRANSLATION_CACHE_MIB));
     /* Nehalem is the x86-64-v2 that Python wheels assume; without arat, an idle guest ticks. */
-    add(arguments, "-cpu", must_strdup(kvm ? "host,vmx=off,svm=off" : "Nehalem,+arat"));
+    add(arguments, "-cpu", must_strdup(kvm ? "host,vmx=off,svm=off" : "Nehalem,+arat,-spec-ctrl"));
     add(arguments, "-smp", must_format("%u", vm->config.vcpus));
 }
 
@@ -113,9 +114,14 @@ static void add_start(const struct vm *vm, struct names *arguments)
     }
     /*
      * Emulation is no security boundary, so it can trade hardening for speed. Translated code is
-     * found by its address, and so is reused only if libraries always load at the same one.
+     * found by its address, and so is reused only if libraries always load at the same one. The
+     * guest's TSC is the host's; left to measure it on a busy host, the kernel can hang.
      */
-    const char *tuning = vm->driver->uses_kvm ? "" : " mitigations=off tsc=reliable norandmaps";
+    autofree char *tuning =
+        vm->driver->uses_kvm
+            ? must_strdup("")
+            : must_format(" mitigations=off norandmaps tsc=reliable tsc_early_khz=%lu",
+                          host_tsc_khz());
     add(arguments, "-kernel", must_strdup(JAIL_KERNEL));
     add(arguments, "-initrd", must_strdup(JAIL_INITRAMFS));
     add(arguments, "-append", must_format(GUEST_COMMAND_LINE " reboot=t%s", tuning));
@@ -260,10 +266,12 @@ static bool save(struct vm *vm, int out, struct wait wait, struct error *err)
     struct guest_memory memory = {vm, wait, 0};
     autobuf struct buf state = {0};
     autowriter struct snapshot_writer writer = {0};
+    autoclose int state_file = -1;
     /* Despite its name, this is the one command that saves devices without memory. */
-    return qmp_call(vm, "xen-save-devices-state",
+    return vmm_create_state(&state_file, err) &&
+           qmp_call(vm, "xen-save-devices-state",
                     json_pack("{ss sb}", "filename", JAIL_STATE, "live", false), NULL, wait, err) &&
-           vmm_collect_state(&state, err) &&
+           vmm_collect_state(state_file, &state, err) &&
            snapshot_begin(&writer, out, vm_memory_size(&vm->config), buf_slice(&state), err) &&
            (vm->config.boot ||
             (locate(&memory, err) && add_changed_pages(&memory, &writer, err))) &&

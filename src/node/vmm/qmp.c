@@ -32,9 +32,9 @@ static bool call(struct vm *vm, const char *command, json_t *arguments,
                  const struct passed_fds *fds, json_t **result, struct wait wait, struct error *err)
 {
     /* Tells this reply from a late one to a call that timed out. */
-    static json_int_t id;
+    json_int_t id = ++vm->calls;
     json_auto_t *request =
-        json_pack("{ss sI so*}", "execute", command, "id", ++id, "arguments", arguments);
+        json_pack("{ss sI so*}", "execute", command, "id", id, "arguments", arguments);
     autobuf struct buf text = {0};
     json_append(&text, request);
     if (!io_send_packet(vm->control, buf_slice(&text), fds, wait, err))

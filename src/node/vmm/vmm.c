@@ -77,12 +77,13 @@ bool vmm_ask_version(const char *path, const char *flag, struct version *out, st
     return fail(err, ERR_PRECONDITION, "`%s %s` printed no version", path, flag);
 }
 
-bool vmm_collect_state(struct buf *state, struct error *err)
+bool vmm_create_state(int *out, struct error *err)
 {
-    /* The VMM made this file, so it could be a link or a pipe. */
-    autoclose int fd = -1;
-    if (!file_open(AT_FDCWD, JAIL_STATE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, &fd, err))
-        return false;
+    return file_create(AT_FDCWD, JAIL_STATE, 0666, out, err);
+}
+
+bool vmm_collect_state(int fd, struct buf *state, struct error *err)
+{
     unlink(JAIL_STATE);
     off_t size = lseek(fd, 0, SEEK_END);
     if (size <= 0 || size > SNAPSHOT_STATE_MAX_SIZE)

@@ -17,7 +17,7 @@
 #define AGENT_TAP "agent0"
 #define EGRESS_TAP "egress0"
 
-#define GUEST_COMMAND_LINE "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests"
+#define GUEST_COMMAND_LINE "console=ttyS0 quiet pci=off panic=-1 no_timer_check cryptomgr.notests"
 
 /* What a VMM with `takes_descriptors` inherits. */
 enum {
@@ -41,6 +41,7 @@ struct vm {
     int process_memory, process_pagemap; /* /proc/PID/mem and pagemap, with `takes_descriptors` */
     bool exact_holes;                    /* see host_has_exact_holes */
     struct buf inbox;                    /* unread bytes from `control` */
+    int64_t calls;                       /* made on `control` so far */
     uint8_t *merged_pages;               /* a bitmap of what went into VM_FILE_MERGED */
 };
 
@@ -105,5 +106,7 @@ struct version {
 /* Runs `path flag`, and takes the first number of the form 1.2.3 that it prints. */
 MUST_USE bool vmm_ask_version(const char *path, const char *flag, struct version *out,
                               struct error *err);
-/* Takes the device state that the VMM wrote to JAIL_STATE. */
-MUST_USE bool vmm_collect_state(struct buf *state, struct error *err);
+/* Makes JAIL_STATE anew, through which device state passes to and from the VMM. */
+MUST_USE bool vmm_create_state(int *out, struct error *err);
+/* Reads what the VMM wrote there, and removes the file. */
+MUST_USE bool vmm_collect_state(int fd, struct buf *state, struct error *err);

@@ -1,0 +1,111 @@
+"""A full host refuses, a burst waits, and churn leaves nothing behind."""
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import Sandbox, wait_until
+from support.jails import Process, all_processes, jails_of, launcher_of
+
+
+def test_a_full_host_refuses_and_recovers(new_server):
+    api = new_server("--pool", 1, "--max-memory", 2000).api
+    api.await_full_pool()
+    accepted = [api.begin_create() for _ in range(6)]
+    operations = [api.finish(each) for each in accepted]
+    made = [Sandbox(api, each["target_id"]) for each in operations if each["state"] == "succeeded"]
+    refused = [each["terminal_error_code"] for each in operations if each["state"] == "failed"]
+    assert len(made) in (2, 3), "the pool must give way, and no more than fits may start"
+    assert refused == ["capacity_unavailable"] * (6 - len(made))
+    memory = api.info()["memory"]
+    assert memory["reserved_mib"] <= memory["capacity_mib"] == 2000
+
+    # A suspended sandbox holds no memory, and needs it back to wake.
+    made[0].suspend()
+    newcomer = api.create()
+    assert api.finish(made[0].begin("wake"))["terminal_error_code"] == "capacity_unavailable"
+    assert made[0].state == "suspended"
+    newcomer.delete()
+    made[0].wake()
+    assert [sandbox.sh("echo fine") for sandbox in made] == ["fine"] * len(made)
+
+
+def footprint(server):
+    """All that a sandbox could leave behind, bar the database's rows."""
+    process, launcher = Process(server.process.pid), launcher_of(server)
+    files = {
+        os.path.join(folder, name)
+        for folder, folders, names in os.walk(server.state)
+        for name in folders + names
+    }
+    return {
+        "jails": launcher.children,
+        "server's descriptors": sorted(
+            target.partition(":")[0] for target in process.descriptors.values()
+        ),
+        "launcher's descriptors": launcher.descriptors,
+        "server's mounts": (process.path / "mountinfo").read_text().count(str(server.state)),
+        "files": files,
+    }
+
+
+def namespaces_in_use():
+    found = set()
+    for process in all_processes():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            found |= {(process.namespace(kind), process.uids.pop()) for kind in ("net", "mnt")}
+    return found
+
+
+def churn(server, count):
+    api = server.api
+    api.create().delete()
+
+    def settled():
+        first = footprint(server)
+        return first if first["server's descriptors"].count("socket") <= 5 else None
+
+    before = wait_until(settled, "connections to close")
+    reserved = api.info()["memory"]["reserved_mib"]
+    seen = set()
+
+    def one_life(number):
+        sandbox = api.create()
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, IndexError):
+            for warden in (jail.warden for jail in jails_of(server)):
+                if 0 not in warden.uids:
+                    seen.update((warden.namespace(k), warden.uids.pop()) for k in ("net", "mnt"))
+        with sandbox.command("sleep", "600").attach() as stream:
+            stream.until("process_started")
+            if number % 5 == 0:
+                sandbox.suspend()
+            sandbox.delete()
+
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(one_life, range(count)))
+
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: footprint(server) == before, "everything to be released", 10)
+    assert footprint(server) == before
+    assert api.info()["memory"]["reserved_mib"] == reserved
+    assert len(seen) >= count and not seen & namespaces_in_use()
+    assert api.sandboxes() == []
+
+
+def test_churn_leaves_nothing_behind(new_server):
+    churn(new_server("--pool", 0), 10)
+
+
+@pytest.mark.slow
+def test_a_hundred_creates_and_deletes_leave_nothing_behind(new_server):
+    churn(new_server("--pool", 0), 100)
+
+
+@pytest.mark.slow
+def test_a_burst_waits_its_turn(new_server):
+    api = new_server("--pool", 2, "--overcommit", 4).api
+    with ThreadPoolExecutor(25) as threads:
+        names = list(threads.map(lambda _: api.create().sh("hostname"), range(25)))
+    assert len(set(names)) == 25

@@ -1,4 +1,4 @@
-"""Fixtures. A server's first create boots the template, so tests share one server where they can."""
+"""Fixtures. A new server must boot the template, so tests share one where they can."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ def pytest_sessionstart():
 def pytest_runtest_makereport(item):
     """Shows the end of the servers' logs beside a failure."""
     report = yield
-    if report.failed and report.when == "call":
+    if report.failed and report.when != "teardown":
         fixtures = item.funcargs.values()
         servers = [value for value in fixtures if isinstance(value, Server)]
         servers += getattr(item.funcargs.get("new_server"), "servers", [])
@@ -65,6 +65,14 @@ def new_sandbox(api):
 
     yield create
     api.delete_sandboxes(ids)
+
+
+@pytest.fixture
+def sweep(api, sandbox):
+    """Deletes whatever sandboxes the test adds to the shared server, by any means."""
+    earlier = {item["id"] for item in api.sandboxes()}
+    yield
+    api.delete_sandboxes({item["id"] for item in api.sandboxes()} - earlier)
 
 
 @pytest.fixture

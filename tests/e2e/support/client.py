@@ -136,6 +136,15 @@ class Api:
     def info(self):
         return self.get("/v1/info").expect(200)
 
+    def await_full_pool(self):
+        """The pool's counts, once it is full."""
+
+        def full():
+            pool = self.info()["pool"]
+            return pool if pool["ready"] == pool["target"] else None
+
+        return wait_until(full, "the pool to fill", REQUEST_GUARD)
+
     def finish(self, accepted):
         """Waits for the operation that an Accepted names, and returns it however it ended."""
 
@@ -148,7 +157,7 @@ class Api:
 
     def succeed(self, accepted):
         operation = self.finish(accepted)
-        assert operation["state"] == "succeeded", operation
+        assert operation["state"] == "succeeded", str(operation["terminal_error"])
         return operation
 
     def begin_create(self, **fields):

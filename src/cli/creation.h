@@ -25,9 +25,9 @@ struct creation {
         {"name", 0, "NAME", "name the sandbox", .text = &(c)->name},                               \
         {"label", 'l', "KEY=VALUE", "add to the sandbox's metadata", .list = &(c)->labels},        \
         {"cpus", 0, "N", "virtual CPUs", .number = &(c)->vcpus, .min = 1, .max = UINT8_MAX},       \
-        {"memory", 'm',       "SIZE", "Memory, such as 512m or 2g", .mebibytes = &(c)->memory_mib, \
+        {"memory", 'm',       "SIZE", "memory, such as 512m or 2g", .mebibytes = &(c)->memory_mib, \
          .min = 1, .max = MIB},                                                                    \
-        {"disk",   0,         "SIZE", "Writable disk, such as 10g", .mebibytes = &(c)->disk_mib,   \
+        {"disk",   0,         "SIZE", "writable disk, such as 10g", .mebibytes = &(c)->disk_mib,   \
          .min = 1, .max = MIB},                                                                    \
         VARIABLE_OPTIONS(&(c)->variables)
 

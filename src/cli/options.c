@@ -85,7 +85,10 @@ static bool store_number(const struct cli_option *option, const char *value, str
         return fail(err, ERR_INVALID, "--%s takes %s from %" PRIu32 " to %" PRIu32 "%s, not '%s'",
                     option->name, option->number ? "a whole number" : "a size", option->min,
                     option->max, option->number ? "" : " MiB", value);
-    *(option->number ? option->number : option->mebibytes) = (uint32_t)number;
+    if (option->number)
+        *option->number = (uint32_t)number;
+    if (option->mebibytes)
+        *option->mebibytes = (uint32_t)number;
     return true;
 }
 

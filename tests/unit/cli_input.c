@@ -62,8 +62,7 @@ static void files_of_variables(void **state)
     (void)state;
     static const char *const same[] = {
         "A=1\nB=x y\n",
-        "\xef\xbb\xbf"
-        "A=1\r\nB=x y",
+        "\357\273\277A=1\r\nB=x y",
         "A=1\rB=x y\r",
         "# note\n\n  A = 1 \n\t# B=2\nexport B=\"x y\"\n",
         "A=0\nA='1' # one\nB=x y\nNOT_SET_ANYWHERE\n",

@@ -135,6 +135,8 @@ static bool take_long(struct parse *parse, const char *text, struct error *err)
 static bool take_letters(struct parse *parse, const char *letters, struct error *err)
 {
     const struct cli_option *option = NULL;
+    if (parse->syntax->command_operand && (text_equal(letters, "it") || text_equal(letters, "ti")))
+        return fail(err, ERR_INVALID, "commands have no terminal, so use -i without -t");
     /* Or -template would quietly mean the template "emplate". */
     for (size_t i = 0; letters[1] && (option = option_at(parse, i)); i++)
         if (text_equal(letters, option->name))

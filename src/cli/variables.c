@@ -47,23 +47,34 @@ static char *trim(char *text)
     return text;
 }
 
-/* Takes off a pair of quotes around the whole value, which a comment may follow. */
-static bool unquote(char **value, struct error *err)
+static bool starts_comment(const char *text)
 {
-    char quote = **value;
-    if (quote != '"' && quote != '\'')
-        return true;
-    char *closing = strchr(*value + 1, quote);
-    if (!closing)
-        return fail(err, ERR_INVALID, "the quote is not closed; a value must fit on one line");
-    for (; closing; closing = strchr(closing + 1, quote)) {
-        size_t blanks = strspn(closing + 1, BLANKS);
-        if (!closing[1] || (blanks && closing[1 + blanks] == '#')) {
+    size_t blanks = strspn(text, BLANKS);
+    return blanks && text[blanks] == '#';
+}
+
+/* Takes off a comment, blanks, and a pair of quotes around the whole value. */
+static bool clean_value(char **value, struct error *err)
+{
+    char *start = *value + strspn(*value, BLANKS);
+    if (*start == '"' || *start == '\'') {
+        char *closing = strchr(start + 1, *start);
+        if (!closing)
+            return fail(err, ERR_INVALID, "the quote is not closed; a value must fit on one line");
+        while (closing && closing[1] && !starts_comment(closing + 1))
+            closing = strchr(closing + 1, *start);
+        if (closing) {
             *closing = '\0';
-            ++*value;
-            break;
+            *value = start + 1;
+            return true;
         }
     }
+    for (char *hash = strchr(*value, '#'); hash; hash = strchr(hash + 1, '#'))
+        if (hash > *value && starts_comment(hash - 1)) {
+            *hash = '\0';
+            break;
+        }
+    *value = trim(*value);
     return true;
 }
 
@@ -79,9 +90,7 @@ static bool parse_line(char *line, json_t *into, struct error *err)
     char *name = trim(strsep(&value, "="));
     if (text_starts(name, "export ") || text_starts(name, "export\t"))
         name = trim(name + strlen("export"));
-    if (value)
-        value = trim(value);
-    return (!value || unquote(&value, err)) && set_variable(into, name, value, err);
+    return (!value || clean_value(&value, err)) && set_variable(into, name, value, err);
 }
 
 /* Windows PowerShell writes UTF-16. */

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support import AIRLOCK, guard, new_key, wait_until
+from support import AIRLOCK, Server, guard, new_key, wait_until
 
 ENV_NAMES = {
     "AIRLOCK_URL",
@@ -111,6 +111,7 @@ def test_every_listed_command_has_help_that_fits_a_terminal(offline):
         ("rm", 2, "needs SANDBOX"),
         ("run", 125, "COMMAND"),
         ("run -template x true", 125, "Did you mean '--template'?"),
+        ("run -it bash", 125, "no terminal"),
         ("run --timeout soon true", 125, "such as 30s"),
         ("run --env-file /no/such/file true", 125, "/no/such/file"),
         ("exec box", 125, "COMMAND"),
@@ -129,6 +130,26 @@ def test_run_passes_everything_through_and_cleans_up(cli, api):
     arguments = ("run", "--name", name, "-e", "A=b c", "--", "sh", "-c", script)
     assert cli.run(*arguments, data=bytes(range(256)), status=7) == (bytes(range(256)), b"b c\n")
     assert not named(api, name)
+
+
+def test_two_first_runs_start_one_server():
+    # Such a server takes the usual ports, so it gets a network of its own.
+    script = 'ip link set lo up; "$0" run echo one & "$0" run echo two; wait; "$0" ls -q'
+    with contextlib.closing(Server()) as private:
+        try:
+            done = subprocess.run(
+                ["unshare", "--net", "sh", "-ec", script, AIRLOCK],
+                env=Cli(private.state).env,
+                input=b"",
+                capture_output=True,
+                timeout=guard(180),
+                check=False,
+            )
+        finally:
+            stopped = private.run("serve", "--stop")
+        assert sorted(done.stdout.split()) == [b"one", b"two"], done.stderr
+        assert b"starting a server" in done.stderr
+        assert (done.returncode, stopped.returncode) == (0, 0)
 
 
 def test_run_cleans_up_after_a_failure(cli, api):

@@ -73,8 +73,8 @@ static void files_of_variables(void **state)
                                                      "A\0=\0\xe9\0\r\0\n\0",
                                     12},
                      "{\"A\":\"\xc3\xa9\"}");
-    expect_variables(text_slice("A=b=c #d $E\nF=\nG='a' b"),
-                     "{\"A\":\"b=c #d $E\",\"F\":\"\",\"G\":\"'a' b\"}");
+    expect_variables(text_slice("A=#b=$c\t# d\nF= # none\nG='a' b\nH=' #'"),
+                     "{\"A\":\"#b=$c\",\"F\":\"\",\"G\":\"'a' b\",\"H\":\" #\"}");
     setenv("PASSED_ON", "yes", 1);
     expect_variables(text_slice("PASSED_ON\r\n"), "{\"PASSED_ON\":\"yes\"}");
     expect_variables(text_slice("A=1\r\n\r\nsome words\r\n"), "line 3");

@@ -1,0 +1,185 @@
+"""The server does what the document that it serves says."""
+
+import json
+import re
+import tempfile
+
+import hypothesis
+import jsonschema_rs
+import pytest
+import schemathesis
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from support import ROOT, guard
+
+SOURCE = json.loads((ROOT / "src/api/native/openapi.json").read_text())
+EXAMPLES_PER_OPERATION = 15
+CONFORMANCE = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+WELL_FORMED_ID = re.compile(r"(sbx|op|proc)_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+SANDBOX = "/v1/sandboxes/{sandbox_id}"
+SUPPORTED = {
+    ("post", "/v1/sandboxes"),
+    ("get", "/v1/sandboxes"),
+    ("get", SANDBOX),
+    ("delete", SANDBOX),
+    *(("post", f"{SANDBOX}:{verb}") for verb in ("pause", "suspend", "wake")),
+    ("get", "/v1/operations/{operation_id}"),
+    ("post", f"{SANDBOX}/commands"),
+    ("get", f"{SANDBOX}/processes"),
+    ("get", f"{SANDBOX}/processes/{{process_id}}"),
+    *(("post", f"{SANDBOX}/processes/{{process_id}}:{verb}") for verb in ("signal", "kill")),
+    ("get", "/v1/sessions/{session_id}/events"),
+}
+
+
+def operations(document):
+    paths = document["paths"].items()
+    return {
+        (method, path) for path, item in paths for method in item.keys() & {"get", "post", "delete"}
+    }
+
+
+def objects_in(value):
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from objects_in(item)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hypothesis_files_outside_the_checkout():
+    with tempfile.TemporaryDirectory() as folder:
+        hypothesis.configuration.set_hypothesis_home_dir(folder)
+        yield
+
+
+@pytest.fixture(scope="module")
+def schema(api):
+    document = api.get("/openapi.json").expect(200)
+    # Requests must go to the test's server, never to the default address that the document names.
+    for item in document["paths"].values():
+        item.pop("servers", None)
+    config = schemathesis.Config.from_dict(
+        {
+            "generation": {"with-security-parameters": False},
+            "checks": {"negative_data_rejection": {"expected-statuses": ["4xx"]}},
+        }
+    )
+    return schemathesis.openapi.from_dict(document, config=config)
+
+
+def test_both_documents_are_valid_and_the_frozen_one_has_the_14_operations(api):
+    whole, frozen = (api.get(path).expect(200) for path in ("/openapi.json", "/openapi-m1.json"))
+    assert whole == SOURCE
+    assert operations(frozen) == SUPPORTED < operations(whole)
+    assert not any("x-incubating" in item for item in objects_in(frozen))
+    for document in (whole, frozen):
+        schemathesis.openapi.from_dict(document).validate()
+        for item in objects_in(document):
+            if "$ref" in item:
+                *_, kind, name = item["$ref"].split("/")
+                assert name in document["components"][kind]
+
+
+def test_real_answers_hold_no_undocumented_field(api, new_sandbox):
+    components = json.loads(json.dumps(SOURCE["components"]))
+    for item in objects_in(components):
+        if "properties" in item:
+            item["additionalProperties"] = False
+
+    def check(name, value):
+        wanted = {"$ref": f"#/components/schemas/{name}", "components": components}
+        jsonschema_rs.validate(wanted, value, validate_formats=True)
+
+    sandbox = new_sandbox(name="n", metadata={"a": 1}, resources={"vcpu": 1})
+    command = sandbox.command("sh", "-c", "echo out; echo err >&2; exec sleep 999")
+    check("Command", command.json)
+    with command.attach() as stream:
+        events = stream.until("stderr")
+        check("ProcessPage", api.get(f"{sandbox.path}/processes").expect(200))
+        command.kill()
+        for event in events + stream.rest() + command.attach(2**62).rest():
+            check("Event", dict(event))
+    check("Process", command.process())
+    check("ExecResult", sandbox.exec("true").json)
+    check("DataPlaneError", command.try_attach(token=None).json)
+    for verb in ("suspend", "suspend", "pause"):
+        accepted = api.post(f"{sandbox.path}:{verb}", key=True, headers={"Prefer": "wait=60"})
+        check("Accepted", accepted.expect(202))
+    check("Error", api.get(f"{sandbox.path}/processes").json)
+    check("SandboxPage", api.get("/v1/sandboxes?limit=2").expect(200))
+    check("Info", api.info())
+
+
+def keep_harmless(case):
+    """No generated request may start a VM, or run a program other than `true`."""
+    if isinstance(case.body, dict):
+        if str(case.body.get("template")).startswith(("seed", "base")):
+            case.body["template"] = f"x{case.body['template']}"
+        if isinstance(case.body.get("command"), list) and case.body["command"]:
+            case.body["command"] = ["true", *case.body["command"]]
+
+
+@pytest.fixture
+def real_ids(api, sandbox, sweep):
+    """Path parameters that exist, for a path. Lifecycle routes get a sandbox that has no VM."""
+    without_vm = api.begin_create(template="no-such-template")
+    ended = sandbox.command("true")
+    ended.attach().rest()
+
+    def for_path(path):
+        ids = {"sandbox_id": sandbox.id} if path.startswith(f"{SANDBOX}/") else without_vm
+        return ids | {"process_id": ended.id, "session_id": ended.id, "token": ended.token}
+
+    return for_path
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "mode"),
+    [
+        (method, path, mode)
+        for method, path in sorted(operations(SOURCE))
+        for mode in GenerationMode
+        # An operation that takes nothing cannot be called wrongly.
+        if mode is GenerationMode.POSITIVE or "parameters" in SOURCE["paths"][path][method]
+    ],
+)
+def test_generated_requests(api, schema, real_ids, method, path, mode):
+    operation = schema[path][method]
+    ids = real_ids(path)
+    on_data_plane = path.startswith("/v1/sessions/")
+    negative = mode is GenerationMode.NEGATIVE
+
+    @hypothesis.seed(1)
+    @hypothesis.settings(
+        max_examples=EXAMPLES_PER_OPERATION,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(operation.as_strategy(generation_mode=mode))
+    def run(case):
+        keep_harmless(case)
+        for name, value in (case.path_parameters or {}).items():
+            # A negative case keeps an id that is itself the fault.
+            if not negative or WELL_FORMED_ID.fullmatch(str(value)):
+                case.path_parameters[name] = ids[name]
+        headers = {"Authorization": f"Bearer {ids['token'] if on_data_plane else api.token}"}
+        response = case.call(
+            base_url=api.data_url if on_data_plane else api.url, headers=headers, timeout=guard()
+        )
+        assert response.status_code != 401, "the request never reached its route"
+        rejection = [checks.negative_data_rejection] if negative else []
+        case.validate_response(response, checks=CONFORMANCE + rejection)
+
+    run()

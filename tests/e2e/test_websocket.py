@@ -192,6 +192,15 @@ def test_a_socket_follows_its_sandbox(new_sandbox):
         assert until(socket, "closed")[-1]["reason"] == "revoked"
 
 
+def test_a_crash_ends_the_socket_with_its_cause(new_sandbox):
+    script = "read go; echo c > /proc/sysrq-trigger"
+    with open_socket(new_sandbox().command("sh", "-c", script, user="root", stdin=True)) as socket:
+        send_input(socket, 1, b"\n")
+        error, closed = until(socket, "closed")[-2:]
+    assert {"key": "state", "value": "failed"} in error["details"]
+    assert closed["reason"] == "error"
+
+
 def test_a_restart_is_announced_and_the_command_goes_on(new_server):
     server = new_server("--pool", 0)
     command = server.api.create().command("cat", stdin=True)

@@ -1,0 +1,113 @@
+"""A private Airlock server, and the few API calls that the benchmark makes."""
+
+import base64
+import contextlib
+import http.client
+import json
+import shlex
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+PATIENCE_S = 300
+
+
+class Airlock:
+    def __init__(self, state: Path, env: dict[str, str]) -> None:
+        self.state = state
+        self._address = env["AIRLOCK_URL"].removeprefix("http://")
+        self._token = env["AIRLOCK_TOKEN"]
+
+    @contextlib.contextmanager
+    def _send(
+        self, method: str, path: str, body: object, accept: str
+    ) -> Iterator[http.client.HTTPResponse]:
+        headers = {
+            "Accept": accept,
+            "Authorization": f"Bearer {self._token}",
+            "Content-Type": "application/json",
+            "Idempotency-Key": str(uuid.uuid4()),
+            "Prefer": "wait=60",
+        }
+        connection = http.client.HTTPConnection(self._address, timeout=PATIENCE_S)
+        with contextlib.closing(connection):
+            data = None if body is None else json.dumps(body).encode()
+            connection.request(method, path, data, headers)
+            with connection.getresponse() as response:
+                if response.status >= 300:
+                    raise RuntimeError(f"{method} {path}: {response.read().decode()}")
+                yield response
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        with self._send(method, path, body, "application/json") as response:
+            return json.load(response)
+
+    def _operate(self, method: str, path: str, body: object = None) -> str:
+        accepted = self.call(method, path, body)
+        operation = accepted["operation"]
+        while operation["state"] in {"queued", "running"}:
+            operation = self.call("GET", f"/v1/operations/{operation['id']}")
+        if operation["state"] != "succeeded":
+            raise RuntimeError(f"{method} {path}: {operation['terminal_error']}")
+        return str(accepted["sandbox_id"])
+
+    @contextlib.contextmanager
+    def sandbox(self) -> Iterator[str]:
+        sandbox_id = self._operate("POST", "/v1/sandboxes", {"template": "seed"})
+        try:
+            yield sandbox_id
+        finally:
+            self._operate("DELETE", f"/v1/sandboxes/{sandbox_id}")
+
+    def first_output(self, sandbox_id: str, command: list[str]) -> tuple[float, bytes]:
+        """Runs the command to its end. Returns when its first output came, and that output."""
+        path = f"/v1/sandboxes/{sandbox_id}/commands"
+        with self._send("POST", path, {"command": command}, "text/event-stream") as stream:
+            for line in stream:
+                if (
+                    line.startswith(b"data:")
+                    and (event := json.loads(line[5:]))["type"] == "stdout"
+                ):
+                    arrived = time.perf_counter()
+                    stream.read()
+                    return arrived, base64.b64decode(event["data_base64"])
+        raise RuntimeError(f"{command} printed nothing")
+
+    def pool(self) -> dict[str, int]:
+        return dict(self.call("GET", "/v1/info")["pool"])
+
+    def wait_for_full_pool(self) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while (pool := self.pool())["ready"] < pool["target"]:
+            if time.monotonic() > deadline:
+                raise TimeoutError("the pool did not fill")
+            time.sleep(0.1)
+
+
+def read_env(program: Path, state: Path, server: "subprocess.Popen[bytes]") -> dict[str, str]:
+    deadline = time.monotonic() + PATIENCE_S
+    while server.poll() is None and time.monotonic() < deadline:
+        printed = subprocess.run(
+            [program, "env", "--state", state], capture_output=True, text=True, check=False
+        )
+        if printed.returncode == 0:
+            return dict(word.split("=", 1) for word in shlex.split(printed.stdout) if "=" in word)
+        time.sleep(0.1)
+    raise RuntimeError(f"the server did not start:\n{state.with_suffix('.log').read_text()}")
+
+
+@contextlib.contextmanager
+def serve(program: Path, state: Path, pool: int) -> Iterator[Airlock]:
+    command = [str(program), "serve", "--state", str(state)]
+    options = f"--vmm qemu --pool {pool} --listen 127.0.0.1:0 --data-listen 127.0.0.1:0".split()
+    with state.with_suffix(".log").open("wb") as log:
+        server = subprocess.Popen(command + options, stdout=log, stderr=log, start_new_session=True)
+        try:
+            yield Airlock(state, read_env(program, state, server))
+        finally:
+            server.terminate()
+            server.wait()
+            subprocess.run([*command, "--purge"], stdout=log, stderr=log, check=True)

@@ -12,6 +12,7 @@
 
 #include <dirent.h>
 #include <malloc.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -71,7 +72,8 @@ static void tune_kernel(void)
         {"/sys/kernel/mm/transparent_hugepage/enabled", "madvise"},
         {"/proc/sys/vm/compaction_proactiveness", "0"},
         {"/proc/sys/vm/stat_interval", "10"},
-        /* The workload's cgroup has the limit that counts. */
+        /* The workload's cgroup has the limits that count, and reports when memory ran out. */
+        {"/proc/sys/vm/overcommit_memory", "1"},
         {"/proc/sys/kernel/threads-max", "65536"},
         {"/proc/sys/kernel/pid_max", "65536"},
         {"/proc/sys/net/ipv4/ping_group_range", "0 2147483647"},
@@ -79,8 +81,7 @@ static void tune_kernel(void)
     };
     struct error ignored;
     for (size_t i = 0; i < COUNT_OF(settings); i++)
-        if (!file_set(AT_FDCWD, settings[i][0], settings[i][1], &ignored))
-            continue;
+        IGNORE(file_set(AT_FDCWD, settings[i][0], settings[i][1], &ignored));
 }
 
 /* Commands inherit these. */
@@ -100,6 +101,8 @@ bool boot(int *listener, struct error *err)
     if (!load_modules(err) || !root_enter(err))
         return false;
     tune_kernel();
+    /* Otherwise each small write of a command would preempt it, and become a packet of its own. */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     /* A template with a strange /etc is still worth running. */
     if (!hostname_open(err))
         log_warning("airlock agent: %s", err->text);

@@ -73,8 +73,7 @@ bool cgroup_saw_oom_kill(uint64_t number)
 void cgroup_kill(uint64_t number)
 {
     struct error gone;
-    if (!file_set(workload, path_of(number, "cgroup.kill").text, "1", &gone))
-        return;
+    IGNORE(file_set(workload, path_of(number, "cgroup.kill").text, "1", &gone));
 }
 
 /* A command may have made cgroups of its own inside. */

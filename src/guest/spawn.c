@@ -5,6 +5,7 @@
 
 #include <grp.h>
 #include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -187,6 +188,7 @@ static bool run_child(const struct command *command, const struct streams *strea
     memcpy(env, variables.name, variables.count * sizeof(*env));
     autofree char **argv = command_arguments(command);
 
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

@@ -9,8 +9,8 @@ scratch=$2
 root=$scratch/root
 
 packages=(
-    ca-certificates curl gcc git iproute2 less libc6-dev make netbase nodejs npm openssh-client
-    procps python-is-python3 python3 python3-pip python3-venv sudo unzip xz-utils
+    ca-certificates curl gcc git iproute2 less libc6-dev make mount netbase nodejs npm
+    openssh-client procps python-is-python3 python3 python3-pip python3-venv sudo unzip xz-utils
 )
 
 # The host's own Debian archives for this release, as sources.list lines.

@@ -7,6 +7,7 @@
 #include "http/server.h"
 #include "image/disk.h"
 #include "image/stock.h"
+#include "node/jail/cgroup.h"
 #include "node/jail/privilege.h"
 #include "node/layout.h"
 #include "node/local.h"
@@ -173,6 +174,9 @@ bool serve_run(const struct serve_options *options, int *ready, struct error *er
     if (server.node->info.emulated)
         log_warning("this host has no KVM, so VMs are emulated: that is slow, and is no security "
                     "boundary. Use it for trying and testing; see `airlock doctor`");
+    struct cgroups cgroups = cgroups_probe();
+    if (!cgroups.cpu || !cgroups.memory || !cgroups.pids)
+        log_warning("this host lacks cgroup v2 controllers, so sandboxes have no CPU share limit");
     fd_drop(ready);
 
     struct pollfd ends[] = {{.fd = server.signals, .events = POLLIN},

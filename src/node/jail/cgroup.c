@@ -1,5 +1,6 @@
 #include "node/jail/cgroup.h"
 
+#include "base/log.h"
 #include "base/text.h"
 
 #include <linux/magic.h>
@@ -54,6 +55,9 @@ struct cgroups cgroups_open(void)
     cgroups.memory = enable("+memory");
     cgroups.cpu = cgroups.memory && enable("+cpu");
     cgroups.pids = cgroups.memory && enable("+pids");
+    if (!cgroups.memory && offered("memory"))
+        log_warning(
+            "cgroup controllers cannot be enabled here, so sandboxes have no CPU share limit");
     return cgroups;
 }
 

@@ -180,8 +180,6 @@ int launcher_serve(int argc, char **argv)
     prctl(PR_SET_NAME, "airlock-launch", 0, 0, 0);
     struct service service = {.cgroups = cgroups_open(), .title = program_invocation_name};
     service.title_size = (size_t)(strchr(argv[argc - 1], 0) - service.title);
-    if (!service.cgroups.cpu || !service.cgroups.memory || !service.cgroups.pids)
-        log_warning("this host lacks cgroup v2 controllers, so sandboxes have no CPU share limit");
 
     struct error err;
     if (jail_plan_make(driver, argv[2], &service.plan, &err)) {

@@ -13,9 +13,9 @@
 #include <sys/socket.h>
 
 #define FIRMWARE_FOLDER "/firmware"
-#define FIRMWARE(name)                                                                             \
+#define FIRMWARE(folder, name)                                                                     \
     {                                                                                              \
-        "/usr/share/qemu/" name, FIRMWARE_FOLDER "/" name                                          \
+        "/usr/share/" folder "/" name, FIRMWARE_FOLDER "/" name                                    \
     }
 #define EMULATOR_MODULE "/usr/lib/x86_64-linux-gnu/qemu/accel-tcg-x86_64.so"
 
@@ -32,9 +32,13 @@ enum {
 };
 
 static const struct support_file support_files[] = {
-    FIRMWARE("bios-microvm.bin"),       FIRMWARE("pvh.bin"),
-    FIRMWARE("linuxboot_dma.bin"),      FIRMWARE("kvmvapic.bin"),
-    {EMULATOR_MODULE, EMULATOR_MODULE}, {0},
+    FIRMWARE("qemu", "bios-microvm.bin"),
+    FIRMWARE("seabios", "bios-microvm.bin"), /* where Debian 13 has it */
+    FIRMWARE("qemu", "pvh.bin"),
+    FIRMWARE("qemu", "linuxboot_dma.bin"),
+    FIRMWARE("qemu", "kvmvapic.bin"),
+    {EMULATOR_MODULE, EMULATOR_MODULE},
+    {0},
 };
 
 static bool identify(struct vmm *vmm, struct error *err)

@@ -152,7 +152,7 @@ static bool read_header(struct source *source, uint64_t memory_size, struct buf 
     uint64_t format = rd_be(&header, 4);
     uint64_t saved_size = rd_be(&header, 8);
     uint64_t state_size = rd_be(&header, 4);
-    if (header.bad || memcmp(magic.data, MAGIC, MAGIC_SIZE) != 0)
+    if (!magic.data || memcmp(magic.data, MAGIC, MAGIC_SIZE) != 0)
         return damaged(err, "its header is wrong");
     if (format != SNAPSHOT_FORMAT)
         return fail(err, ERR_PRECONDITION,

@@ -13,9 +13,9 @@
 #include <sys/socket.h>
 
 #define FIRMWARE_FOLDER "/firmware"
-#define FIRMWARE(folder, name)                                                                     \
+#define FIRMWARE(name)                                                                             \
     {                                                                                              \
-        "/usr/share/" folder "/" name, FIRMWARE_FOLDER "/" name                                    \
+        "/usr/share/qemu/" name, FIRMWARE_FOLDER "/" name                                          \
     }
 #define EMULATOR_MODULE "/usr/lib/x86_64-linux-gnu/qemu/accel-tcg-x86_64.so"
 
@@ -32,11 +32,10 @@ enum {
 };
 
 static const struct support_file support_files[] = {
-    FIRMWARE("qemu", "bios-microvm.bin"),
-    FIRMWARE("seabios", "bios-microvm.bin"), /* where Debian 13 has it */
-    FIRMWARE("qemu", "pvh.bin"),
-    FIRMWARE("qemu", "linuxboot_dma.bin"),
-    FIRMWARE("qemu", "kvmvapic.bin"),
+    FIRMWARE("qboot.rom"),
+    FIRMWARE("pvh.bin"),
+    FIRMWARE("linuxboot_dma.bin"),
+    FIRMWARE("kvmvapic.bin"),
     {EMULATOR_MODULE, EMULATOR_MODULE},
     {0},
 };
@@ -139,6 +138,7 @@ static void command_line(const struct vm *vm, struct names *arguments)
         {"-no-user-config"},
         {"-no-reboot"},
         {"-L", FIRMWARE_FOLDER},
+        {"-bios", "qboot.rom"},
         {"-M", "microvm,memory-backend=ram,suppress-vmdesc=on,mem-merge=off,dump-guest-core=off"},
         {"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"},
         {"-display", "none"},

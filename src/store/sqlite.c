@@ -14,6 +14,8 @@
 enum {
     MAX_STATEMENTS = 128,
     BUSY_WAIT_MS = 5000,
+    /* Four times the size at which SQLite checkpoints the log and starts it over. */
+    LOG_RESERVED_SIZE = 16 * MIB,
 };
 
 struct sqlite {
@@ -152,8 +154,12 @@ static bool set_up(struct sqlite *self, const char *path, struct error *err)
         return fail_sqlite(self, err);
     sqlite3_busy_timeout(self->database, BUSY_WAIT_MS);
     autofree char *log_path = must_format("%s-wal", path);
-    return run_script(&self->sql, settings, err) &&
-           file_open(AT_FDCWD, log_path, O_RDONLY, &self->log_fd, err);
+    if (!run_script(&self->sql, settings, err) ||
+        !file_open(AT_FDCWD, log_path, O_RDWR, &self->log_fd, err))
+        return false;
+    /* On a full disk, the delete that would make room must still be recorded. */
+    IGNORE(fallocate(self->log_fd, FALLOC_FL_KEEP_SIZE, 0, LOG_RESERVED_SIZE));
+    return true;
 }
 
 bool sqlite_open(const char *path, struct sql **out, struct error *err)

@@ -295,6 +295,14 @@ static void queries_do_not_grow_with_the_tables(void **unused)
     assert_in_range(steps_of_everyday_queries(), 1, few + few / 10);
 }
 
+static void the_log_has_room_set_aside_for_a_full_disk(void **unused)
+{
+    (void)unused;
+    struct stat log;
+    assert_int_equal(stat(DATABASE "-wal", &log), 0);
+    assert_true((size_t)log.st_blocks * S_BLKSIZE >= (size_t)log.st_size + 8 * MIB);
+}
+
 #define store_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -306,6 +314,7 @@ int main(void)
         store_test(lists_are_newest_first_and_find_by_name_or_id),
         store_test(the_sweep_takes_only_what_has_expired),
         store_test(queries_do_not_grow_with_the_tables),
+        store_test(the_log_has_room_set_aside_for_a_full_disk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,8 +16,6 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
-#define DATABASE_FILE "airlock.db"
-
 struct listener {
     int fd;
     char url[HTTP_ADDRESS_SIZE + sizeof("http://")];
@@ -146,7 +144,7 @@ static bool start_serving(struct server *server, const struct serve_options *opt
                           struct error *err)
 {
     struct control_options control = {.node = server->node,
-                                      .database_path = DATABASE_FILE,
+                                      .database_path = STATE_DATABASE_FILE,
                                       .stock_manifest = buf_slice(&server->stock.manifest),
                                       .pool_size = options->pool,
                                       .min_memory_mib = options->min_memory_mib,

@@ -15,6 +15,20 @@
 #define DATA_FOLDER "data"
 #define SERVER_USER "airlock"
 
+/* `data` is a common name, and all that is in it would be taken over, or purged. */
+static bool refuse_foreign_data(int folder, struct error *err)
+{
+    autoclose int data = openat(folder, DATA_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    autonames struct names entries = {0};
+    if (data < 0 || file_exists(folder, JAILS_FOLDER))
+        return true;
+    return folder_list(data, &entries, err) &&
+           (!entries.count || names_have(&entries, STATE_DATABASE_FILE) ||
+            fail(err, ERR_PRECONDITION,
+                 "its folder " DATA_FOLDER " holds files that are not Airlock's: choose an empty "
+                 "or a new state folder"));
+}
+
 static bool take_lock(const char *path, struct state *state, struct error *err)
 {
     struct flock whole = {.l_type = F_WRLCK};
@@ -90,8 +104,8 @@ bool state_open(const char *path, struct state *state, struct error *err)
 {
     return (folder_make_all(path, 0755, err) &&
             file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, &state->folder, err) &&
-            take_lock(path, state, err) && listen_for_owner(state, err) && open_jails(state, err) &&
-            open_data(state, err)) ||
+            refuse_foreign_data(state->folder, err) && take_lock(path, state, err) &&
+            listen_for_owner(state, err) && open_jails(state, err) && open_data(state, err)) ||
            fail_wrap(err, "the state folder %s", path);
 }
 

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #define STATE_LOG_FILE "server.log"
+#define STATE_DATABASE_FILE "airlock.db" /* in `data` */
 
 struct state {
     int folder;

@@ -158,3 +158,18 @@ def test_a_second_server_is_refused(server):
     assert second.returncode == 1
     assert "another server is using it" in second.stderr
     assert server.run("env").returncode == 0
+
+
+def test_a_folder_with_other_data_is_neither_used_nor_purged():
+    stranger = Server()
+    notes = stranger.state / "data" / "notes"
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    os.chown(notes.parent, 1234, 1234)
+    with contextlib.closing(stranger):
+        for flag in ["--purge", "--listen=127.0.0.1:0"]:
+            refused = stranger.run("serve", flag)
+            assert refused.returncode == 1 and "not Airlock's" in refused.stderr
+        assert os.listdir(stranger.state) == ["data"]
+        assert notes.read_text() == "mine"
+        notes.unlink()

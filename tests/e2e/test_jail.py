@@ -7,12 +7,13 @@ import os
 import socket
 import stat
 import struct
+import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
 
-from support import guard
+from support import guard, wait_until
 from support.jails import Process, jail_of, launcher_of
 
 CAPABILITY_SETS = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]
@@ -175,6 +176,12 @@ def test_guest_root_finds_no_sibling_and_no_canary(server, new_sandbox):
     assert not Path(f"{jail_of(server, searcher).vmm.path}/root{canary}").exists()
 
 
+def unread_bytes(process):
+    """On all the Unix sockets of its network namespace."""
+    command = ["nsenter", f"--net={process.path}/ns/net", "ss", "--unix", "--no-header"]
+    return sum(int(line.split()[2]) for line in subprocess.check_output(command).splitlines())
+
+
 def test_guest_root_cannot_outgrow_its_disk(server, new_sandbox):
     sandbox = new_sandbox(resources={"disk_mib": 64})
     outcome = sandbox.sh(
@@ -187,6 +194,9 @@ def test_guest_root_cannot_outgrow_its_disk(server, new_sandbox):
         user="root",
     )
     assert outcome.split() == ["inside", "refused"]
+    # QEMU reports each refused write, and would hoard the reports that its warden left unread.
+    warden = jail_of(server, sandbox).warden
+    wait_until(lambda: unread_bytes(warden) == 0, "the warden to read its VMM's events")
     assert sandbox.sh("echo alive") == "alive"
 
 

@@ -285,7 +285,7 @@ static bool save(struct vm *vm, int out, struct wait wait, struct error *err)
 #define QEMU_DRIVER                                                                                \
     .takes_descriptors = true, .support_files = support_files, .identify = identify,               \
     .command_line = command_line, .boot = boot, .restore = restore, .pause = pause_vm,             \
-    .resume = resume_vm, .save = save
+    .resume = resume_vm, .save = save, .drop_events = qmp_drop_events
 
 const struct vmm_driver qemu_kvm_driver = {
     QEMU_DRIVER,

@@ -87,3 +87,16 @@ bool qmp_await_migration(struct vm *vm, struct wait wait, struct error *err)
             return fail(err, ERR_SYSTEM, "QEMU could not load the saved state");
     }
 }
+
+void qmp_drop_events(struct vm *vm)
+{
+    struct buf *inbox = &vm->inbox;
+    ssize_t got = read(vm->control, buf_reserve(inbox, READ_SIZE), READ_SIZE);
+    buf_commit(inbox, got < 0 ? 0 : (size_t)got);
+    /* Half a line stays, for the next call to complete. */
+    const uint8_t *end = memrchr(inbox->data, '\n', inbox->size);
+    if (end)
+        buf_consume(inbox, (size_t)(end - inbox->data) + 1);
+    if (got == 0 || inbox->size > LINE_MAX_SIZE)
+        fd_drop(&vm->control);
+}

@@ -12,3 +12,5 @@ MUST_USE bool qmp_call(struct vm *vm, const char *command, json_t *arguments, js
 MUST_USE bool qmp_give_fd(struct vm *vm, const char *name, int fd, struct wait wait,
                           struct error *err);
 MUST_USE bool qmp_await_migration(struct vm *vm, struct wait wait, struct error *err);
+/* A guest can cause events at will, and QEMU keeps those that nobody reads, without limit. */
+void qmp_drop_events(struct vm *vm);

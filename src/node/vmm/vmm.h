@@ -90,6 +90,8 @@ struct vmm_driver {
      * memory of a booted VM goes to VM_FILE_MEMORY instead, where it becomes a base.
      */
     bool (*save)(struct vm *vm, int out, struct wait wait, struct error *err);
+    /* For a VMM that speaks unasked: called when `control` is readable between calls. */
+    void (*drop_events)(struct vm *vm);
 };
 
 extern const struct vmm_driver qemu_tcg_driver, qemu_kvm_driver;

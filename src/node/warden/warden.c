@@ -194,6 +194,7 @@ _Noreturn void warden_run(struct vm *vm, int console)
             {.fd = vm->process, .events = POLLIN},
             {.fd = vm->files.fd[VM_FILE_LISTENER], .events = POLLIN},
             {.fd = vm->files.fd[VM_FILE_TETHER], .events = POLLIN},
+            {.fd = vm->driver->drop_events ? vm->control : -1, .events = POLLIN},
         };
         struct error err;
         if (!wait_any(watched, COUNT_OF(watched), wait_until_canceled(-1), &err))
@@ -206,6 +207,8 @@ _Noreturn void warden_run(struct vm *vm, int console)
         }
         if (watched[3].revents)
             _exit(0);
+        if (watched[4].revents && vm->driver->drop_events)
+            vm->driver->drop_events(vm);
         if (watched[2].revents)
             serve_connection(&warden);
     }

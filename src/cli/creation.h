@@ -4,6 +4,7 @@
 #include "base/id.h"
 #include "cli/client.h"
 #include "cli/variables.h"
+#include "node/node.h"
 
 /* Start from {0}. */
 struct creation {
@@ -24,7 +25,7 @@ struct creation {
      .text = &(c)->template_reference},                                                            \
         {"name", 0, "NAME", "name the sandbox", .text = &(c)->name},                               \
         {"label", 'l', "KEY=VALUE", "add to the sandbox's metadata", .list = &(c)->labels},        \
-        {"cpus", 0, "N", "virtual CPUs", .number = &(c)->vcpus, .min = 1, .max = UINT8_MAX},       \
+        {"cpus", 0, "N", "virtual CPUs", .number = &(c)->vcpus, .min = 1, .max = VCPUS_MAX},       \
         {"memory", 'm',       "SIZE", "memory, such as 512m or 2g", .mebibytes = &(c)->memory_mib, \
          .min = 1, .max = MIB},                                                                    \
         {"disk",   0,         "SIZE", "writable disk, such as 10g", .mebibytes = &(c)->disk_mib,   \

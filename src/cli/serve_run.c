@@ -132,14 +132,6 @@ static bool open_node(struct server *server, const struct serve_options *options
     return local_node_open(&node, &server->node, err);
 }
 
-/* Whoever ran sudo may ask for a token without it. */
-static uid_t owner_uid(void)
-{
-    const char *text = getenv("SUDO_UID");
-    uint64_t uid = 0;
-    return text && text_to_number(text, UINT32_MAX - 1, &uid) ? (uid_t)uid : 0;
-}
-
 static bool start_serving(struct server *server, const struct serve_options *options,
                           struct error *err)
 {
@@ -155,7 +147,7 @@ static bool start_serving(struct server *server, const struct serve_options *opt
                               .management_fd = server->management.fd,
                               .data_fd = server->data.fd,
                               .owner_fd = server->state.owner_socket,
-                              .owner_uid = owner_uid(),
+                              .owner_uid = state_operator(),
                               .url = server->management.url,
                               .data_url = server->data.url};
     return api_start(&api, &server->api, err);

@@ -29,6 +29,28 @@ static bool refuse_foreign_data(int folder, struct error *err)
                  "or a new state folder"));
 }
 
+uid_t state_operator(void)
+{
+    const char *text = getenv("SUDO_UID");
+    uint64_t uid = 0;
+    return text && text_to_number(text, UINT32_MAX - 1, &uid) ? (uid_t)uid : 0;
+}
+
+/* Whoever can write the folder can put a socket or a database of their own there. */
+static bool keep_others_out(int folder, struct error *err)
+{
+    struct stat status;
+    if (fstat(folder, &status) < 0)
+        return fail_errno(err, "examine");
+    if (status.st_uid != 0 && status.st_uid != state_operator())
+        return fail(err, ERR_DENIED, "it belongs to user %u: give it to root, or choose another",
+                    status.st_uid);
+    if (status.st_mode & S_ISVTX)
+        return fail(err, ERR_DENIED, "it is shared by all users: choose a folder inside it");
+    return !(status.st_mode & 022) || fchmod(folder, status.st_mode & 0755) == 0 ||
+           fail_errno(err, "make it unwritable for others");
+}
+
 static bool take_lock(const char *path, struct state *state, struct error *err)
 {
     struct flock whole = {.l_type = F_WRLCK};
@@ -53,7 +75,7 @@ static bool open_jails(struct state *state, struct error *err)
            fail(err, ERR_DENIED, "only root may own and write its folder " JAILS_FOLDER);
 }
 
-/* The owner of `data` is the server's user, so that a folder keeps working if accounts change. */
+/* A folder that was made before the host had the account keeps the number that it began with. */
 static bool open_data(struct state *state, struct error *err)
 {
     struct stat status;
@@ -61,23 +83,19 @@ static bool open_data(struct state *state, struct error *err)
         return false;
     if (fstat(state->data, &status) < 0)
         return fail_errno(err, DATA_FOLDER);
-    state->uid = status.st_uid;
-    state->gid = status.st_gid;
-    if (state->uid == 0) {
-        autonames struct names entries = {0};
-        if (!folder_list(state->data, &entries, err))
-            return false;
-        if (entries.count)
-            return fail(err, ERR_DENIED,
-                        "root owns its folder " DATA_FOLDER ", but the server does not "
-                        "run as root: `chown -R %d:%d` it",
-                        SERVER_DEFAULT_UID, SERVER_DEFAULT_UID);
-        const struct passwd *user = getpwnam(SERVER_USER);
-        state->uid = user && user->pw_uid ? user->pw_uid : SERVER_DEFAULT_UID;
-        state->gid = user && user->pw_uid ? user->pw_gid : SERVER_DEFAULT_UID;
-    }
-    if (!state->gid)
-        state->gid = SERVER_DEFAULT_UID;
+    const struct passwd *user = getpwnam(SERVER_USER);
+    bool named = user && user->pw_uid && user->pw_gid && status.st_uid != SERVER_DEFAULT_UID;
+    state->uid = named ? user->pw_uid : SERVER_DEFAULT_UID;
+    state->gid = named ? user->pw_gid : SERVER_DEFAULT_UID;
+    autonames struct names entries = {0};
+    if (!folder_list(state->data, &entries, err))
+        return false;
+    if (status.st_uid != state->uid && (status.st_uid != 0 || entries.count))
+        return fail(err, ERR_DENIED,
+                    "its folder " DATA_FOLDER
+                    " belongs to user %u, not to the server's: if you trust "
+                    "what it holds, `chown -R %u:%u` it",
+                    status.st_uid, state->uid, state->gid);
     if (fchown(state->data, state->uid, state->gid) < 0 || fchmod(state->data, PRIVATE_FOLDER) < 0)
         return fail_errno(err, "give " DATA_FOLDER " to the server's user");
     return folder_open(state->data, BLOBS_FOLDER, PRIVATE_FOLDER, &state->blobs, err) &&
@@ -104,8 +122,9 @@ bool state_open(const char *path, struct state *state, struct error *err)
 {
     return (folder_make_all(path, 0755, err) &&
             file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, &state->folder, err) &&
-            refuse_foreign_data(state->folder, err) && take_lock(path, state, err) &&
-            listen_for_owner(state, err) && open_jails(state, err) && open_data(state, err)) ||
+            refuse_foreign_data(state->folder, err) && keep_others_out(state->folder, err) &&
+            take_lock(path, state, err) && listen_for_owner(state, err) && open_jails(state, err) &&
+            open_data(state, err)) ||
            fail_wrap(err, "the state folder %s", path);
 }
 

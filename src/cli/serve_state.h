@@ -28,6 +28,8 @@ struct state {
     }
 #define autostate __attribute__((cleanup(state_close)))
 
+/* Whoever ran sudo, or root. They may own the folder, and ask for a token without sudo. */
+uid_t state_operator(void);
 /* Makes what is missing. ERR_CONFLICT if a server has the folder. */
 MUST_USE bool state_open(const char *path, struct state *state, struct error *err);
 void state_close(struct state *state);

@@ -173,3 +173,16 @@ def test_a_folder_with_other_data_is_neither_used_nor_purged():
         assert os.listdir(stranger.state) == ["data"]
         assert notes.read_text() == "mine"
         notes.unlink()
+        notes.parent.rmdir()
+
+
+@pytest.mark.parametrize("planted", [".", "data"])
+def test_a_state_folder_that_another_user_prepared_is_refused(planted):
+    server = Server()
+    (server.state / "data").mkdir(parents=True)
+    os.chown(server.state / planted, 12345, 12345)
+    refused = server.run("serve", "--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0")
+    os.chown(server.state / planted, 0, 0)
+    server.close()
+    assert refused.returncode == 1
+    assert "belongs to user 12345" in refused.stderr

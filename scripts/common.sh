@@ -108,3 +108,8 @@ prepare_guest() {
     step "Preparing the guest kernel and the stock template"
     as_root "$1" setup
 }
+
+# suggest_firecracker AIRLOCK; on a host with KVM and no Firecracker, says how to get it.
+suggest_firecracker() {
+    as_root "$1" doctor | grep --after-context 1 '^warning  *vmm ' >&2 || true
+}

@@ -77,7 +77,8 @@ static void check_cgroups(json_t *findings)
     doctor_advise(
         findings, "cgroups", complete, "version 2, with the cpu, memory and pids controllers",
         "no version 2 with the cpu, memory and pids controllers",
-        "boot with systemd.unified_cgroup_hierarchy=1 to limit each VMM's CPU and memory");
+        "boot with systemd.unified_cgroup_hierarchy=1, or give a container the host's cgroup "
+        "namespace; until then " NO_CGROUPS_MEANS);
 }
 
 static void check_vmm(json_t *findings, const char *choice)

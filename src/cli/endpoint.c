@@ -1,5 +1,6 @@
 #include "cli/endpoint.h"
 
+#include "base/file.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/program.h"
@@ -130,15 +131,44 @@ static bool ask_local(const char *state, struct endpoint *out, struct error *err
     return true;
 }
 
+static void add_setting(struct names *words, const char *name, const char *value)
+{
+    autofree char *setting = must_format("%s=%s", name, value);
+    if (!names_have(words, "env"))
+        names_add(words, "env");
+    names_add(words, setting);
+}
+
+/* sudo forgets the environment and has a PATH of its own, so the server's settings go by name. */
+static void add_sudo(struct names *words)
+{
+    names_add(words, "sudo");
+    const char *firecracker = getenv("AIRLOCK_FIRECRACKER");
+    if (firecracker && *firecracker) {
+        autofree char *path = program_find(firecracker);
+        add_setting(words, "AIRLOCK_FIRECRACKER", path ? path : firecracker);
+    }
+    const char *cache = getenv("AIRLOCK_CACHE");
+    if (cache && *cache)
+        add_setting(words, "AIRLOCK_CACHE", cache);
+}
+
 static bool start_server(const char *state, struct error *err)
 {
     autofree char *self = realpath("/proc/self/exe", NULL);
     if (!self)
         return fail_errno(err, "find this program");
     bool root = geteuid() == 0;
-    const char *argv[] = {"sudo", self, "serve", "--detach", "--state", state, NULL};
+    autonames struct names words = {0};
+    if (!root)
+        add_sudo(&words);
+    const char *const serve[] = {self, "serve", "--detach", "--state", state};
+    autofree const char **argv = must_alloc((words.count + 1) * sizeof(*argv) + sizeof(serve));
+    for (size_t i = 0; i < words.count; i++)
+        argv[i] = words.name[i];
+    memcpy(argv + words.count, serve, sizeof(serve));
     cli_say("starting a server in %s%s", state, root ? "" : ", which needs root: running sudo");
-    return program_run(root ? argv + 1 : argv, NULL, wait_for(READY_WAIT_MS), err) ||
+    return program_run(argv, NULL, wait_for(READY_WAIT_MS), err) ||
            fail_wrap(err, "start a server");
 }
 

@@ -166,7 +166,8 @@ bool serve_run(const struct serve_options *options, int *ready, struct error *er
                     "boundary. Use it for trying and testing; see `airlock doctor`");
     struct cgroups cgroups = cgroups_probe();
     if (!cgroups.cpu || !cgroups.memory || !cgroups.pids)
-        log_warning("this host lacks cgroup v2 controllers, so sandboxes have no CPU share limit");
+        log_warning("this host lacks cgroup v2 controllers, so " NO_CGROUPS_MEANS
+                    "; see `airlock doctor`");
     fd_drop(ready);
 
     struct pollfd ends[] = {{.fd = server.signals, .events = POLLIN},

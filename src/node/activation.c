@@ -154,7 +154,9 @@ bool activation_finish(struct site *site, const struct activation *activation, i
     files.fd[VM_FILE_SNAPSHOT] = activation->snapshot;
     files.fd[VM_FILE_CHANGES] = changes;
     files.fd[VM_FILE_MERGED] = merged;
-    return warden_start(tether, &files, site->exact_holes, wait, err);
+    return warden_start(tether, &files, site->exact_holes, wait, err) &&
+           (!site->driver->has_kvm_timer ||
+            launcher_confine_timer(site->fleet.launcher, activation->machine_id, err));
 }
 
 bool activation_adopt(struct site *site, const char *machine_id, int folder, struct error *err)

@@ -4,6 +4,7 @@
 #include "node/guest.h"
 #include "node/layout.h"
 #include "node/warden/warden_client.h"
+#include "wire/machine.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -113,13 +114,26 @@ bool machine_make_base(struct site *site, const struct manifest *manifest, int b
            abandon(site, id, err);
 }
 
-static bool copy_base(int base, int folder, struct error *err)
+/*
+ * A guest's root could grow its filesystem. The jail's limit on file size stops that, except under
+ * a VMM that must also write a file as large as the memory. There the end of the disk's file does.
+ */
+static bool copy_disk(const struct site *site, int base, int folder, uint32_t disk_mib,
+                      struct error *err)
 {
     autoclose int disk = -1;
+    autoclose int copy = -1;
+    return file_open(base, DISK_FILE, O_RDONLY, &disk, err) &&
+           file_create(folder, DISK_FILE, JAIL_MAY_WRITE, &copy, err) &&
+           (file_copy(disk, copy, err) || fail_wrap(err, DISK_FILE)) &&
+           (site->driver->takes_descriptors ||
+            ftruncate(copy, (off_t)((disk_mib + DISK_OVERHEAD_MIB) * MIB)) == 0 ||
+            fail_errno(err, "size the disk"));
+}
+
+static bool share_memory(int base, int folder, struct error *err)
+{
     autoclose int memory = -1;
-    if (!file_open(base, DISK_FILE, O_RDONLY, &disk, err) ||
-        !copy_in(disk, folder, DISK_FILE, JAIL_MAY_WRITE, err))
-        return false;
     /* Not every filesystem has links, and each limits their number. */
     return linkat(base, MEMORY_FILE, folder, MEMORY_FILE, 0) == 0 ||
            (file_open(base, MEMORY_FILE, O_RDONLY, &memory, err) &&
@@ -142,7 +156,8 @@ bool machine_clone(struct site *site, int base, uint32_t disk_mib, bool spare_on
     manifest.spec.disk_mib = disk_mib;
     struct activation clone = {id, folder, &manifest, FROM_BASE, snapshot, spare_only};
     /* The folder is made durable while the VMM starts, which hides that wait. */
-    return (copy_base(base, folder, err) && activation_launch(site, &clone, &tether, err) &&
+    return (copy_disk(site, base, folder, disk_mib, err) && share_memory(base, folder, err) &&
+            activation_launch(site, &clone, &tether, err) &&
             manifest_write(folder, &manifest, err) && file_sync(site->machines, err) &&
             activation_finish(site, &clone, tether, wait, err)) ||
            abandon(site, id, err);

@@ -60,11 +60,13 @@ void manifest_key(const struct manifest *manifest, char out[DIGEST_SIZE])
 
 bool manifest_check(const struct manifest *saved, const struct manifest *host, struct error *err)
 {
+    const struct vmm_driver *saver = vmm_driver_named(saved->runtime);
     if (!text_equal(saved->runtime, host->runtime))
         return fail(err, ERR_PRECONDITION,
                     "its memory was saved by %s, but this server runs %s: to wake it, start the "
-                    "server on %s again (see --vmm)",
-                    saved->runtime, host->runtime, saved->runtime);
+                    "server %s",
+                    saved->runtime, host->runtime,
+                    saver ? saver->how_to_choose : "from a newer Airlock");
     if (!text_equal(saved->snapshot_format, host->snapshot_format))
         return fail(err, ERR_PRECONDITION,
                     "its memory was saved by %s %s, whose snapshots %s cannot load: to wake it, "

@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import AIRLOCK, Sandbox, Server  # noqa: E402
+from support import AIRLOCK, RUNTIME, Sandbox, Server  # noqa: E402
 
 LOG_SECTION_SIZE = 3000
 
@@ -17,6 +17,14 @@ def pytest_sessionstart():
         pytest.exit("the end-to-end tests start real servers, which needs root: use ./check e2e")
     if not AIRLOCK.exists():
         pytest.exit(f"{AIRLOCK} is missing: use ./check e2e, or set AIRLOCK_BUILD")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that is about certain runtimes belongs to their passes alone."""
+    marks = {item: item.get_closest_marker("runtime") for item in items}
+    others = [item for item, mark in marks.items() if mark and RUNTIME not in mark.args]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if item not in others]
 
 
 @pytest.hookimpl(wrapper=True)

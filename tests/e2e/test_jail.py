@@ -189,14 +189,17 @@ def test_guest_root_cannot_outgrow_its_disk(server, new_sandbox):
         for disk in /sys/block/vd*; do [ "$(cat $disk/ro)" = 1 ] || name=${disk##*/}; done
         write() { dd if=/dev/zero of=/dev/$name bs=4096 count=1 oflag=direct seek=$1; }
         write $((71 * 256)) && echo inside
-        write $((1024 * 256)) || echo refused
+        for mib in 72 300 1024; do write $((mib * 256)); done; true
         """,
         user="root",
     )
-    assert outcome.split() == ["inside", "refused"]
+    assert outcome == "inside"
+    # Firecracker drops such a write without telling the guest, so only the file can show it.
+    jail = jail_of(server, sandbox)
+    with open(jail.folder / "disk", "rb") as disk, pytest.raises(OSError, match="No such device"):
+        os.lseek(disk.fileno(), 72 << 20, os.SEEK_DATA)
     # QEMU reports each refused write, and would hoard the reports that its warden left unread.
-    warden = jail_of(server, sandbox).warden
-    wait_until(lambda: unread_bytes(warden) == 0, "the warden to read its VMM's events")
+    wait_until(lambda: unread_bytes(jail.warden) == 0, "the warden to read its VMM's events")
     assert sandbox.sh("echo alive") == "alive"
 
 

@@ -128,7 +128,7 @@ def test_a_snapshot_that_cannot_be_restored_is_refused_and_kept(server):
     for path, contents, complaint in [
         (snapshot, whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :], "damaged"),
         (snapshot, whole[:-1], "cut short"),
-        (manifest, changed(runtime="other-vmm"), "start the server on other-vmm"),
+        (manifest, changed(runtime="other-vmm"), "start the server from a newer Airlock"),
         (manifest, changed(snapshot_format="0", vmm_version="0.1.2"), "install 0.1.2 again"),
         (manifest, changed(cpu="Other family 1"), "a host with that CPU"),
         (manifest, changed(format=2), "needs a newer Airlock"),

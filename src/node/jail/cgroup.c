@@ -13,6 +13,8 @@ enum {
     CPU_PERIOD_US = 100000,
     /* For the VMM's device threads and the warden. */
     CPU_EXTRA_US = CPU_PERIOD_US / 4,
+    /* The host's page tables, KVM's own, and its map back from pages each take 1/512. */
+    MEMORY_PER_TABLES = 128,
     LIST_MAX_SIZE = 4 * KIB,
 };
 
@@ -30,8 +32,18 @@ static bool offered(const char *controller)
     return false;
 }
 
+/* A container's root is an inner cgroup, and one with processes hands down no memory controller. */
+static bool root_is_busy(void)
+{
+    autoclose int members = open(CGROUP_ROOT "/cgroup.procs", O_RDONLY | O_CLOEXEC);
+    char first = 0;
+    return file_exists(AT_FDCWD, CGROUP_ROOT "/cgroup.type") && read(members, &first, 1) == 1;
+}
+
 struct cgroups cgroups_probe(void)
 {
+    if (root_is_busy())
+        return (struct cgroups){.parent = -1};
     return (struct cgroups){-1, offered("cpu"), offered("memory"), offered("pids")};
 }
 
@@ -55,9 +67,8 @@ struct cgroups cgroups_open(void)
     cgroups.memory = enable("+memory");
     cgroups.cpu = cgroups.memory && enable("+cpu");
     cgroups.pids = cgroups.memory && enable("+pids");
-    if (!cgroups.memory && offered("memory"))
-        log_warning(
-            "cgroup controllers cannot be enabled here, so sandboxes have no CPU share limit");
+    if (!cgroups.memory && cgroups_probe().memory)
+        log_warning("cgroup controllers cannot be enabled here, so " NO_CGROUPS_MEANS);
     return cgroups;
 }
 
@@ -69,10 +80,11 @@ static bool set_number(int cgroup, const char *name, uint64_t value, struct erro
 
 static bool limit_memory(int cgroup, const struct vm *vm, struct error *err)
 {
-    uint64_t size = vm_memory_size(&vm->config) + vm->driver->overhead_mib * MIB;
+    uint64_t guest = vm_memory_size(&vm->config);
+    uint64_t size = guest + guest / MEMORY_PER_TABLES + vm->driver->overhead_mib * MIB;
     /* A write to a page of the sealed copy may also fill a hole there, at this jail's expense. */
     if (vm->driver->takes_descriptors && !vm->config.boot)
-        size += vm_memory_size(&vm->config);
+        size += guest;
     return set_number(cgroup, "memory.max", size, err) &&
            (!file_exists(cgroup, "memory.swap.max") ||
             set_number(cgroup, "memory.swap.max", 0, err));

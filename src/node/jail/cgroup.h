@@ -3,6 +3,8 @@
 
 #include "node/vmm/vmm.h"
 
+#define NO_CGROUPS_MEANS "a VMM's own CPU time and memory have no limit"
+
 enum {
     JAIL_MAX_THREADS = 256
 };

@@ -8,12 +8,13 @@
 #include "node/warden/warden.h"
 #include "wire/machine.h"
 
+#include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #define JAIL_HOSTNAME "airlock"
 /* Should the host run out of memory after all, a sandbox goes before the server does. */
@@ -27,6 +28,7 @@ enum {
 struct jail {
     const struct jail_plan *plan;
     struct vm *vm;
+    pid_t host_pid; /* the warden's */
     uid_t warden_uid, vmm_uid;
     int inherited[VMM_FD_END]; /* the VMM's descriptors, by the numbers that it will see */
     int console;
@@ -57,6 +59,7 @@ static bool choose_users(struct jail *jail, struct error *err)
     if (readlink("/proc/self", text, sizeof(text) - 1) < 0 ||
         !text_to_number(text, PID_RANGE - 1, &pid))
         return fail_errno(err, "read /proc/self");
+    jail->host_pid = (pid_t)pid;
     jail->warden_uid = WARDEN_UID_BASE + (uid_t)pid;
     jail->vmm_uid = VMM_UID_BASE + (uid_t)pid;
     return true;
@@ -119,7 +122,7 @@ static bool confine(const struct jail *jail, uid_t uid, rlim_t file_size, enum f
            privilege_drop(uid, uid, err) && filter_load(&jail->plan->filters[filter], err);
 }
 
-/* This is what holds a guest's root to its disk size: it could grow its filesystem otherwise. */
+/* This holds a guest's root to its disk size, or else copy_disk in machine.c does. */
 static rlim_t vmm_file_size(const struct vm *vm)
 {
     rlim_t disk = ((rlim_t)vm->config.disk_mib + DISK_OVERHEAD_MIB) * MIB;
@@ -163,6 +166,18 @@ static bool open_process_file(pid_t pid, const char *name, int flags, int *out, 
     return file_open(AT_FDCWD, path, flags, out, err) || err->sys == ESRCH;
 }
 
+/* Within the jail the VMM gets the warden's pid on the host, so that no two have one: see timer.h.
+ */
+static pid_t fork_vmm(const struct jail *jail)
+{
+    struct clone_args child = {.flags = CLONE_PIDFD,
+                               .pidfd = (uintptr_t)&jail->vm->process,
+                               .exit_signal = SIGCHLD,
+                               .set_tid = (uintptr_t)&jail->host_pid,
+                               .set_tid_size = 1};
+    return (pid_t)syscall(SYS_clone3, &child, sizeof(child));
+}
+
 static bool start_vmm(struct jail *jail, struct error *err)
 {
     /* The pipe closes at the exec, after which /proc shows the VMM's own memory. */
@@ -170,7 +185,7 @@ static bool start_vmm(struct jail *jail, struct error *err)
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(err, "create a pipe");
     autoclose int report = ends[0];
-    pid_t pid = fork();
+    pid_t pid = fork_vmm(jail);
     if (pid == 0) {
         int writer = fcntl(ends[1], F_DUPFD_CLOEXEC, VMM_FD_END);
         exec_vmm(jail, err);
@@ -181,7 +196,7 @@ static bool start_vmm(struct jail *jail, struct error *err)
 
     struct vm *vm = jail->vm;
     size_t failure_size = 0;
-    if (pid < 0 || (vm->process = pidfd_open(pid, 0)) < 0)
+    if (pid < 0)
         return fail_errno(err, "start the VMM");
     if (!io_read_some(report, err, sizeof(*err), &failure_size, wait_for(EXEC_TIMEOUT_MS), err) ||
         failure_size)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "node/jail/cgroup.h"
 #include "node/jail/jail.h"
+#include "node/jail/timer.h"
 
 #include <linux/sched.h>
 #include <signal.h>
@@ -43,6 +44,11 @@ static bool describe_process(pid_t pid, struct buf *out, struct error *err)
     return true;
 }
 
+static pid_t recorded_pid(const struct buf *record)
+{
+    return (pid_t)strtol(buf_text(record), NULL, 10);
+}
+
 /* `*out` is a pidfd, or -1 if the jail has ended. */
 static bool find_warden(const char *machine_id, int *out, struct error *err)
 {
@@ -51,7 +57,7 @@ static bool find_warden(const char *machine_id, int *out, struct error *err)
     *out = -1;
     if (!file_read(LAUNCHER_FD_RECORDS, machine_id, RECORD_MAX_SIZE, &record, err))
         return err->sys == ENOENT;
-    pid_t pid = (pid_t)strtol(buf_text(&record), NULL, 10);
+    pid_t pid = recorded_pid(&record);
     autoclose int process = pidfd_open(pid, 0);
     if (process < 0)
         return errno == ESRCH || errno == EINVAL || errno == ENOENT ||
@@ -133,6 +139,15 @@ static bool forget(const struct service *service, const char *machine_id, struct
     return file_remove_tree(LAUNCHER_FD_RECORDS, machine_id, err);
 }
 
+static bool confine_timer(const struct service *service, const char *machine_id, struct error *err)
+{
+    autobuf struct buf record = {0};
+    if (!file_read(LAUNCHER_FD_RECORDS, machine_id, RECORD_MAX_SIZE, &record, err))
+        return err->sys == ENOENT;
+    timer_confine(&service->cgroups, machine_id, recorded_pid(&record));
+    return true;
+}
+
 static bool perform(const struct service *service, struct wire_packet *request, int *warden,
                     struct error *err)
 {
@@ -148,6 +163,8 @@ static bool perform(const struct service *service, struct wire_packet *request, 
         return kill_jail(machine_id, warden, err);
     case LAUNCHER_FORGET:
         return forget(service, machine_id, err);
+    case LAUNCHER_CONFINE_TIMER:
+        return confine_timer(service, machine_id, err);
     default:
         return fail(err, ERR_UNSUPPORTED, "the launcher has no such request");
     }

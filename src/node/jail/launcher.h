@@ -21,6 +21,7 @@ enum launcher_request {
     LAUNCHER_FIND,
     LAUNCHER_KILL,
     LAUNCHER_FORGET, /* removes the traces of a jail that has ended */
+    LAUNCHER_CONFINE_TIMER,
 };
 
 /* The launcher's main. argv[1] and argv[2] are the runtime and the VMM's path. */
@@ -43,5 +44,8 @@ MUST_USE bool launcher_launch(struct launcher *launcher, const struct vm_config 
 /* `*warden` is -1 if the jail has ended. */
 MUST_USE bool launcher_find(struct launcher *launcher, const char *machine_id, int *warden,
                             struct error *err);
+/* For a driver with `has_kvm_timer`, once its VM has started: see timer.h. */
+MUST_USE bool launcher_confine_timer(struct launcher *launcher, const char *machine_id,
+                                     struct error *err);
 /* Ends the jail, if there is one, and waits until nothing is left of it. */
 MUST_USE bool launcher_end(struct launcher *launcher, const char *machine_id, struct error *err);

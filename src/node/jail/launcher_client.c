@@ -106,6 +106,12 @@ bool launcher_find(struct launcher *launcher, const char *machine_id, int *warde
     return ask(launcher, LAUNCHER_FIND, machine_id, warden, err);
 }
 
+bool launcher_confine_timer(struct launcher *launcher, const char *machine_id, struct error *err)
+{
+    autoclose int none = -1;
+    return ask(launcher, LAUNCHER_CONFINE_TIMER, machine_id, &none, err);
+}
+
 bool launcher_end(struct launcher *launcher, const char *machine_id, struct error *err)
 {
     autoclose int warden = -1;

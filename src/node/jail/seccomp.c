@@ -4,6 +4,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -54,6 +55,7 @@ static int add_rule(scmp_filter_ctx rules, uint32_t action, int call, unsigned a
 static bool add_warden_rules(scmp_filter_ctx rules)
 {
     return !allow_all(rules, warden_calls) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, UINT32_MAX, SIOCGIFFLAGS) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 2, PROT_EXEC, 0) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 2, PROT_EXEC, 0) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(socket), 0, UINT32_MAX, AF_INET);

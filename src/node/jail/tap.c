@@ -85,3 +85,19 @@ bool tap_create(enum tap tap, uid_t owner, int *out, struct error *err)
     *out = fd_move(&fd);
     return true;
 }
+
+bool taps_await_running(struct wait wait, struct error *err)
+{
+    autoclose int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    for (const struct link *link = links; link < links + TAP_COUNT;) {
+        struct ifreq state = {0};
+        text_copy(state.ifr_name, sizeof(state.ifr_name), link->name);
+        if (fd < 0 || ioctl(fd, SIOCGIFFLAGS, &state) < 0)
+            return fail_errno(err, "examine %s", link->name);
+        if (state.ifr_flags & IFF_RUNNING)
+            link++;
+        else if (!wait_sleep(1, wait, err))
+            return fail_wrap(err, "wait for %s to come up", link->name);
+    }
+    return true;
+}

@@ -18,7 +18,7 @@ enum {
     SUPPORTED_MAJOR = 1,
     OLDEST_MINOR = 16,
     OLDEST_PATCH = 1,
-    /* Also the warden, page tables, KVM's own tables, and the cache of the disks. */
+    /* Also the warden, and the cache of the disks and of a snapshot being written. */
     VMM_OVERHEAD_MIB = 64,
     REFILL_MS = 1000,
 };
@@ -249,7 +249,9 @@ static bool save(struct vm *vm, int out, struct wait wait, struct error *err)
 
 const struct vmm_driver firecracker_driver = {
     .runtime = "firecracker",
+    .how_to_choose = "with --vmm firecracker",
     .uses_kvm = true,
+    .has_kvm_timer = true,
     .limits_network = true,
     .overhead_mib = VMM_OVERHEAD_MIB,
     .identify = identify,

@@ -96,6 +96,9 @@ static void add_processor(const struct vm *vm, struct names *arguments)
     /* Nehalem is the x86-64-v2 that Python wheels assume; without arat, an idle guest ticks. */
     add(arguments, "-cpu", must_strdup(kvm ? "host,vmx=off,svm=off" : "Nehalem,+arat,-spec-ctrl"));
     add(arguments, "-smp", must_format("%u", vm->config.vcpus));
+    /* A guest on KVM has better timers and never stops this one, which would keep waking QEMU. */
+    if (kvm)
+        add(arguments, "-M", must_strdup("pit=off"));
 }
 
 static void add_memory(const struct vm *vm, struct names *arguments)
@@ -291,6 +294,7 @@ static bool save(struct vm *vm, int out, struct wait wait, struct error *err)
 const struct vmm_driver qemu_kvm_driver = {
     QEMU_DRIVER,
     .runtime = "qemu-kvm",
+    .how_to_choose = "with --vmm qemu, on a host with KVM",
     .uses_kvm = true,
     .overhead_mib = VMM_OVERHEAD_MIB,
 };
@@ -298,5 +302,6 @@ const struct vmm_driver qemu_kvm_driver = {
 const struct vmm_driver qemu_tcg_driver = {
     QEMU_DRIVER,
     .runtime = "qemu-tcg",
+    .how_to_choose = "on a host without KVM",
     .overhead_mib = VMM_OVERHEAD_MIB + TRANSLATION_CACHE_MIB,
 };

@@ -68,6 +68,7 @@ struct vmm {
 
 struct vmm_driver {
     const char *runtime;
+    const char *how_to_choose; /* completes "start the server ..." */
     bool uses_kvm;
     /*
      * True: it inherits its TAPs and a control socket, maps a sealed copy of the base's memory,
@@ -75,6 +76,7 @@ struct vmm_driver {
      * file, and tracks changed pages itself.
      */
     bool takes_descriptors;
+    bool has_kvm_timer;    /* see jail/timer.h */
     bool limits_network;   /* otherwise the jail's firewall does */
     uint32_t overhead_mib; /* the most that a jail needs beyond the guest's memory */
     const struct support_file

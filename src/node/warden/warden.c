@@ -1,6 +1,7 @@
 #include "node/warden/warden.h"
 
 #include "base/text.h"
+#include "node/jail/tap.h"
 #include "wire/machine.h"
 
 #include <arpa/inet.h>
@@ -9,7 +10,7 @@
 #include <sys/wait.h>
 
 enum {
-    CONSOLE_TAIL_SIZE = 2 * KIB,
+    CONSOLE_TAIL_SIZE = 8 * KIB, /* a kernel panic, with its stack trace */
     CONSOLE_QUOTE_SIZE = 360,
     CONSOLE_READ_SIZE = 16 * KIB,
     REQUEST_TIMEOUT_MS = 10000,
@@ -89,8 +90,8 @@ static bool start(struct warden *warden, struct wire_packet *request, struct err
     vm->exact_holes = wire_number(&request->message, TAG_EXACT_HOLES) != 0;
     warden->paused = !vm->config.boot;
     struct wait wait = wait_for(WARDEN_TRANSFER_TIMEOUT_MS);
-    bool started =
-        vm->config.boot ? vm->driver->boot(vm, wait, err) : vm->driver->restore(vm, wait, err);
+    bool started = (vm->config.boot ? vm->driver->boot : vm->driver->restore)(vm, wait, err) &&
+                   taps_await_running(wait_for(WARDEN_CALL_TIMEOUT_MS), err);
     fd_drop(&vm->files.fd[VM_FILE_SNAPSHOT]);
 
     /* A VMM that gives up says why on its console, not on its control socket. */

@@ -2,12 +2,13 @@
 
 from .client import Api, Command, Response, Result, Sandbox, new_key
 from .events import EventStream, output_of
-from .server import AIRLOCK, ROOT, Server
+from .server import AIRLOCK, ROOT, RUNTIME, Server
 from .waiting import guard, wait_until
 
 __all__ = [
     "AIRLOCK",
     "ROOT",
+    "RUNTIME",
     "Api",
     "Command",
     "EventStream",

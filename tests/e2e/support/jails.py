@@ -49,6 +49,15 @@ class Process:
                 targets[int(link.name)] = os.readlink(link)
         return targets
 
+    @property
+    def threads(self):
+        return [Process(int(name)) for name in os.listdir(self.path / "task")]
+
+    @property
+    def cgroup(self):
+        """Its folder in version 2."""
+        return Path("/sys/fs/cgroup" + (self.path / "cgroup").read_text().split("0::")[1].strip())
+
     def namespace(self, kind):
         return os.readlink(self.path / "ns" / kind)
 

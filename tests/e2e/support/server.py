@@ -14,6 +14,8 @@ from .waiting import guard, wait_until
 ROOT = Path(__file__).resolve().parents[3]
 AIRLOCK = Path(os.environ.get("AIRLOCK_BUILD") or ROOT / "build").resolve() / "airlock"
 VMM = os.environ.get("AIRLOCK_TEST_VMM") or "auto"
+# What that choice must come to, where the caller knows.
+RUNTIME = os.environ.get("AIRLOCK_TEST_RUNTIME")
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 LOG_TAIL_SIZE = 6000
@@ -52,6 +54,8 @@ class Server:
                 start_new_session=True,
             )
         wait_until(self._ready, "the server to start", 120)
+        if RUNTIME and "--vmm" not in self.flags:
+            assert self.api.info()["runtime"] == RUNTIME
 
     def _ready(self):
         assert self.process.poll() is None, f"the server ended:\n{self.log[-LOG_TAIL_SIZE:]}"

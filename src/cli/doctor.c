@@ -23,6 +23,13 @@ void doctor_report(json_t *findings, const char *check, enum verdict verdict, co
                                               verdict == VERDICT_OK ? NULL : advice));
 }
 
+void doctor_advise(json_t *findings, const char *check, bool followed, const char *good,
+                   const char *bad, const char *advice)
+{
+    doctor_report(findings, check, followed ? VERDICT_OK : VERDICT_WARNING, advice, "%s",
+                  followed ? good : bad);
+}
+
 static void print_finding(const json_t *finding)
 {
     const char *advice = json_text_at(finding, "advice");

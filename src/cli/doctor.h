@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "node/vmm/vmm.h"
 
 enum verdict {
     VERDICT_OK,
@@ -14,5 +15,11 @@ PRINTF_LIKE(5)
 void doctor_report(json_t *findings, const char *check, enum verdict verdict, const char *advice,
                    const char *format, ...);
 
+/* A finding that is either `good`, or a warning of `bad`. */
+void doctor_advise(json_t *findings, const char *check, bool followed, const char *good,
+                   const char *bad, const char *advice);
+
 /* The checks that decide whether sandboxes can run, and how well. */
 void doctor_check_host(json_t *findings, const char *state, const char *vmm_choice);
+/* For a host with KVM, which may run strangers' code in earnest. */
+void doctor_check_production(json_t *findings, const struct vmm *vmm);

@@ -74,10 +74,10 @@ static void check_cgroups(json_t *findings)
 {
     struct cgroups cgroups = cgroups_probe();
     bool complete = cgroups.cpu && cgroups.memory && cgroups.pids;
-    doctor_report(findings, "cgroups", unless(complete, VERDICT_WARNING),
-                  "boot with systemd.unified_cgroup_hierarchy=1 to limit each VMM's CPU and memory",
-                  complete ? "version 2, with the cpu, memory and pids controllers"
-                           : "no version 2 with the cpu, memory and pids controllers");
+    doctor_advise(
+        findings, "cgroups", complete, "version 2, with the cpu, memory and pids controllers",
+        "no version 2 with the cpu, memory and pids controllers",
+        "boot with systemd.unified_cgroup_hierarchy=1 to limit each VMM's CPU and memory");
 }
 
 static void check_vmm(json_t *findings, const char *choice)
@@ -92,11 +92,16 @@ static void check_vmm(json_t *findings, const char *choice)
                       "none: VMs are emulated, which is slow and is no security boundary");
 
     struct vmm vmm;
-    if (vmm_select(choice, &vmm, &problem))
-        doctor_report(findings, "vmm", VERDICT_OK, NULL, "%s %s (%s)", vmm.driver->runtime,
-                      vmm.version, vmm.path);
-    else
+    if (!vmm_select(choice, &vmm, &problem)) {
         doctor_report(findings, "vmm", VERDICT_MISSING, problem.text, "none that can be used");
+        return;
+    }
+    bool second_best = vmm.driver == &qemu_kvm_driver && !vmm.pinned;
+    doctor_report(findings, "vmm", unless(!second_best, VERDICT_WARNING),
+                  "Firecracker is the smaller and safer VMM: " FIRECRACKER_HOW_TO_INSTALL,
+                  "%s %s (%s)", vmm.driver->runtime, vmm.version, vmm.path);
+    if (vmm.driver->uses_kvm)
+        doctor_check_production(findings, &vmm);
 }
 
 static void check_program(json_t *findings, const char *name, const char *advice)

@@ -11,6 +11,7 @@
 enum {
     POOL_DEFAULT_SIZE = 2,
     OVERCOMMIT_MAX = 100,
+    RATE_MAX_MIB = 16 * 1024,
 };
 
 static bool parse_overcommit(const char *text, uint32_t *percent, struct error *err)
@@ -50,7 +51,7 @@ int serve_main(int argc, char **argv)
          .text = &options.listen},
         {"data-listen", 0, "ADDR:PORT", "the data plane (default 127.0.0.1:8090)",
          .text = &options.data_listen},
-        {"vmm", 0, "NAME", "auto or qemu (default auto)", .text = &options.vmm},
+        {"vmm", 0, "NAME", "auto, firecracker or qemu (default auto)", .text = &options.vmm},
         {"kernel", 0, "FILE", "another guest kernel, with virtio built in",
          .text = &options.kernel},
         {"pool", 0, "N", "sandboxes to keep ready (default 2)", .number = &options.pool,
@@ -64,6 +65,12 @@ int serve_main(int argc, char **argv)
          .max = MEMORY_CONTRACT_MIN_MIB},
         {"max-sandboxes", 0, "N", "sandboxes allowed at once (default: no limit)",
          .number = &options.max_sandboxes, .max = UINT32_MAX},
+        {"disk-rate", 0, "SIZE", "per second, for each disk of a sandbox (default: no limit)",
+         .mebibytes = &options.rates.disk_mib_per_s, .max = RATE_MAX_MIB},
+        {"disk-iops", 0, "N", "operations per second, likewise", .number = &options.rates.disk_iops,
+         .max = UINT32_MAX},
+        {"net-rate", 0, "SIZE", "per second each way, for each sandbox (default: no limit)",
+         .mebibytes = &options.rates.net_mib_per_s, .max = RATE_MAX_MIB},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
          .flag = &options.detach},
         {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},

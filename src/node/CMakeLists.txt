@@ -1,1 +1,1 @@
-airlock_layer(node wire http seccomp zstd)
+airlock_layer(node wire http nftables seccomp zstd)

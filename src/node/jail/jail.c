@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "node/jail/cgroup.h"
+#include "node/jail/firewall.h"
 #include "node/jail/privilege.h"
 #include "node/jail/tap.h"
 #include "node/warden/warden.h"
@@ -241,8 +242,10 @@ _Noreturn void jail_run(const struct jail_plan *plan, struct vm *vm)
     signal(SIGCHLD, SIG_DFL);
     umask(022);
 
+    /* The rules load while the VMM starts. No guest runs until the warden says so. */
     struct error err;
-    if (isolate(&jail, &err) && start_vmm(&jail, &err) && become_warden(&jail, &err))
+    if (isolate(&jail, &err) && start_vmm(&jail, &err) && firewall_install(vm, &err) &&
+        become_warden(&jail, &err))
         warden_run(vm, jail.console);
 
     autobuf struct buf report = {0};

@@ -11,7 +11,8 @@ enum {
     VERSION_TIMEOUT_MS = 60000
 };
 
-static const struct vmm_driver *const drivers[] = {&qemu_kvm_driver, &qemu_tcg_driver};
+static const struct vmm_driver *const drivers[] = {&firecracker_driver, &qemu_kvm_driver,
+                                                   &qemu_tcg_driver};
 
 const struct vmm_driver *vmm_driver_named(const char *runtime)
 {
@@ -38,18 +39,41 @@ static bool adopt(const struct vmm_driver *driver, const char *path, struct vmm 
     return driver->identify(out, err);
 }
 
+static bool select_qemu(bool kvm, struct vmm *out, struct error *err)
+{
+    autofree char *path = program_find("qemu-system-x86_64");
+    if (!path)
+        return fail(err, ERR_PRECONDITION,
+                    "QEMU is not installed: run `apt-get install qemu-system-x86`");
+    return adopt(kvm ? &qemu_kvm_driver : &qemu_tcg_driver, path, out, err);
+}
+
 bool vmm_select(const char *choice, struct vmm *out, struct error *err)
 {
     *out = (struct vmm){.pinned = strcasecmp(choice, "auto") != 0};
-    if (out->pinned && strcasecmp(choice, "qemu") != 0)
-        return fail(err, ERR_INVALID, "unknown VMM \"%s\": choose auto or qemu", choice);
+    bool demands_firecracker = strcasecmp(choice, "firecracker") == 0;
+    if (out->pinned && !demands_firecracker && strcasecmp(choice, "qemu") != 0)
+        return fail(err, ERR_INVALID, "unknown VMM \"%s\": choose auto, firecracker or qemu",
+                    choice);
     struct error no_kvm;
     bool kvm = host_has_kvm(&no_kvm);
-    autofree char *qemu = program_find("qemu-system-x86_64");
-    if (!qemu)
+    if (!demands_firecracker && (out->pinned || !kvm))
+        return select_qemu(kvm, out, err);
+
+    const char *named = getenv("AIRLOCK_FIRECRACKER");
+    bool is_named = named && *named;
+    autofree char *path = program_find(is_named ? named : "firecracker");
+    if (!path && is_named)
+        return fail(err, ERR_PRECONDITION, "AIRLOCK_FIRECRACKER is %s, which is not a program",
+                    named);
+    if (!path && demands_firecracker)
         return fail(err, ERR_PRECONDITION,
-                    "QEMU is not installed: run `apt-get install qemu-system-x86`");
-    return adopt(kvm ? &qemu_kvm_driver : &qemu_tcg_driver, qemu, out, err);
+                    "Firecracker is not installed: " FIRECRACKER_HOW_TO_INSTALL);
+    if (!path)
+        return select_qemu(kvm, out, err);
+    return adopt(&firecracker_driver, path, out, err) &&
+           (kvm || fail(err, ERR_PRECONDITION,
+                        "Firecracker needs KVM (--vmm auto does not), but %s", no_kvm.text));
 }
 
 static bool parse_version(const char *text, struct version *out)

@@ -19,6 +19,11 @@
 
 #define GUEST_COMMAND_LINE "console=ttyS0 quiet pci=off panic=-1 no_timer_check cryptomgr.notests"
 
+#define FIRECRACKER_HOW_TO_INSTALL                                                                 \
+    "download the x86_64 archive from github.com/firecracker-microvm/firecracker/releases, and "   \
+    "install its firecracker-v*-x86_64 as /usr/local/bin/firecracker (or name it in "              \
+    "AIRLOCK_FIRECRACKER)"
+
 /* What a VMM with `takes_descriptors` inherits. */
 enum {
     VMM_FD_CONTROL = 3,
@@ -70,6 +75,7 @@ struct vmm_driver {
      * file, and tracks changed pages itself.
      */
     bool takes_descriptors;
+    bool limits_network;   /* otherwise the jail's firewall does */
     uint32_t overhead_mib; /* the most that a jail needs beyond the guest's memory */
     const struct support_file
         *support_files; /* ends with {0}; those that are missing are skipped */
@@ -92,9 +98,9 @@ struct vmm_driver {
     bool (*save)(struct vm *vm, int out, struct wait wait, struct error *err);
 };
 
-extern const struct vmm_driver qemu_tcg_driver, qemu_kvm_driver;
+extern const struct vmm_driver firecracker_driver, qemu_kvm_driver, qemu_tcg_driver;
 
-/* `choice` is "auto" or "qemu". Runs the VMM to ask its version. */
+/* `choice` is "auto", "firecracker" or "qemu". Runs the VMM to ask its version. */
 MUST_USE bool vmm_select(const char *choice, struct vmm *out, struct error *err);
 const struct vmm_driver *vmm_driver_named(const char *runtime);
 

@@ -12,6 +12,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/id.h"
+#include "base/json.h"
 #include "base/wait.h"
 #include "wire/machine.h"
 
@@ -68,19 +69,42 @@ struct guest_link {
 /* Tells of a VM that ended by itself. Called on the node's thread: return quickly. */
 typedef void machine_crash_handler(void *context, const char *machine_id);
 
+/*
+ * `egress` is the JSON text {policy, secrets} (see gateway/control.h), and is in force before the
+ * guest runs; an empty one denies all. The node keeps it in memory only, to replace a gateway that
+ * dies. So after `start`, give it again for each live machine: until then a gateway that survived
+ * keeps what it had, and a replacement denies all.
+ */
 struct node_operations {
     /* Returns once the agent has answered. ERR_CAPACITY if there is no room. Honours cancelling. */
     bool (*create)(struct node *node, const struct machine_spec *spec, const char *hostname,
-                   char machine_id[ID_SIZE], struct wait wait, struct error *err);
+                   struct slice egress, char machine_id[ID_SIZE], struct wait wait,
+                   struct error *err);
     bool (*pause)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
     /* From live. Returns once memory and disk are durable and the VM is gone. */
     bool (*suspend)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
     /* From paused or suspended. Returns once the agent has answered. May be ERR_CAPACITY. */
-    bool (*wake)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
+    bool (*wake)(struct node *node, const char *machine_id, struct slice egress, struct wait wait,
+                 struct error *err);
     /* From any state, missing included. Needs nothing from the guest. */
     bool (*destroy)(struct node *node, const char *machine_id, struct error *err);
     void (*inspect)(struct node *node, const char *machine_id, struct machine_status *out);
     void (*usage)(struct node *node, struct node_usage *out);
+
+    /*
+     * Returns once the flows that `egress` no longer allows are cut; after a failure, too, none of
+     * the old ones pass. Does nothing to a machine that is not live. Unlike other changes, it may
+     * overlap any call on the machine: of those that carry an `egress`, the last one wins.
+     */
+    bool (*set_egress)(struct node *node, const char *machine_id, struct slice egress,
+                       struct wait wait, struct error *err);
+    /*
+     * A new array of at most `limit` of the gateway's decisions with a seq above `after`, oldest
+     * first, in any state but missing (ERR_NOT_FOUND). If there are none it waits for one, and
+     * gives an empty array at the deadline: wait_for(0) reads, and a longer wait follows.
+     */
+    bool (*read_decisions)(struct node *node, const char *machine_id, uint64_t after, size_t limit,
+                           json_t **out, struct wait wait, struct error *err);
 
     /* ERR_CLOSED unless the machine is live. `out` must stay in place until it is hung up. */
     bool (*dial)(struct node *node, const char *machine_id, struct guest_link *out,

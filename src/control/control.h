@@ -26,6 +26,7 @@ struct control_options {
     uint32_t pool_size;          /* of the stock template in its default shape */
     uint32_t min_memory_mib;     /* MEMORY_CONTRACT_MIN_MIB, or down to MEMORY_MIN_MIB */
     uint32_t max_sandboxes;      /* per organisation; 0 is no limit */
+    json_t *egress_profiles;     /* NULL, or an object of policy fragments by name; is copied */
 };
 
 /* Opens the store, adopts what the node still runs, and resumes unfinished operations. */

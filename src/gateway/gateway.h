@@ -1,0 +1,42 @@
+/* A sandbox's gateway: the process's entry point, and how the node configures it. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/wait.h"
+
+enum {
+    /* On EGRESS_HOST_ADDRESS. The firewall redirects to them. */
+    GATEWAY_TCP_PORT = 3128,
+    GATEWAY_DNS_PORT = 53,
+
+    GATEWAY_MAX_FLOWS = 1024, /* with connections for DNS */
+    GATEWAY_MAX_LOOKUPS = 64,
+    /* What the process needs of its resource limits. */
+    GATEWAY_MAX_THREADS = GATEWAY_MAX_FLOWS + GATEWAY_MAX_LOOKUPS + 8,
+    GATEWAY_MAX_FDS = 8 * GATEWAY_MAX_THREADS,
+    GATEWAY_MAX_FILE_SIZE = 3 * MIB,
+};
+
+/* All sockets are non-blocking. */
+struct gateway_fds {
+    int tcp, dns_tcp; /* listening */
+    int dns_udp;
+    int control; /* listening, SOCK_SEQPACKET */
+    int log;     /* read-write, without O_APPEND; also keeps the addresses that were answered */
+    int jail;    /* the gateway ends once this is readable */
+};
+
+/*
+ * Denies everything until it is configured. Returns an exit status; flows may still be running, so
+ * pass it to _exit. Beyond I/O, memory and threads, it calls accept4, getsockopt, setsockopt,
+ * shutdown, socketpair (AF_UNIX), eventfd2, pipe2, splice, dup3, fcntl and fstat.
+ */
+int gateway_run(const struct gateway_fds *fds);
+
+/*
+ * One request on a new connection to the control socket. `document` is described in config.h.
+ * `dialler` (a channel) and `roots` (a file of PEM) are borrowed, and either may be -1. Returns
+ * once the flows that may not go on are cut. A refused document changes nothing.
+ */
+MUST_USE bool gateway_configure(int control, struct slice document, int dialler, int roots,
+                                struct wait wait, struct error *err);

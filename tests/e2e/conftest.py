@@ -27,6 +27,7 @@ def pytest_runtest_makereport(item):
         fixtures = item.funcargs.values()
         servers = [value for value in fixtures if isinstance(value, Server)]
         servers += getattr(item.funcargs.get("new_server"), "servers", [])
+        servers += [item.funcargs["lab"].server] if "lab" in item.funcargs else []
         for server in servers:
             if server.log_path.exists():
                 report.sections.append(("server log", server.log[-LOG_SECTION_SIZE:]))
@@ -88,3 +89,33 @@ def new_server():
 
         start.servers = []
         yield start
+
+
+@pytest.fixture(scope="session")
+def shared_lab():
+    # Imported late: only the lab needs more than pytest and the standard library.
+    from support.lab import Lab
+
+    with contextlib.ExitStack() as cleanup:
+        yield Lab(cleanup)
+
+
+@pytest.fixture
+def lab(shared_lab):
+    """Moves the test into the lab's network, and deletes the sandboxes that it adds there."""
+    with shared_lab.network.entered():
+        shared_lab.world.reset()
+        yield shared_lab
+        shared_lab.sweep()
+
+
+@pytest.fixture
+def world(lab):
+    """The lab's hosts, with nothing recorded yet."""
+    return lab.world
+
+
+@pytest.fixture
+def guest(lab):
+    """The lab's shared sandbox. Set the policy that you need, and leave it running."""
+    return lab.shared

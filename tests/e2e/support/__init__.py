@@ -1,4 +1,4 @@
-"""What the end-to-end tests share. Only pytest and the standard library may be used here."""
+"""What the end-to-end tests share. Outside lab*.py, use only pytest and the standard library."""
 
 from .client import Api, Command, Response, Result, Sandbox, new_key
 from .events import EventStream, output_of

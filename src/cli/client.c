@@ -60,8 +60,8 @@ static void add_header(struct curl_slist **headers, const char *start, const cha
         abort();
 }
 
-static bool send_request(struct client *client, const struct call *call, long *status,
-                         struct buf *reply, struct error *err)
+bool client_send(struct client *client, const struct call *call, long *status, struct buf *reply,
+                 struct error *err)
 {
     autofree char *url = must_format("%s%s", client->endpoint.url, call->path);
     if (!transport_prepare(&client->transport, url, err))
@@ -84,7 +84,8 @@ static bool send_request(struct client *client, const struct call *call, long *s
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect_reply);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, reply);
-    if (!transport_perform(&client->transport, client_wait(client, CALL_WAIT_MS), err))
+    struct wait wait = client_wait(client, call->timeout_ms ? call->timeout_ms : CALL_WAIT_MS);
+    if (!transport_perform(&client->transport, wait, err))
         return false;
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, status);
     return true;
@@ -118,7 +119,7 @@ bool client_call(struct client *client, const struct call *call, json_t **out, s
     long status = 0;
     autobuf struct buf reply = {0};
     struct error cause = {0};
-    if (!send_request(client, call, &status, &reply, &cause))
+    if (!client_send(client, call, &status, &reply, &cause))
         return fail(err, cause.kind, "cannot reach %s: %s%s", client->endpoint.url, cause.text,
                     advice_on_environment(client));
     json_auto_t *body = NULL;

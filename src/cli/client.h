@@ -18,11 +18,15 @@ struct call {
     const json_t *body; /* may be NULL */
     const char *key;    /* NULL makes up an Idempotency-Key */
     bool patient;       /* let the server wait a while for the operation's end */
+    int64_t timeout_ms; /* 0 is the usual */
 };
 
 #define autoclient __attribute__((cleanup(client_free)))
 void client_free(struct client *client);
 
+/* Fails only if no answer comes. */
+MUST_USE bool client_send(struct client *client, const struct call *call, long *status,
+                          struct buf *reply, struct error *err);
 /* A 404 is ERR_NOT_FOUND, and any other refusal ERR_INVALID, with the server's message. */
 MUST_USE bool client_call(struct client *client, const struct call *call, json_t **out,
                           struct error *err);

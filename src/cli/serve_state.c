@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 
 #define LOCK_FILE "lock"
-#define JAILS_FOLDER "jails"
 #define DATA_FOLDER "data"
 #define SERVER_USER "airlock"
 
@@ -32,11 +31,11 @@ static bool take_lock(const char *path, struct state *state, struct error *err)
 static bool open_jails(struct state *state, struct error *err)
 {
     struct stat status;
-    if (!folder_open(state->folder, JAILS_FOLDER, 0700, &state->jails, err))
+    if (!folder_open(state->folder, STATE_JAILS_FOLDER, 0700, &state->jails, err))
         return false;
     /* Whoever can write a record can have the launcher kill any process. */
     return (fstat(state->jails, &status) == 0 && status.st_uid == 0 && !(status.st_mode & 022)) ||
-           fail(err, ERR_DENIED, "only root may own and write its folder " JAILS_FOLDER);
+           fail(err, ERR_DENIED, "only root may own and write its folder " STATE_JAILS_FOLDER);
 }
 
 /* The owner of `data` is the server's user, so that a folder keeps working if accounts change. */

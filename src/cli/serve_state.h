@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #define STATE_LOG_FILE "server.log"
+#define STATE_JAILS_FOLDER "jails"
 
 struct state {
     int folder;

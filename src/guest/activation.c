@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "guest/cgroup.h"
 #include "guest/disks.h"
+#include "guest/egress.h"
 #include "guest/hostname.h"
 
 #include <limits.h>
@@ -66,6 +67,9 @@ void handle_activate(struct connection *connection, const struct wire_message *r
         connections_drop_others(connection);
     uint64_t disk_mib = wire_number(request, AGENT_TAG_DISK_MIB);
     struct error err;
+    /* Under a kernel that cannot do this, each is reset when it next sends. */
+    if (wire_number(request, AGENT_TAG_NEW_GATEWAY) && !egress_reset_connections(&err))
+        log_warning("airlock agent: %s", err.text);
     bool fresh = set_clock(wire_number(request, AGENT_TAG_CLOCK_NS), &err) &&
                  reseed(wire_bytes(request, AGENT_TAG_ENTROPY), &err) &&
                  set_hostname(request, &err) && (!disk_mib || disks_grow(disk_mib, &err)) &&

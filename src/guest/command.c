@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "guest/split.h"
+#include "guest/trust.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define DEFAULT_TERMINAL "xterm-256color"
@@ -100,6 +101,7 @@ void command_environment(const struct command *command, const struct account *ac
     add_default(out, "HOME", account->home);
     add_default(out, "USER", account->name);
     add_default(out, "LOGNAME", account->name);
+    trust_add_variables(out);
     if (command->cols)
         add_default(out, "TERM", DEFAULT_TERMINAL);
     for (struct slice rest = command->env; rest.size;)

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "guest/egress.h"
 #include "wire/machine.h"
 
 #include <arpa/inet.h>
@@ -15,7 +16,6 @@
 #include <linux/rtnetlink.h>
 
 #define AGENT_INTERFACE "agent0"
-#define EGRESS_INTERFACE "eth0"
 
 enum {
     /* Interfaces are numbered from 1, and a kernel may bring a few of its own. */
@@ -217,6 +217,7 @@ bool network_open(int *listener, struct error *err)
     if (!find_interface(control, EGRESS_GUEST_MAC, &interface))
         return true;
     text_copy(interface.ifr_newname, sizeof(interface.ifr_newname), EGRESS_INTERFACE);
-    return ioctl(control, SIOCSIFNAME, &interface) == 0 ||
-           fail_errno(err, "name the interface " EGRESS_INTERFACE);
+    return (ioctl(control, SIOCSIFNAME, &interface) == 0 ||
+            fail_errno(err, "name the interface " EGRESS_INTERFACE)) &&
+           egress_open(err);
 }

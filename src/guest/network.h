@@ -3,7 +3,7 @@
 #include "base/error.h"
 
 /*
- * Brings up loopback, names the workload's interface eth0, and hides the agent's interface in a
+ * Brings up loopback and the workload's interface, eth0, and hides the agent's interface in a
  * network namespace that holds nothing but `*listener` and its connections.
  */
 MUST_USE bool network_open(int *listener, struct error *err);

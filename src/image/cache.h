@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#define KERNEL_PART "kernel-1"
+#define KERNEL_PART "kernel-2"
 #define KERNEL_FILE "vmlinux"
 #define BOOT_MODULES_FOLDER "boot-modules"
 

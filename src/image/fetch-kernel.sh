@@ -8,7 +8,7 @@ export LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 result=$1
 cd "$2"
 
-needed=(virtio_mmio virtio_blk virtio_net overlay virtio-rng virtio_balloon)
+needed=(virtio_mmio virtio_blk virtio_net overlay virtio-rng virtio_balloon tcp_diag)
 
 download() {
     local package

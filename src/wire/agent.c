@@ -61,6 +61,17 @@ bool agent_activate(int fd, const struct agent_activation *activation, struct wa
     wire_put_text(&request, AGENT_TAG_HOSTNAME, activation->hostname);
     wire_put_number(&request, AGENT_TAG_DISK_MIB, activation->disk_mib);
     wire_put_number(&request, AGENT_TAG_RESTORED, activation->restored);
+    wire_put_number(&request, AGENT_TAG_NEW_GATEWAY, activation->new_gateway);
+    return call(fd, &request, wait, err);
+}
+
+bool agent_trust(int fd, const struct agent_trust *trust, struct wait wait, struct error *err)
+{
+    autobuf struct buf request = {0};
+    wire_begin(&request, AGENT_TRUST);
+    wire_put_bytes(&request, AGENT_TAG_ROOT_CERTIFICATE, trust->root);
+    wire_put_number(&request, AGENT_TAG_SUBJECT_HASH, trust->subject_hash);
+    wire_put_bytes(&request, AGENT_TAG_PUBLIC_ROOTS, trust->public_roots);
     return call(fd, &request, wait, err);
 }
 
@@ -183,10 +194,16 @@ bool agent_warm_up(int fd, enum warm_up depth, struct wait wait, struct error *e
         [WARM_UP_SPAWN] = WARM_UP_SPAWN_SCRIPT,
         [WARM_UP_TEMPLATE] = WARM_UP_SPAWN_SCRIPT "; bash -c :; python3 -B -c pass",
     };
+    return agent_run_script(fd, scripts[depth], "65534:65534", wait, err);
+}
+
+bool agent_run_script(int fd, const char *script, const char *user, struct wait wait,
+                      struct error *err)
+{
     const struct process_spec spec = {
-        .argv = (const char *const[]){"sh", "-c", scripts[depth], NULL},
+        .argv = (const char *const[]){"sh", "-c", script, NULL},
         .env = (const char *const[]){"LANG=C.UTF-8", NULL},
-        .user = "65534:65534",
+        .user = user,
         .timeout_ms = WARM_UP_TIMEOUT_MS,
     };
     autostream struct process_stream stream = {0};

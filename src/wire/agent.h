@@ -18,6 +18,7 @@ struct agent_activation {
     const char *hostname; /* NULL keeps it */
     uint32_t disk_mib;    /* grows the writable filesystem to this; 0 keeps it */
     bool restored;        /* all other connections are dead: drop them */
+    bool new_gateway;     /* so are the workload's connections to the outside: reset them */
 };
 
 /* Reseeds, sets the clock and the rest, and only then thaws the workload. Can be repeated. */
@@ -25,6 +26,20 @@ MUST_USE bool agent_activate(int fd, const struct agent_activation *activation, 
                              struct error *err);
 /* Freezes the workload and flushes the disk, ahead of a capture. Can be repeated. */
 MUST_USE bool agent_freeze(int fd, struct wait wait, struct error *err);
+
+/* Certificates are PEM. */
+struct agent_trust {
+    struct slice root;
+    uint32_t subject_hash;     /* OpenSSL's, by which it finds the root in a folder */
+    struct slice public_roots; /* for a template that has none */
+};
+
+/* Adds the root to the template's PEM trust stores, and names them in each command's variables. */
+MUST_USE bool agent_trust(int fd, const struct agent_trust *trust, struct wait wait,
+                          struct error *err);
+/* Runs a throwaway script, whatever its outcome. A template without a shell is no error. */
+MUST_USE bool agent_run_script(int fd, const char *script, const char *user, struct wait wait,
+                               struct error *err);
 
 enum warm_up {
     WARM_UP_SPAWN,    /* the code that starts a process and carries its output */

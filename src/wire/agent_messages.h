@@ -16,12 +16,13 @@ enum {
 
 enum agent_message {
     /* Requests. */
-    AGENT_ACTIVATE = 16, /* ENTROPY, CLOCK_NS, HOSTNAME?, DISK_MIB, RESTORED */
+    AGENT_ACTIVATE = 16, /* ENTROPY, CLOCK_NS, HOSTNAME?, DISK_MIB, RESTORED, NEW_GATEWAY */
     AGENT_FREEZE = 17,
     AGENT_ATTACH = 18, /* PROCESS_ID or THROWAWAY, SEQ, and to start one: ARGV to ROWS; gives PID */
     AGENT_LIST = 19,   /* PROCESS_ID (to start after), LIMIT; gives AGENT_PROCESS for each */
     AGENT_GET = 20,    /* PROCESS_ID; gives one AGENT_PROCESS */
     AGENT_SIGNAL = 21, /* PROCESS_ID, SIGNAL */
+    AGENT_TRUST = 48,  /* ROOT_CERTIFICATE, SUBJECT_HASH, PUBLIC_ROOTS */
 
     /* Controls, each with SEQ. */
     AGENT_CONTROL_INPUT = 64, /* DATA */
@@ -65,6 +66,12 @@ enum agent_tag {
     AGENT_TAG_SIGNAL = 38,
     AGENT_TAG_OUT_OF_MEMORY = 39,
     AGENT_TAG_ENDED_AT_MS = 40,
+
+    /* The network's. */
+    AGENT_TAG_NEW_GATEWAY = 128,
+    AGENT_TAG_ROOT_CERTIFICATE = 129,
+    AGENT_TAG_SUBJECT_HASH = 130,
+    AGENT_TAG_PUBLIC_ROOTS = 131,
 };
 
 enum {

@@ -15,6 +15,9 @@
 
 #define LINK_NETMASK "255.255.255.252"
 
+/* Where a guest has the installation's root certificate, by itself. */
+#define GUEST_ROOT_CERTIFICATE "/etc/airlock/root.crt"
+
 enum {
     AGENT_PORT = 1024
 };

@@ -6,6 +6,7 @@
 #include "image/stock.h"
 #include "node/admission.h"
 #include "node/jail/cgroup.h"
+#include "node/jail/firewall.h"
 #include "node/node.h"
 
 #include <libgen.h>
@@ -68,6 +69,34 @@ static void check_jail(json_t *findings)
                       "root cannot make namespaces here");
     else
         doctor_report(findings, "jail", VERDICT_OK, NULL, "namespaces, seccomp and TAP devices");
+}
+
+/* The rules go into a network namespace that ends with the child. */
+static bool can_load_firewall(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        struct vm vm = {.driver = &qemu_tcg_driver, .config.rates.net_mib_per_s = 1};
+        struct error err;
+        _exit(unshare(CLONE_NEWNET) != 0 || !firewall_prepare(&err) ||
+              !firewall_install(&vm, &err));
+    }
+    int status = 1;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static void check_firewall(json_t *findings)
+{
+    if (geteuid() != 0)
+        doctor_report(findings, "firewall", VERDICT_WARNING, "run `sudo airlock doctor`",
+                      "not checked");
+    else if (can_load_firewall())
+        doctor_report(findings, "firewall", VERDICT_OK, NULL, "nftables, with NAT and reject");
+    else
+        doctor_report(findings, "firewall", VERDICT_MISSING,
+                      "run `modprobe -a nf_tables nft_chain_nat nft_redir nft_reject_inet nft_ct "
+                      "nft_limit`, or boot a kernel that has them",
+                      "a jail's nftables rules cannot be loaded");
 }
 
 static void check_cgroups(json_t *findings)
@@ -178,6 +207,7 @@ void doctor_check_host(json_t *findings, const char *state, const char *vmm_choi
 {
     check_kernel(findings);
     check_jail(findings);
+    check_firewall(findings);
     check_cgroups(findings);
     check_vmm(findings, vmm_choice);
     check_template(findings);

@@ -44,6 +44,7 @@ int serve_main(int argc, char **argv)
     struct serve_options options = {
         .vmm = "auto", .pool = POOL_DEFAULT_SIZE, .min_memory_mib = MEMORY_CONTRACT_MIN_MIB};
     const char *overcommit = "1";
+    autoflags struct egress_flags egress = {0};
     const struct cli_option table[] = {
         {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
          .text = &options.state},
@@ -71,6 +72,18 @@ int serve_main(int argc, char **argv)
          .max = UINT32_MAX},
         {"net-rate", 0, "SIZE", "per second each way, for each sandbox (default: no limit)",
          .mebibytes = &options.rates.net_mib_per_s, .max = RATE_MAX_MIB},
+        {"dns", 0, "ADDR[:PORT]", "a resolver to ask instead of the host's",
+         .list = &egress.resolvers},
+        {"allow-private", 0, "CIDR", "a private range that policies may allow",
+         .list = &egress.private_ranges},
+        {"upstream-ca", 0, "FILE", "more roots for intercepted origins, as PEM",
+         .list = &egress.root_files},
+        {"upstream-proxy", 0, "URL", "connect through http://[USER:PASS@]HOST:PORT",
+         .text = &egress.proxy},
+        {"upstream-proxy-resolves", 0, NULL, "that proxy resolves names and blocks addresses",
+         .flag = &egress.proxy_resolves},
+        {"egress-profile", 0, "NAME=FILE", "a piece of policy that creates can name",
+         .list = &egress.profiles},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
          .flag = &options.detach},
         {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
@@ -92,7 +105,11 @@ int serve_main(int argc, char **argv)
     options.state = cli_state_folder(options.state);
 
     struct error err;
-    if (parse_overcommit(overcommit, &options.overcommit_percent, &err) && dispatch(&options, &err))
+    bool done = egress_settings_read(&egress, &options.egress, &err) &&
+                parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
+                dispatch(&options, &err);
+    egress_settings_free(&options.egress);
+    if (done)
         return 0;
     cli_say("%s", err.text);
     return err.kind == ERR_INVALID ? CLI_EXIT_USAGE : CLI_EXIT_FAILURE;

@@ -1,6 +1,7 @@
 /* The parts of `airlock serve`. */
 #pragma once
 
+#include "cli/serve_egress.h"
 #include "node/vm_config.h"
 
 struct serve_options {
@@ -13,6 +14,7 @@ struct serve_options {
     uint32_t overcommit_percent;
     uint32_t max_sandboxes;
     struct rate_limits rates;
+    struct egress_settings egress;
     bool detach, stop, purge;
 };
 

@@ -129,7 +129,9 @@ static bool open_node(struct server *server, const struct serve_options *options
                                       .initramfs = server->stock.initramfs,
                                       .blanks = server->blanks,
                                       .capacity_mib = memory * options->overcommit_percent / 100,
-                                      .rates = options->rates};
+                                      .rates = options->rates,
+                                      .dialler = &options->egress.dialler,
+                                      .upstream_roots = buf_slice(&options->egress.roots)};
     return local_node_open(&node, &server->node, err);
 }
 
@@ -149,7 +151,8 @@ static bool start_serving(struct server *server, const struct serve_options *opt
                                       .stock_manifest = buf_slice(&server->stock.manifest),
                                       .pool_size = options->pool,
                                       .min_memory_mib = options->min_memory_mib,
-                                      .max_sandboxes = options->max_sandboxes};
+                                      .max_sandboxes = options->max_sandboxes,
+                                      .egress_profiles = options->egress.profiles};
     if (!control_start(&control, &server->control, err))
         return false;
     struct api_options api = {.control = server->control,

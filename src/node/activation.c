@@ -1,5 +1,6 @@
 #include "node/activation.h"
 
+#include "node/jail/egress.h"
 #include "node/layout.h"
 #include "node/warden/warden_client.h"
 
@@ -10,6 +11,8 @@ static bool try_admit(struct site *site, const struct activation *activation, st
 {
     struct fleet *fleet = &site->fleet;
     uint64_t mib = activation->manifest->spec.memory_mib + site->driver->overhead_mib;
+    if (activation->origin != FROM_KERNEL)
+        mib += GATEWAY_COUNTED_MIB;
     if (!admission_reserve(&fleet->admission, mib, err))
         return false;
     *out = (struct grant){.mib = mib};
@@ -154,6 +157,10 @@ bool activation_finish(struct site *site, const struct activation *activation, i
     files.fd[VM_FILE_SNAPSHOT] = activation->snapshot;
     files.fd[VM_FILE_CHANGES] = changes;
     files.fd[VM_FILE_MERGED] = merged;
+    /* The gateway starts while the VMM does. */
+    if (activation->origin != FROM_KERNEL &&
+        !gateways_add(&site->fleet.gateways, activation->machine_id, err))
+        return false;
     return warden_start(tether, &files, site->exact_holes, wait, err);
 }
 
@@ -172,6 +179,7 @@ bool activation_adopt(struct site *site, const char *machine_id, int folder, str
         return false;
     const struct vmm_driver *driver = vmm_driver_named(manifest.runtime);
     struct grant grant = {.mib = manifest.spec.memory_mib + (driver ? driver->overhead_mib : 0)};
+    grant.mib += GATEWAY_COUNTED_MIB;
     admission_adopt(&fleet->admission, grant.mib);
     autobuf struct buf copy_id = {0};
     struct error has_no_copy;
@@ -179,5 +187,6 @@ bool activation_adopt(struct site *site, const char *machine_id, int folder, str
         grant.copy =
             memory_copy_adopt(&fleet->copies, buf_text(&copy_id), manifest.spec.memory_mib);
     fleet_add(fleet, machine_id, fd_move(&warden), -1, grant);
+    gateways_adopt(&fleet->gateways, machine_id);
     return true;
 }

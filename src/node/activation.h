@@ -8,6 +8,7 @@ struct site {
     const struct vmm_driver *driver;
     struct manifest host;
     struct rate_limits rates;
+    struct trust trust;
     bool exact_holes;
     int machines; /* MACHINES_FOLDER */
     struct fleet fleet;
@@ -34,7 +35,7 @@ struct activation {
 /* Starts the jail. The machine is in the fleet if this succeeds; `*tether` is then the caller's. */
 MUST_USE bool activation_launch(struct site *site, const struct activation *activation, int *tether,
                                 struct error *err);
-/* Waits for the VMM, then leaves a booted VM running and a restored one paused. */
+/* Waits for the VMM, then leaves a booted VM running, and a restored one paused with a gateway. */
 MUST_USE bool activation_finish(struct site *site, const struct activation *activation, int tether,
                                 struct wait wait, struct error *err);
 /* Takes over the VM that an earlier server left, if it is still there. */

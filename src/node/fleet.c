@@ -105,8 +105,9 @@ static void remove_member(struct fleet *fleet, struct member *member)
 
 static void remove_running_files(const char *machine_id)
 {
-    static const char *const names[] = {WARDEN_SOCKET, MEMORY_COPY_FILE,    MERGED_FILE,
-                                        CHANGES_FILE,  SNAPSHOT_DRAFT_FILE, SNAPSHOT_SPENT_FILE};
+    static const char *const names[] = {WARDEN_SOCKET,  MEMORY_COPY_FILE,    MERGED_FILE,
+                                        CHANGES_FILE,   SNAPSHOT_DRAFT_FILE, SNAPSHOT_SPENT_FILE,
+                                        GATEWAY_SOCKET, GATEWAY_NOTES_FILE};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         unlink(machine_path(machine_id, names[i]).text);
 }
@@ -116,8 +117,10 @@ static bool take_down(struct fleet *fleet, const char *machine_id, struct member
                       struct error *err)
 {
     bool ended = launcher_end(fleet->launcher, machine_id, err);
-    if (ended)
+    if (ended) {
+        gateways_forget(&fleet->gateways, machine_id);
         remove_running_files(machine_id);
+    }
     HOLD(&fleet->lock);
     if (member && ended)
         remove_member(fleet, member);

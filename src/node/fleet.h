@@ -1,7 +1,7 @@
 /* The VMs that are running: what each holds, who is connected to it, and noticing when it ends. */
 #pragma once
 
-#include "node/jail/launcher.h"
+#include "node/gateways.h"
 #include "node/memory_copy.h"
 
 /* The memory that one VM was admitted with. */
@@ -14,6 +14,7 @@ struct fleet {
     struct launcher *launcher;
     struct admission admission;
     struct memory_copies copies;
+    struct gateways gateways; /* opened and closed by the fleet's owner */
     machine_crash_handler *on_crash;
     void *context;
 

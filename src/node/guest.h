@@ -12,5 +12,7 @@ MUST_USE bool guest_activate(struct fleet *fleet, const char *machine_id,
                              struct error *err);
 MUST_USE bool guest_warm_up(struct fleet *fleet, const char *machine_id, enum warm_up depth,
                             struct wait wait, struct error *err);
+MUST_USE bool guest_trust(struct fleet *fleet, const char *machine_id, const struct trust *trust,
+                          struct wait wait, struct error *err);
 MUST_USE bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait,
                            struct error *err);

@@ -10,14 +10,18 @@
 #define BLOBS_FOLDER "blobs"       /* by digest: kernels, initramfs and template images */
 #define BASES_FOLDER "bases"       /* booted templates, by manifest_key */
 #define MACHINES_FOLDER "machines" /* by id */
+#define DIALLER_NOTES_FILE "dialler.log"
 
 /* In the folder of a machine or a base, beside its manifest. */
 #define DISK_FILE "disk"
 #define MEMORY_FILE "memory"     /* a machine's is a link to its base's, which keeps that alive */
 #define SNAPSHOT_FILE "snapshot" /* a machine that has this is suspended, whatever else it has */
+#define DECISIONS_FILE "decisions"
 
 /* Only while a machine has a VM. */
 #define WARDEN_SOCKET "warden.sock"
+#define GATEWAY_SOCKET "gateway.sock"
+#define GATEWAY_NOTES_FILE "gateway.log"
 #define EXIT_NOTE_FILE "exit"   /* stays if the VM ended by itself */
 #define MEMORY_COPY_FILE "copy" /* the id of the memory_copy that it maps */
 #define MERGED_FILE "merged"    /* MEMORY_FILE with a snapshot's pages */

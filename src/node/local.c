@@ -27,11 +27,11 @@ static struct local_node *local_of(struct node *node)
 }
 
 static bool create(struct node *node, const struct machine_spec *spec, const char *hostname,
-                   char id[ID_SIZE], struct wait wait, struct error *err)
+                   struct slice egress, char id[ID_SIZE], struct wait wait, struct error *err)
 {
     struct local_node *local = local_of(node);
     if (pool_take(&local->pool, spec, id)) {
-        if (machine_claim(&local->site, id, hostname, 0, wait, err)) {
+        if (machine_claim(&local->site, id, hostname, 0, egress, wait, err)) {
             local->pool_hits++;
             return true;
         }
@@ -41,7 +41,7 @@ static bool create(struct node *node, const struct machine_spec *spec, const cha
     }
     local->pool_misses++;
     return bases_clone(&local->bases, spec, false, id, wait, err) &&
-           machine_claim(&local->site, id, hostname, spec->disk_mib, wait, err);
+           machine_claim(&local->site, id, hostname, spec->disk_mib, egress, wait, err);
 }
 
 static bool pause_machine(struct node *node, const char *id, struct wait wait, struct error *err)
@@ -56,9 +56,10 @@ static bool suspend(struct node *node, const char *id, struct wait wait, struct 
     return suspended;
 }
 
-static bool wake(struct node *node, const char *id, struct wait wait, struct error *err)
+static bool wake(struct node *node, const char *id, struct slice egress, struct wait wait,
+                 struct error *err)
 {
-    return machine_wake(&local_of(node)->site, id, wait, err);
+    return machine_wake(&local_of(node)->site, id, egress, wait, err);
 }
 
 static bool destroy(struct node *node, const char *id, struct error *err)
@@ -82,6 +83,20 @@ static void usage(struct node *node, struct node_usage *out)
                                .pool_hits = local->pool_hits,
                                .pool_misses = local->pool_misses};
     pool_count(&local->pool, &out->pool_target, &out->pool_ready);
+}
+
+static bool set_egress(struct node *node, const char *id, struct slice egress, struct wait wait,
+                       struct error *err)
+{
+    (void)wait;
+    return gateways_configure(&local_of(node)->site.fleet.gateways, id, egress, err);
+}
+
+static bool read_decisions(struct node *node, const char *id, uint64_t after, size_t limit,
+                           json_t **out, struct wait wait, struct error *err)
+{
+    (void)node;
+    return gateways_read_decisions(id, after, limit, out, wait, err);
 }
 
 static bool dial(struct node *node, const char *id, struct guest_link *out, struct wait wait,
@@ -177,6 +192,8 @@ static const struct node_operations operations = {
     .destroy = destroy,
     .inspect = inspect,
     .usage = usage,
+    .set_egress = set_egress,
+    .read_decisions = read_decisions,
     .dial = dial,
     .hang_up = hang_up,
     .start = start,
@@ -194,6 +211,7 @@ bool local_node_open(const struct local_node_options *options, struct node **out
         .site = {.driver = vmm->driver,
                  .host = manifest_of_host(vmm, options->kernel, options->initramfs),
                  .rates = options->rates,
+                 .trust = {.origin_roots = -1},
                  .machines = -1,
                  .reclaim = reclaim,
                  .context = local},
@@ -203,10 +221,14 @@ bool local_node_open(const struct local_node_options *options, struct node **out
     };
     struct site *site = &local->site;
     if (!fleet_open(&site->fleet, options->launcher, options->capacity_mib, err) ||
-        !folder_open(AT_FDCWD, MACHINES_FOLDER, PRIVATE_FOLDER, &site->machines, err)) {
+        !folder_open(AT_FDCWD, MACHINES_FOLDER, PRIVATE_FOLDER, &site->machines, err) ||
+        !trust_open(&site->trust, options->upstream_roots, err) ||
+        !gateways_open(&site->fleet.gateways, options->launcher, &site->trust, options->dialler,
+                       err)) {
         local_node_close(&local->node);
         return false;
     }
+    digest_bytes(site->host.authority, text_slice(site->trust.root.certificate));
     site->exact_holes = host_has_exact_holes(site->machines);
     *out = &local->node;
     return true;
@@ -219,7 +241,9 @@ void local_node_close(struct node *node)
         return;
     stop(node);
     bases_close(&local->bases);
+    gateways_close(&local->site.fleet.gateways);
     fleet_close(&local->site.fleet);
+    trust_close(&local->site.trust);
     fd_drop(&local->site.machines);
     free(local);
 }

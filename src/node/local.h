@@ -11,6 +11,8 @@ struct local_node_options {
     struct blank_disks blanks;
     uint64_t capacity_mib;
     struct rate_limits rates;
+    const struct dialler_options *dialler;
+    struct slice upstream_roots; /* PEM, that origins may chain to besides the host's roots */
 };
 
 MUST_USE bool local_node_open(const struct local_node_options *options, struct node **out,

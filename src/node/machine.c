@@ -91,6 +91,7 @@ static bool boot_and_save(struct site *site, const struct activation *boot, stru
            activation_finish(site, boot, tether, wait, err) &&
            guest_await_boot(fleet, id, wait, err) &&
            guest_activate(fleet, id, &(struct agent_activation){0}, wait, err) &&
+           guest_trust(fleet, id, &site->trust, wait, err) &&
            guest_warm_up(fleet, id, WARM_UP_TEMPLATE, wait, err) &&
            guest_freeze(fleet, id, wait, err) && tell(id, WARDEN_PAUSE, err) &&
            save(id, boot->folder, err) && fleet_end(fleet, id, err);
@@ -159,17 +160,19 @@ bool machine_warm_up(struct site *site, const char *id, uint32_t disk_mib, struc
 {
     struct agent_activation activation = {
         .hostname = "pool", .disk_mib = disk_mib, .restored = true};
-    return (resume(site, id, &activation, wait, err) &&
+    return (gateways_configure(&site->fleet.gateways, id, (struct slice){0}, err) &&
+            resume(site, id, &activation, wait, err) &&
             guest_warm_up(&site->fleet, id, WARM_UP_SPAWN, wait, err) &&
             tell(id, WARDEN_PAUSE, err)) ||
            abandon(site, id, err);
 }
 
 bool machine_claim(struct site *site, const char *id, const char *hostname, uint32_t disk_mib,
-                   struct wait wait, struct error *err)
+                   struct slice egress, struct wait wait, struct error *err)
 {
     struct agent_activation activation = {hostname, disk_mib, .restored = true};
-    return (resume(site, id, &activation, wait, err) && fleet_keep(&site->fleet, id, err)) ||
+    return (gateways_configure(&site->fleet.gateways, id, egress, err) &&
+            resume(site, id, &activation, wait, err) && fleet_keep(&site->fleet, id, err)) ||
            abandon(site, id, err);
 }
 
@@ -243,15 +246,18 @@ static bool restore(struct site *site, const char *id, int folder, struct wait w
     return false;
 }
 
-bool machine_wake(struct site *site, const char *id, struct wait wait, struct error *err)
+bool machine_wake(struct site *site, const char *id, struct slice egress, struct wait wait,
+                  struct error *err)
 {
     autoclose int folder = -1;
     bool was_suspended = is_suspended(id);
     if (!open_folder(site, id, &folder, err) ||
         (was_suspended && !restore(site, id, folder, wait, err)))
         return false;
-    struct agent_activation activation = {.restored = file_exists(folder, SNAPSHOT_SPENT_FILE)};
-    if (resume(site, id, &activation, wait, err)) {
+    bool restored = file_exists(folder, SNAPSHOT_SPENT_FILE);
+    struct agent_activation activation = {.restored = restored, .new_gateway = restored};
+    if (gateways_configure(&site->fleet.gateways, id, egress, err) &&
+        resume(site, id, &activation, wait, err)) {
         unlinkat(folder, SNAPSHOT_SPENT_FILE, 0);
         return true;
     }

@@ -15,12 +15,14 @@ MUST_USE bool machine_warm_up(struct site *site, const char *id, uint32_t disk_m
                               struct wait wait, struct error *err);
 /* Gives a clone to a sandbox, and leaves it running. */
 MUST_USE bool machine_claim(struct site *site, const char *id, const char *hostname,
-                            uint32_t disk_mib, struct wait wait, struct error *err);
+                            uint32_t disk_mib, struct slice egress, struct wait wait,
+                            struct error *err);
 
 MUST_USE bool machine_pause(struct site *site, const char *id, struct wait wait, struct error *err);
 MUST_USE bool machine_suspend(struct site *site, const char *id, struct wait wait,
                               struct error *err);
-MUST_USE bool machine_wake(struct site *site, const char *id, struct wait wait, struct error *err);
+MUST_USE bool machine_wake(struct site *site, const char *id, struct slice egress, struct wait wait,
+                           struct error *err);
 MUST_USE bool machine_destroy(struct site *site, const char *id, struct error *err);
 /* The same, for when nobody could act on a failure: it is logged. */
 void machine_discard(struct site *site, const char *id);

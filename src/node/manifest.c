@@ -46,6 +46,7 @@ static json_t *to_json(const struct manifest *manifest)
         const char *text = (const char *)manifest + text_fields[i].offset;
         json_object_set_new(object, text_fields[i].name, json_repaired_string(text_slice(text)));
     }
+    json_object_set_new(object, "authority", json_string(manifest->authority));
     return object;
 }
 
@@ -104,6 +105,8 @@ bool manifest_read(int folder, struct manifest *out, struct error *err)
             return fail(err, ERR_INVALID, MANIFEST_FILE " is damaged: see \"%s\"",
                         text_fields[i].name);
     }
+    const char *authority = json_text_at(object, "authority");
+    text_copy(out->authority, sizeof(out->authority), authority ? authority : "");
     return (out->spec.vcpus && out->spec.memory_mib && out->spec.disk_mib &&
             digest_valid(out->spec.rootfs)) ||
            fail(err, ERR_INVALID, MANIFEST_FILE " is damaged: its shape or template is wrong");

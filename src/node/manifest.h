@@ -13,6 +13,7 @@ struct manifest {
     char base_id[ID_SIZE]; /* the boot that made the memory file; no two boots agree */
     char kernel[DIGEST_SIZE];
     char initramfs[DIGEST_SIZE];
+    char authority[DIGEST_SIZE]; /* of the root certificate that the guest trusts; may be "" */
     char runtime[HOST_TEXT_SIZE];
     char vmm_version[HOST_TEXT_SIZE];
     char snapshot_format[HOST_TEXT_SIZE];
@@ -20,7 +21,7 @@ struct manifest {
     char host_kernel[HOST_TEXT_SIZE];
 };
 
-/* Fills in all but `spec` and `base_id`. */
+/* Fills in all but `spec`, `base_id` and `authority`. */
 struct manifest manifest_of_host(const struct vmm *vmm, const char *kernel, const char *initramfs);
 /* The same for all manifests whose bases could stand in for each other. */
 void manifest_key(const struct manifest *manifest, char out[DIGEST_SIZE]);

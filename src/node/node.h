@@ -93,8 +93,8 @@ struct node_operations {
 
     /*
      * Returns once the flows that `egress` no longer allows are cut; after a failure, too, none of
-     * the old ones pass. Does nothing to a machine that is not live. Unlike other changes, it may
-     * overlap any call on the machine: of those that carry an `egress`, the last one wins.
+     * the old ones pass. Does nothing to a machine that is not live. It may overlap a pause, a
+     * suspend or a destroy, but not a wake, which carries an `egress` of its own.
      */
     bool (*set_egress)(struct node *node, const char *machine_id, struct slice egress,
                        struct wait wait, struct error *err);

@@ -1,12 +1,16 @@
 #include "node/jail/cgroup.h"
 
 #include "base/text.h"
+#include "gateway/gateway.h"
+#include "node/jail/egress.h"
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define CGROUP_PARENT CGROUP_ROOT "/airlock"
+#define GATEWAY_CGROUP_FORMAT "%s-gateway"
+#define DIALLER_CGROUP "diallers"
 
 enum {
     CPU_PERIOD_US = 100000,
@@ -63,15 +67,20 @@ static bool set_number(int cgroup, const char *name, uint64_t value, struct erro
     return file_set(cgroup, name, text, err);
 }
 
+static bool set_memory(int cgroup, uint64_t size, struct error *err)
+{
+    return set_number(cgroup, "memory.max", size, err) &&
+           (!file_exists(cgroup, "memory.swap.max") ||
+            set_number(cgroup, "memory.swap.max", 0, err));
+}
+
 static bool limit_memory(int cgroup, const struct vm *vm, struct error *err)
 {
     uint64_t size = vm_memory_size(&vm->config) + vm->driver->overhead_mib * MIB;
     /* A write to a page of the sealed copy may also fill a hole there, at this jail's expense. */
     if (vm->driver->takes_descriptors && !vm->config.boot)
         size += vm_memory_size(&vm->config);
-    return set_number(cgroup, "memory.max", size, err) &&
-           (!file_exists(cgroup, "memory.swap.max") ||
-            set_number(cgroup, "memory.swap.max", 0, err));
+    return set_memory(cgroup, size, err);
 }
 
 bool cgroup_create(const struct cgroups *cgroups, const struct vm *vm, int *out, struct error *err)
@@ -89,8 +98,33 @@ bool cgroup_create(const struct cgroups *cgroups, const struct vm *vm, int *out,
     return true;
 }
 
+bool cgroup_create_for_gateway(const struct cgroups *cgroups, const char *machine_id, int *out,
+                               struct error *err)
+{
+    autoclose int cgroup = -1;
+    autofree char *name = must_format(GATEWAY_CGROUP_FORMAT, machine_id);
+    autofree char *one_cpu = must_format("%d %d", CPU_PERIOD_US, CPU_PERIOD_US);
+    if (cgroups->parent >= 0 &&
+        (!folder_open(cgroups->parent, name, 0755, &cgroup, err) ||
+         (cgroups->cpu && !file_set(cgroup, "cpu.max", one_cpu, err)) ||
+         (cgroups->memory && !set_memory(cgroup, GATEWAY_MAX_MIB * MIB, err)) ||
+         (cgroups->pids && !set_number(cgroup, "pids.max", GATEWAY_MAX_THREADS, err))))
+        return fail_wrap(err, "set up the gateway's cgroup");
+    *out = fd_move(&cgroup);
+    return true;
+}
+
+bool cgroup_open_for_dialler(const struct cgroups *cgroups, int *out, struct error *err)
+{
+    *out = -1;
+    return cgroups->parent < 0 || folder_open(cgroups->parent, DIALLER_CGROUP, 0755, out, err);
+}
+
 void cgroup_remove(const struct cgroups *cgroups, const char *machine_id)
 {
-    if (cgroups->parent >= 0)
-        unlinkat(cgroups->parent, machine_id, AT_REMOVEDIR);
+    if (cgroups->parent < 0)
+        return;
+    autofree char *gateway = must_format(GATEWAY_CGROUP_FORMAT, machine_id);
+    unlinkat(cgroups->parent, machine_id, AT_REMOVEDIR);
+    unlinkat(cgroups->parent, gateway, AT_REMOVEDIR);
 }

@@ -19,4 +19,9 @@ struct cgroups cgroups_open(void);
 /* `*out` is -1 on a host without cgroup v2. */
 MUST_USE bool cgroup_create(const struct cgroups *cgroups, const struct vm *vm, int *out,
                             struct error *err);
+MUST_USE bool cgroup_create_for_gateway(const struct cgroups *cgroups, const char *machine_id,
+                                        int *out, struct error *err);
+/* One for every dialler on the host, since a dialler outlives whoever could remove its own. */
+MUST_USE bool cgroup_open_for_dialler(const struct cgroups *cgroups, int *out, struct error *err);
+/* The jail's and its gateway's. */
 void cgroup_remove(const struct cgroups *cgroups, const char *machine_id);

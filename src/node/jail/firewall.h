@@ -3,5 +3,6 @@
 
 #include "node/vmm/vmm.h"
 
-/* Needs root, inside the namespace, and its TAPs. */
+/* Both need root, inside the namespace; the first also needs /proc/sys. */
+MUST_USE bool firewall_prepare(struct error *err);
 MUST_USE bool firewall_install(const struct vm *vm, struct error *err);

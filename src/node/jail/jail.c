@@ -4,6 +4,7 @@
 #include "node/jail/cgroup.h"
 #include "node/jail/firewall.h"
 #include "node/jail/privilege.h"
+#include "node/jail/process.h"
 #include "node/jail/tap.h"
 #include "node/warden/warden.h"
 #include "wire/machine.h"
@@ -11,13 +12,10 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #define JAIL_HOSTNAME "airlock"
-/* Should the host run out of memory after all, a sandbox goes before the server does. */
-#define JAIL_OOM_SCORE "500"
 
 enum {
     JAIL_MAX_FILES = 256,
@@ -51,14 +49,11 @@ void jail_plan_free(struct jail_plan *plan)
 
 static bool choose_users(struct jail *jail, struct error *err)
 {
-    /* /proc is still the host's, and so gives the pid that the host sees. */
-    char text[16] = "";
-    uint64_t pid = 0;
-    if (readlink("/proc/self", text, sizeof(text) - 1) < 0 ||
-        !text_to_number(text, PID_RANGE - 1, &pid))
-        return fail_errno(err, "read /proc/self");
-    jail->warden_uid = WARDEN_UID_BASE + (uid_t)pid;
-    jail->vmm_uid = VMM_UID_BASE + (uid_t)pid;
+    uid_t pid = 0;
+    if (!process_host_pid(&pid, err))
+        return false;
+    jail->warden_uid = WARDEN_UID_BASE + pid;
+    jail->vmm_uid = VMM_UID_BASE + pid;
     return true;
 }
 
@@ -101,22 +96,18 @@ static bool isolate(struct jail *jail, struct error *err)
         unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
         sethostname(JAIL_HOSTNAME, strlen(JAIL_HOSTNAME)) < 0)
         return fail_errno(err, "create namespaces");
-    return make_channels(jail, err) &&
+    return make_channels(jail, err) && firewall_prepare(err) &&
            root_enter(&jail->plan->root, jail->vm, &mounts, jail->vmm_uid, err);
-}
-
-static bool limit(int resource, rlim_t value, struct error *err)
-{
-    struct rlimit both = {value, value};
-    return setrlimit(resource, &both) == 0 || fail_errno(err, "set resource limit %d", resource);
 }
 
 static bool confine(const struct jail *jail, uid_t uid, rlim_t file_size, enum filter filter,
                     struct error *err)
 {
-    return limit(RLIMIT_CORE, 0, err) && limit(RLIMIT_NOFILE, JAIL_MAX_FILES, err) &&
-           limit(RLIMIT_NPROC, JAIL_MAX_THREADS, err) && limit(RLIMIT_FSIZE, file_size, err) &&
-           privilege_drop(uid, uid, err) && filter_load(&jail->plan->filters[filter], err);
+    return process_limit(RLIMIT_CORE, 0, err) &&
+           process_limit(RLIMIT_NOFILE, JAIL_MAX_FILES, err) &&
+           process_limit(RLIMIT_NPROC, JAIL_MAX_THREADS, err) &&
+           process_limit(RLIMIT_FSIZE, file_size, err) && privilege_drop(uid, uid, err) &&
+           filter_load(&jail->plan->filters[filter], err);
 }
 
 /* This is what holds a guest's root to its disk size: it could grow its filesystem otherwise. */
@@ -191,22 +182,6 @@ static bool start_vmm(struct jail *jail, struct error *err)
             open_process_file(pid, "pagemap", O_RDONLY, &vm->process_pagemap, err));
 }
 
-/* The launcher's own descriptors are among those that this closes. */
-static void close_all_but(const int *kept, size_t count)
-{
-    int highest = STDERR_FILENO;
-    for (size_t i = 0; i < count; i++)
-        highest = MAX_OF(highest, kept[i]);
-    for (int fd = STDERR_FILENO + 1; fd < highest; fd++) {
-        size_t i = 0;
-        while (i < count && kept[i] != fd)
-            i++;
-        if (i == count)
-            close(fd);
-    }
-    close_range((unsigned)highest + 1, ~0U, 0);
-}
-
 static bool become_warden(struct jail *jail, struct error *err)
 {
     struct vm *vm = jail->vm;
@@ -219,7 +194,7 @@ static bool become_warden(struct jail *jail, struct error *err)
     const int kept[] = {listener,           tether,      jail->console,
                         vm->process,        vm->control, vm->process_memory,
                         vm->process_pagemap};
-    close_all_but(kept, COUNT_OF(kept));
+    process_close_all_but(kept, COUNT_OF(kept));
     vm->files = vm_files_none();
     vm->files.fd[VM_FILE_LISTENER] = listener;
     vm->files.fd[VM_FILE_TETHER] = tether;

@@ -3,18 +3,17 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "node/jail/cgroup.h"
-#include "node/jail/jail.h"
+#include "node/jail/egress.h"
+#include "node/jail/process.h"
+#include "node/jail/record.h"
 
-#include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 enum {
-    RECORD_MAX_SIZE = 4 * KIB,
-    STAT_START_TIME_FIELD = 22,
-    REPLY_TIMEOUT_MS = 10000,
+    REPLY_TIMEOUT_MS = 10000
 };
 
 struct service {
@@ -24,69 +23,38 @@ struct service {
     size_t title_size;
 };
 
-/* Names one process for all time, which a pid alone does not: "pid start-time boot-id". */
-static bool describe_process(pid_t pid, struct buf *out, struct error *err)
+static void set_title(const struct service *service, const char *role, const char *machine_id)
 {
-    autofree char *path = must_format("/proc/%d/stat", pid);
-    autobuf struct buf status = {0};
-    autobuf struct buf boot = {0};
-    if (!file_read(AT_FDCWD, path, RECORD_MAX_SIZE, &status, err) ||
-        !file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", RECORD_MAX_SIZE, &boot, err))
-        return false;
-    /* The second field is the process's name, in parentheses. */
-    const char *at = strrchr(buf_text(&status), ')');
-    for (int field = 2; at && field < STAT_START_TIME_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    if (!at)
-        return fail(err, ERR_SYSTEM, "%s is malformed", path);
-    buf_printf(out, "%d %llu %s", pid, strtoull(at, NULL, 10), buf_text(&boot));
-    return true;
-}
-
-/* `*out` is a pidfd, or -1 if the jail has ended. */
-static bool find_warden(const char *machine_id, int *out, struct error *err)
-{
-    autobuf struct buf record = {0};
-    autobuf struct buf present = {0};
-    *out = -1;
-    if (!file_read(LAUNCHER_FD_RECORDS, machine_id, RECORD_MAX_SIZE, &record, err))
-        return err->sys == ENOENT;
-    pid_t pid = (pid_t)strtol(buf_text(&record), NULL, 10);
-    autoclose int process = pidfd_open(pid, 0);
-    if (process < 0)
-        return errno == ESRCH || errno == EINVAL || errno == ENOENT ||
-               fail_errno(err, "pidfd_open");
-    struct error ended;
-    if (describe_process(pid, &present, &ended) &&
-        text_equal(buf_text(&record), buf_text(&present)) &&
-        !wait_fd(process, POLLIN, wait_for(0), &ended))
-        *out = fd_move(&process);
-    return true;
-}
-
-static bool require_ended(const char *machine_id, struct error *err)
-{
-    autoclose int warden = -1;
-    return find_warden(machine_id, &warden, err) &&
-           (warden < 0 || fail(err, ERR_CONFLICT, "%s is still running", machine_id));
-}
-
-/* Not synced: no jail outlives the host's memory. */
-static bool record_warden(const char *machine_id, pid_t pid, struct error *err)
-{
-    autobuf struct buf record = {0};
-    autoclose int fd = -1;
-    return describe_process(pid, &record, err) &&
-           file_create(LAUNCHER_FD_RECORDS, machine_id, 0644, &fd, err) &&
-           file_write_at(fd, record.data, record.size, 0, err);
-}
-
-static _Noreturn void become_jail(const struct service *service, struct vm *vm)
-{
+    autofree char *name = must_format("airlock-%s", role);
+    prctl(PR_SET_NAME, name, 0, 0, 0);
     memset(service->title, 0, service->title_size);
-    text_format(service->title, service->title_size, "airlock warden %s", vm->config.id);
-    prctl(PR_SET_NAME, "airlock-warden", 0, 0, 0);
-    jail_run(&service->plan, vm);
+    text_format(service->title, service->title_size, "airlock %s%s%s", role, *machine_id ? " " : "",
+                machine_id);
+}
+
+/* A child that is not on record could never be found again. */
+static bool record_or_kill(const char *machine_id, enum role role, pid_t pid, int process,
+                           struct error *err)
+{
+    if (pid < 0)
+        return fail_errno(err, "create a PID namespace");
+    if (record_write(LAUNCHER_FD_RECORDS, machine_id, role, pid, err))
+        return true;
+    pidfd_send_signal(process, SIGKILL, NULL, 0);
+    return false;
+}
+
+static bool require_ended(const char *machine_id, enum role role, struct error *err)
+{
+    autoclose int process = -1;
+    return record_find(LAUNCHER_FD_RECORDS, machine_id, role, &process, err) &&
+           (process < 0 || fail(err, ERR_CONFLICT, "%s is still running", machine_id));
+}
+
+static bool require_all_ended(const char *machine_id, struct error *err)
+{
+    return require_ended(machine_id, ROLE_WARDEN, err) &&
+           require_ended(machine_id, ROLE_GATEWAY, err);
 }
 
 static bool launch(const struct service *service, struct wire_packet *request, int *warden,
@@ -96,58 +64,97 @@ static bool launch(const struct service *service, struct wire_packet *request, i
     autoclose int cgroup = -1;
     struct vm vm = {.driver = service->plan.driver};
     if (!vm_config_get(&request->message, &vm.config, err) ||
-        !vm_files_take(request, &files, err) || !require_ended(vm.config.id, err) ||
+        !vm_files_take(request, &files, err) || !require_all_ended(vm.config.id, err) ||
         !cgroup_create(&service->cgroups, &vm, &cgroup, err))
         return false;
     vm.files = files;
 
-    struct clone_args child = {
-        .flags = CLONE_NEWPID | CLONE_PIDFD | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
-        .pidfd = (uintptr_t)warden,
-        .exit_signal = SIGCHLD,
-        .cgroup = cgroup >= 0 ? (uint64_t)cgroup : 0,
-    };
-    pid_t pid = (pid_t)syscall(SYS_clone3, &child, sizeof(child));
-    if (pid == 0)
-        become_jail(service, &vm);
-    if (pid < 0)
-        return fail_errno(err, "create a PID namespace");
-    if (record_warden(vm.config.id, pid, err))
-        return true;
-    pidfd_send_signal(*warden, SIGKILL, NULL, 0);
-    return false;
+    pid_t pid = process_fork(CLONE_NEWPID, cgroup, warden);
+    if (pid == 0) {
+        set_title(service, "warden", vm.config.id);
+        jail_run(&service->plan, &vm);
+    }
+    return record_or_kill(vm.config.id, ROLE_WARDEN, pid, *warden, err);
 }
 
-static bool kill_jail(const char *machine_id, int *warden, struct error *err)
+static bool require_fds(const struct passed_fds *fds, size_t count, struct error *err)
 {
-    return find_warden(machine_id, warden, err) &&
-           (*warden < 0 || pidfd_send_signal(*warden, SIGKILL, NULL, 0) == 0 || errno == ESRCH ||
+    return fds->count == count || fail(err, ERR_INVALID, "it takes %zu descriptors", count);
+}
+
+static bool start_gateway(const struct service *service, const char *machine_id,
+                          const struct passed_fds *fds, int *gateway, struct error *err)
+{
+    autoclose int warden = -1;
+    autoclose int cgroup = -1;
+    if (!require_fds(fds, GATEWAY_FD_COUNT, err) ||
+        !record_find(LAUNCHER_FD_RECORDS, machine_id, ROLE_WARDEN, &warden, err) ||
+        !(warden >= 0 || fail(err, ERR_NOT_FOUND, "the VM has ended")) ||
+        !require_ended(machine_id, ROLE_GATEWAY, err) ||
+        !cgroup_create_for_gateway(&service->cgroups, machine_id, &cgroup, err))
+        return false;
+    pid_t pid = process_fork(CLONE_NEWPID, cgroup, gateway);
+    if (pid == 0) {
+        set_title(service, "gateway", machine_id);
+        egress_run_gateway(&service->plan, fds, warden);
+    }
+    return record_or_kill(machine_id, ROLE_GATEWAY, pid, *gateway, err);
+}
+
+/* It needs no record, as it ends by itself once nobody holds a socket to it. */
+static bool start_dialler(const struct service *service, const struct passed_fds *fds, int *dialler,
+                          struct error *err)
+{
+    autoclose int cgroup = -1;
+    if (!require_fds(fds, DIALLER_FD_COUNT, err) ||
+        !cgroup_open_for_dialler(&service->cgroups, &cgroup, err))
+        return false;
+    pid_t pid = process_fork(CLONE_NEWPID | CLONE_NEWIPC, cgroup, dialler);
+    if (pid == 0) {
+        set_title(service, "dialler", "");
+        egress_run_dialler(&service->plan, fds);
+    }
+    return pid > 0 || fail_errno(err, "create a PID namespace");
+}
+
+static bool kill_process(const char *machine_id, enum role role, int *process, struct error *err)
+{
+    return record_find(LAUNCHER_FD_RECORDS, machine_id, role, process, err) &&
+           (*process < 0 || pidfd_send_signal(*process, SIGKILL, NULL, 0) == 0 || errno == ESRCH ||
             fail_errno(err, "kill %s", machine_id));
 }
 
 static bool forget(const struct service *service, const char *machine_id, struct error *err)
 {
-    if (!require_ended(machine_id, err))
+    if (!require_all_ended(machine_id, err))
         return false;
     cgroup_remove(&service->cgroups, machine_id);
     return file_remove_tree(LAUNCHER_FD_RECORDS, machine_id, err);
 }
 
-static bool perform(const struct service *service, struct wire_packet *request, int *warden,
+static bool perform(const struct service *service, struct wire_packet *request, int *process,
                     struct error *err)
 {
     char machine_id[ID_SIZE];
+    if (request->message.type == LAUNCHER_START_DIALLER)
+        return start_dialler(service, &request->fds, process, err);
     if (!machine_id_get(&request->message, machine_id, err))
         return false;
     switch (request->message.type) {
     case LAUNCHER_LAUNCH:
-        return launch(service, request, warden, err);
+        return launch(service, request, process, err);
     case LAUNCHER_FIND:
-        return find_warden(machine_id, warden, err);
+        return record_find(LAUNCHER_FD_RECORDS, machine_id, ROLE_WARDEN, process, err);
     case LAUNCHER_KILL:
-        return kill_jail(machine_id, warden, err);
+        return kill_process(machine_id, ROLE_WARDEN, process, err);
     case LAUNCHER_FORGET:
         return forget(service, machine_id, err);
+    case LAUNCHER_START_GATEWAY:
+        return start_gateway(service, machine_id, &request->fds, process, err);
+    case LAUNCHER_FIND_GATEWAY:
+        return record_find(LAUNCHER_FD_RECORDS, machine_id, ROLE_GATEWAY, process, err);
+    case LAUNCHER_KILL_GATEWAY:
+        return kill_process(machine_id, ROLE_GATEWAY, process, err);
     default:
         return fail(err, ERR_UNSUPPORTED, "the launcher has no such request");
     }
@@ -158,13 +165,13 @@ static bool serve_request(const struct service *service, struct error *err)
     autopacket struct wire_packet request = {0};
     if (!wire_receive(LAUNCHER_FD_SERVER, &request, wait_until_canceled(-1), err))
         return false;
-    autoclose int warden = -1;
+    autoclose int process = -1;
     autobuf struct buf reply = {0};
-    if (perform(service, &request, &warden, err))
+    if (perform(service, &request, &process, err))
         wire_put_empty(&reply, WIRE_OK);
     else
         wire_put_error(&reply, err);
-    struct passed_fds result = {.fd = {warden}, .count = warden >= 0};
+    struct passed_fds result = {.fd = {process}, .count = process >= 0};
     return io_send_packet(LAUNCHER_FD_SERVER, buf_slice(&reply), &result,
                           wait_for(REPLY_TIMEOUT_MS), err);
 }

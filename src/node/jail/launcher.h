@@ -21,6 +21,11 @@ enum launcher_request {
     LAUNCHER_FIND,
     LAUNCHER_KILL,
     LAUNCHER_FORGET, /* removes the traces of a jail that has ended */
+    /* The same three for the jail's gateway. jail/egress.h lists the descriptors. */
+    LAUNCHER_START_GATEWAY,
+    LAUNCHER_FIND_GATEWAY,
+    LAUNCHER_KILL_GATEWAY,
+    LAUNCHER_START_DIALLER,
 };
 
 /* The launcher's main. argv[1] and argv[2] are the runtime and the VMM's path. */
@@ -45,3 +50,13 @@ MUST_USE bool launcher_find(struct launcher *launcher, const char *machine_id, i
                             struct error *err);
 /* Ends the jail, if there is one, and waits until nothing is left of it. */
 MUST_USE bool launcher_end(struct launcher *launcher, const char *machine_id, struct error *err);
+
+/* ERR_NOT_FOUND if the jail has ended; ERR_CONFLICT if it has a gateway. */
+MUST_USE bool launcher_start_gateway(struct launcher *launcher, const char *machine_id,
+                                     const struct passed_fds *fds, int *gateway, struct error *err);
+MUST_USE bool launcher_find_gateway(struct launcher *launcher, const char *machine_id, int *gateway,
+                                    struct error *err);
+MUST_USE bool launcher_end_gateway(struct launcher *launcher, const char *machine_id,
+                                   struct error *err);
+MUST_USE bool launcher_start_dialler(struct launcher *launcher, const struct passed_fds *fds,
+                                     struct error *err);

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-/* The launcher's command line must have room for the one that a warden writes over it. */
-#define TITLE_ROOM "                        "
+/* The launcher's command line must have room for the one that a jail writes over it. */
+#define TITLE_ROOM "                                "
 
 enum {
     CALL_TIMEOUT_MS = 120000,
@@ -79,13 +79,13 @@ static bool call(struct launcher *launcher, const struct buf *request, const str
 }
 
 static bool ask(struct launcher *launcher, enum launcher_request type, const char *machine_id,
-                int *warden, struct error *err)
+                const struct passed_fds *fds, int *process, struct error *err)
 {
     autobuf struct buf request = {0};
     size_t frame = wire_begin(&request, type);
     wire_put_text(&request, TAG_MACHINE_ID, machine_id);
     wire_end(&request, frame);
-    return call(launcher, &request, NULL, warden, err);
+    return call(launcher, &request, fds, process, err);
 }
 
 bool launcher_launch(struct launcher *launcher, const struct vm_config *config,
@@ -103,16 +103,47 @@ bool launcher_launch(struct launcher *launcher, const struct vm_config *config,
 bool launcher_find(struct launcher *launcher, const char *machine_id, int *warden,
                    struct error *err)
 {
-    return ask(launcher, LAUNCHER_FIND, machine_id, warden, err);
+    return ask(launcher, LAUNCHER_FIND, machine_id, NULL, warden, err);
+}
+
+static bool kill_and_wait(struct launcher *launcher, enum launcher_request type,
+                          const char *machine_id, struct error *err)
+{
+    autoclose int process = -1;
+    return ask(launcher, type, machine_id, NULL, &process, err) &&
+           (process < 0 || wait_fd(process, POLLIN, wait_for(EXIT_TIMEOUT_MS), err) ||
+            fail_wrap(err, "wait for %s to end", machine_id));
 }
 
 bool launcher_end(struct launcher *launcher, const char *machine_id, struct error *err)
 {
-    autoclose int warden = -1;
+    /* The jail goes first, as no gateway can be started without it. */
     autoclose int none = -1;
-    if (!ask(launcher, LAUNCHER_KILL, machine_id, &warden, err))
-        return false;
-    if (warden >= 0 && !wait_fd(warden, POLLIN, wait_for(EXIT_TIMEOUT_MS), err))
-        return fail_wrap(err, "wait for %s to end", machine_id);
-    return ask(launcher, LAUNCHER_FORGET, machine_id, &none, err);
+    return kill_and_wait(launcher, LAUNCHER_KILL, machine_id, err) &&
+           launcher_end_gateway(launcher, machine_id, err) &&
+           ask(launcher, LAUNCHER_FORGET, machine_id, NULL, &none, err);
+}
+
+bool launcher_start_gateway(struct launcher *launcher, const char *machine_id,
+                            const struct passed_fds *fds, int *gateway, struct error *err)
+{
+    return ask(launcher, LAUNCHER_START_GATEWAY, machine_id, fds, gateway, err);
+}
+
+bool launcher_find_gateway(struct launcher *launcher, const char *machine_id, int *gateway,
+                           struct error *err)
+{
+    return ask(launcher, LAUNCHER_FIND_GATEWAY, machine_id, NULL, gateway, err);
+}
+
+bool launcher_end_gateway(struct launcher *launcher, const char *machine_id, struct error *err)
+{
+    return kill_and_wait(launcher, LAUNCHER_KILL_GATEWAY, machine_id, err);
+}
+
+bool launcher_start_dialler(struct launcher *launcher, const struct passed_fds *fds,
+                            struct error *err)
+{
+    autoclose int dialler = -1;
+    return ask(launcher, LAUNCHER_START_DIALLER, NULL, fds, &dialler, err);
 }

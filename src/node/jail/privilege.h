@@ -6,7 +6,8 @@
 #include <sys/types.h>
 
 /*
- * A jail's two users are numbered after its warden's pid. No two live jails on a host share one,
+ * A jail's two users are numbered after its warden's pid, and a gateway's or a dialler's after its
+ * own. No two live jails on a host share one,
  * however many servers it has, and nothing needs allocating. The range lies above those that
  * useradd and systemd hand out.
  */
@@ -15,6 +16,8 @@ enum {
     SERVER_DEFAULT_UID = 0x70000000,
     WARDEN_UID_BASE = SERVER_DEFAULT_UID + PID_RANGE,
     VMM_UID_BASE = WARDEN_UID_BASE + PID_RANGE,
+    GATEWAY_UID_BASE = VMM_UID_BASE + PID_RANGE,
+    DIALLER_UID_BASE = GATEWAY_UID_BASE + PID_RANGE,
 };
 
 /* Becomes this user for good: no other groups, no capabilities, no way to gain any. */

@@ -172,22 +172,37 @@ static bool attach_mounts(const struct vm *vm, const struct vm_files *mounts, st
     return true;
 }
 
+static bool begin_root(struct error *err)
+{
+    return (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+            mount("jail", BUILD_FOLDER, "tmpfs", MS_NOSUID, ROOT_OPTIONS) == 0 &&
+            chdir(BUILD_FOLDER) == 0) ||
+           fail_errno(err, "mount the root");
+}
+
+static bool seal_root(struct error *err)
+{
+    struct mount_attr sealed = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
+    return mount_setattr(AT_FDCWD, ".", AT_RECURSIVE, &sealed, sizeof(sealed)) == 0 ||
+           fail_errno(err, "make the root read-only");
+}
+
+static bool leave_host_root(struct error *err)
+{
+    return (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
+            chdir("/") == 0) ||
+           fail_errno(err, "leave the host's root");
+}
+
 bool root_enter(const struct root_plan *plan, const struct vm *vm, const struct vm_files *mounts,
                 uid_t vmm_uid, struct error *err)
 {
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("jail", BUILD_FOLDER, "tmpfs", MS_NOSUID, ROOT_OPTIONS) < 0 ||
-        chdir(BUILD_FOLDER) < 0)
-        return fail_errno(err, "mount the root");
-    if (!add_devices(vm->driver, vmm_uid, err) || !add_programs(plan, err) ||
-        !make_mount_points(vm, mounts, err))
-        return false;
-    struct mount_attr sealed = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
-    if (mount_setattr(AT_FDCWD, ".", AT_RECURSIVE, &sealed, sizeof(sealed)) < 0)
-        return fail_errno(err, "make the root read-only");
-    if (!attach_mounts(vm, mounts, err))
-        return false;
-    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-        return fail_errno(err, "leave the host's root");
-    return true;
+    return begin_root(err) && add_devices(vm->driver, vmm_uid, err) && add_programs(plan, err) &&
+           make_mount_points(vm, mounts, err) && seal_root(err) && attach_mounts(vm, mounts, err) &&
+           leave_host_root(err);
+}
+
+bool root_enter_empty(struct error *err)
+{
+    return begin_root(err) && seal_root(err) && leave_host_root(err);
 }

@@ -20,3 +20,5 @@ MUST_USE bool root_prepare_mounts(struct vm *vm, struct vm_files *mounts, struct
 /* In a new mount namespace: builds the root, moves into it, and drops the host's. */
 MUST_USE bool root_enter(const struct root_plan *plan, const struct vm *vm,
                          const struct vm_files *mounts, uid_t vmm_uid, struct error *err);
+/* The same, with nothing at all in it. */
+MUST_USE bool root_enter_empty(struct error *err);

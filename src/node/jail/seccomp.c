@@ -3,10 +3,12 @@
 #include "base/file.h"
 
 #include <linux/filter.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -32,6 +34,18 @@ static const char vmm_calls[] =
     "mprotect mincore msync membarrier memfd_create nanosleep clock_getres time sched_getaffinity "
     "rt_sigpending rt_sigtimedwait tgkill tkill bind listen getsockname getpeername getsockopt "
     "shutdown";
+
+/* For the gateway and the dialler, which share none of the lists above. */
+static const char egress_calls[] =
+    "read write readv writev pread64 pwrite64 close lseek fstat newfstatat fcntl poll ppoll brk "
+    "munmap mremap madvise futex getrandom clock_gettime clock_nanosleep gettimeofday sched_yield "
+    "sched_getaffinity getpid gettid getuid geteuid getgid getegid sysinfo rt_sigaction "
+    "rt_sigprocmask rt_sigreturn sigaltstack restart_syscall set_robust_list rseq recvmsg recvfrom "
+    "getsockname getpeername getsockopt setsockopt shutdown eventfd2 exit exit_group";
+
+static const char gateway_calls[] = "accept4 pipe2 splice dup3";
+
+static const char dialler_calls[] = "connect bind sendto sendmsg uname";
 
 static int allow_all(scmp_filter_ctx rules, const char *list)
 {
@@ -73,8 +87,62 @@ static bool add_vmm_rules(scmp_filter_ctx rules, bool restored)
                      FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE);
 }
 
+static int allow_socket(scmp_filter_ctx rules, int call, int family, int type, int protocol)
+{
+    const struct scmp_arg_cmp tests[] = {
+        {0, SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint64_t)family},
+        {1, SCMP_CMP_MASKED_EQ, UINT32_MAX & ~(uint64_t)(SOCK_CLOEXEC | SOCK_NONBLOCK),
+         (uint64_t)type},
+        {2, SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint64_t)protocol},
+    };
+    return seccomp_rule_add_array(rules, SCMP_ACT_ALLOW, call, COUNT_OF(tests), tests);
+}
+
+/* A pair of any other type could be pointed at one of the host's sockets. */
+static bool add_egress_rules(scmp_filter_ctx rules)
+{
+    return !allow_all(rules, egress_calls) &&
+           !allow_socket(rules, SCMP_SYS(socketpair), AF_UNIX, SOCK_SEQPACKET, 0) &&
+           !allow_socket(rules, SCMP_SYS(socketpair), AF_UNIX, SOCK_STREAM, 0) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 2, PROT_EXEC, 0) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 2, PROT_EXEC, 0) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, UINT32_MAX, FIONREAD) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCOUTQ);
+}
+
+/* Its sockets to origins are in the host's network, and MSG_FASTOPEN would connect one anew. */
+static bool add_gateway_rules(scmp_filter_ctx rules)
+{
+    return add_egress_rules(rules) && !allow_all(rules, gateway_calls) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 3, MSG_FASTOPEN, 0) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, 0);
+}
+
+/* It sees the host's files, for the resolver's settings, so it may open them only to read. */
+static bool add_dialler_rules(scmp_filter_ctx rules)
+{
+    static const int sockets[][3] = {
+        {AF_INET, SOCK_STREAM},
+        {AF_INET, SOCK_DGRAM},
+        {AF_INET6, SOCK_STREAM},
+        {AF_INET6, SOCK_DGRAM},
+        {AF_NETLINK, SOCK_RAW, NETLINK_ROUTE},
+    };
+    for (size_t i = 0; i < COUNT_OF(sockets); i++)
+        if (allow_socket(rules, SCMP_SYS(socket), sockets[i][0], sockets[i][1], sockets[i][2]))
+            return false;
+    return add_egress_rules(rules) && !allow_all(rules, dialler_calls) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(openat), 2, O_ACCMODE | O_CREAT | O_TRUNC,
+                     O_RDONLY);
+}
+
 static bool add_rules(scmp_filter_ctx rules, enum filter filter)
 {
+    if (filter == FILTER_GATEWAY)
+        return add_gateway_rules(rules);
+    if (filter == FILTER_DIALLER)
+        return add_dialler_rules(rules);
     return !allow_all(rules, shared_calls) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 0, UINT32_MAX, AF_UNIX) &&

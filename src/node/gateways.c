@@ -1,0 +1,377 @@
+#include "node/gateways.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "gateway/decisions.h"
+#include "gateway/gateway.h"
+#include "node/jail/egress.h"
+#include "node/layout.h"
+
+#include <sys/epoll.h>
+
+enum {
+    CONFIGURE_TIMEOUT_MS = 30000,
+    /* Long enough for a jail that took its gateway down with it to be forgotten first. */
+    BACK_OFF_MIN_MS = 100,
+    BACK_OFF_MAX_MS = 10000,
+    /* A gateway that lasted this long starts the back-off afresh. */
+    STABLE_AFTER_MS = 30000,
+    /* Intermediates age by the wall clock, which also runs while the host sleeps. */
+    RENEWAL_CHECK_MS = 60 * 1000,
+    RENEW_AFTER_MS = AUTHORITY_RENEW_AFTER_DAYS * 24 * 60 * 60 * 1000,
+    DECISIONS_POLL_MS = 100,
+};
+
+/* One VM's place for a gateway, which outlasts the processes that fill it. */
+struct post {
+    char id[ID_SIZE];
+    uint64_t serial; /* names it in the epoll set; never 0 */
+    struct post *next;
+    bool busy;      /* a thread has taken it; others wait */
+    int64_t due_ms; /* when the keeper must look at it */
+    int64_t back_off_ms, troubled_at_ms;
+
+    /* These belong to the thread that has taken it. */
+    int process, channel;
+    json_t *document;     /* NULL until the controller gives one */
+    json_t *authority;    /* NULL unless the policy intercepts */
+    int64_t issued_at_ms; /* of `authority`, on the wall clock */
+};
+
+static struct post *find(struct gateways *gateways, const char *machine_id)
+{
+    struct post *post = gateways->first;
+    while (post && !text_equal(post->id, machine_id))
+        post = post->next;
+    return post;
+}
+
+/* NULL if the machine has no VM. */
+static struct post *take(struct gateways *gateways, const char *machine_id)
+{
+    HOLD(&gateways->lock);
+    struct post *post = NULL;
+    while ((post = find(gateways, machine_id)) && post->busy)
+        pthread_cond_wait(&gateways->changed, &gateways->lock);
+    if (post)
+        post->busy = true;
+    return post;
+}
+
+static struct post *take_new(struct gateways *gateways, const char *machine_id)
+{
+    struct post *post = must_alloc(sizeof(*post));
+    *post = (struct post){.busy = true, .due_ms = WAIT_NO_DEADLINE, .process = -1, .channel = -1};
+    text_copy(post->id, sizeof(post->id), machine_id);
+    HOLD(&gateways->lock);
+    post->serial = ++gateways->posts_made;
+    post->next = gateways->first;
+    gateways->first = post;
+    return post;
+}
+
+/* With the lock held. */
+static void schedule_repair(struct post *post)
+{
+    if (post->due_ms != WAIT_NO_DEADLINE)
+        return;
+    int64_t now = clock_steady_ms();
+    bool again = post->back_off_ms && now - post->troubled_at_ms < STABLE_AFTER_MS;
+    post->back_off_ms = again ? MIN_OF(2 * post->back_off_ms, BACK_OFF_MAX_MS) : BACK_OFF_MIN_MS;
+    post->troubled_at_ms = now;
+    post->due_ms = now + post->back_off_ms;
+}
+
+/* Returns `working`. */
+static bool release(struct gateways *gateways, struct post *post, bool working)
+{
+    HOLD(&gateways->lock);
+    if (!working)
+        schedule_repair(post);
+    if (post->due_ms != WAIT_NO_DEADLINE)
+        event_raise(gateways->wake_event);
+    post->busy = false;
+    pthread_cond_broadcast(&gateways->changed);
+    return working;
+}
+
+static void vacate(struct gateways *gateways, struct post *post)
+{
+    if (post->process >= 0)
+        epoll_ctl(gateways->exits, EPOLL_CTL_DEL, post->process, NULL);
+    fd_drop(&post->process);
+    fd_drop(&post->channel);
+}
+
+static void post_free(struct gateways *gateways, struct post *post)
+{
+    vacate(gateways, post);
+    json_decref(post->document);
+    json_decref(post->authority);
+    free(post);
+}
+
+static bool watch(struct gateways *gateways, struct post *post, struct error *err)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLONESHOT, .data.u64 = post->serial};
+    return epoll_ctl(gateways->exits, EPOLL_CTL_ADD, post->process, &event) == 0 ||
+           fail_errno(err, "watch the gateway");
+}
+
+static bool start(struct gateways *gateways, struct post *post, struct error *err)
+{
+    autoclose_passed struct passed_fds fds = {{-1, -1, -1}, GATEWAY_FD_COUNT};
+    return file_create(AT_FDCWD, machine_path(post->id, GATEWAY_NOTES_FILE).text, 0600,
+                       &fds.fd[EGRESS_FD_NOTES], err) &&
+           unix_listen(machine_path(post->id, GATEWAY_SOCKET).text, SOCK_SEQPACKET,
+                       &fds.fd[EGRESS_FD_CONTROL], err) &&
+           file_open(AT_FDCWD, machine_path(post->id, DECISIONS_FILE).text, O_RDWR | O_CREAT,
+                     &fds.fd[EGRESS_FD_DECISIONS], err) &&
+           launcher_start_gateway(gateways->launcher, post->id, &fds, &post->process, err) &&
+           watch(gateways, post, err);
+}
+
+static void log_last_words(const struct post *post)
+{
+    char notes[ERROR_TEXT_SIZE];
+    char words[ERROR_TEXT_SIZE];
+    autoclose int fd = open(machine_path(post->id, GATEWAY_NOTES_FILE).text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, notes, sizeof(notes));
+    text_printable(words, sizeof(words), notes, size < 0 ? 0 : (size_t)size);
+    log_warning("the gateway of %s has ended%s%s", post->id, *words ? ": " : "", words);
+}
+
+static bool is_running(struct gateways *gateways, struct post *post)
+{
+    struct error running;
+    if (post->process >= 0 && wait_fd(post->process, POLLIN, wait_for(0), &running)) {
+        log_last_words(post);
+        vacate(gateways, post);
+    }
+    return post->process >= 0;
+}
+
+/* Only a gateway that intercepts is given a key that guests trust. */
+static bool renew_authority(struct gateways *gateways, struct post *post, struct error *err)
+{
+    const char *mode = json_text_at(json_object_get(post->document, "policy"), "tls_interception");
+    bool needed = mode && text_equal(mode, "on");
+    if (needed && post->authority && llabs(clock_wall_ms() - post->issued_at_ms) < RENEW_AFTER_MS)
+        return true;
+    json_decref(pointer_move(&post->authority));
+    if (!needed)
+        return true;
+    autoidentity struct identity intermediate = {0};
+    if (!authority_issue_intermediate(&gateways->trust->root, &intermediate, err))
+        return false;
+    post->authority =
+        json_pack("{ss ss}", "certificate", intermediate.certificate, "key", intermediate.key);
+    post->issued_at_ms = clock_wall_ms();
+    return true;
+}
+
+static bool send_document(struct gateways *gateways, struct post *post, struct error *err)
+{
+    autoclose int control = -1;
+    if (!renew_authority(gateways, post, err) ||
+        !dialling_refresh(&gateways->dialling, &post->channel, err) ||
+        !unix_connect(machine_path(post->id, GATEWAY_SOCKET).text, SOCK_SEQPACKET, &control, err))
+        return false;
+    json_auto_t *whole = json_copy(post->document);
+    if (post->authority)
+        json_object_set(whole, "authority", post->authority);
+    autobuf struct buf text = {0};
+    json_append(&text, whole);
+    return gateway_configure(control, buf_slice(&text), post->channel,
+                             gateways->trust->origin_roots, wait_for(CONFIGURE_TIMEOUT_MS), err);
+}
+
+/* Leaves a gateway that has the post's document, or none at all. */
+static bool converge(struct gateways *gateways, struct post *post, struct error *err)
+{
+    if ((is_running(gateways, post) || start(gateways, post, err)) &&
+        (!post->document || send_document(gateways, post, err)))
+        return true;
+    struct error second;
+    if (!launcher_end_gateway(gateways->launcher, post->id, &second))
+        log_error("end the gateway of %s: %s", post->id, second.text);
+    is_running(gateways, post);
+    return fail_wrap(err, "the gateway");
+}
+
+bool gateways_add(struct gateways *gateways, const char *machine_id, struct error *err)
+{
+    struct post *post = take_new(gateways, machine_id);
+    return release(gateways, post, converge(gateways, post, err));
+}
+
+void gateways_adopt(struct gateways *gateways, const char *machine_id)
+{
+    struct post *post = take_new(gateways, machine_id);
+    struct error err;
+    release(gateways, post,
+            launcher_find_gateway(gateways->launcher, machine_id, &post->process, &err) &&
+                post->process >= 0 && watch(gateways, post, &err));
+}
+
+bool gateways_configure(struct gateways *gateways, const char *machine_id, struct slice egress,
+                        struct error *err)
+{
+    json_auto_t *document = NULL;
+    if (!json_parse(egress.size ? egress : text_slice("{}"), &document, err))
+        return false;
+    struct post *post = take(gateways, machine_id);
+    if (!post)
+        return true;
+    json_decref(post->document);
+    post->document = pointer_move(&document);
+    /* A gateway that is stuck, or too old for the document, gives way to a new one. */
+    bool configured = converge(gateways, post, err);
+    configured = configured || converge(gateways, post, err);
+    /* ERR_NOT_FOUND is the launcher's word that the VM has ended meanwhile. */
+    return release(gateways, post, configured) || (err->kind == ERR_NOT_FOUND && !err->sys);
+}
+
+void gateways_forget(struct gateways *gateways, const char *machine_id)
+{
+    struct post *post = take(gateways, machine_id);
+    if (!post)
+        return;
+    HOLD(&gateways->lock);
+    struct post **link = &gateways->first;
+    while (*link != post)
+        link = &(*link)->next;
+    *link = post->next;
+    post_free(gateways, post);
+    pthread_cond_broadcast(&gateways->changed);
+}
+
+static void note_exits(struct gateways *gateways)
+{
+    for (struct epoll_event event; epoll_wait(gateways->exits, &event, 1, 0) == 1;) {
+        HOLD(&gateways->lock);
+        for (struct post *post = gateways->first; post; post = post->next)
+            if (post->serial == event.data.u64 || !event.data.u64)
+                schedule_repair(post);
+    }
+}
+
+/* Otherwise NULL, and `*next_ms` is when to look again. */
+static struct post *take_due(struct gateways *gateways, int64_t *next_ms)
+{
+    HOLD(&gateways->lock);
+    event_clear(gateways->wake_event);
+    int64_t now = clock_steady_ms();
+    int64_t wall = clock_wall_ms();
+    *next_ms = now + RENEWAL_CHECK_MS;
+    for (struct post *post = gateways->first; post; post = post->next) {
+        if (post->busy)
+            continue;
+        if (post->due_ms <= now || (post->authority && post->process >= 0 &&
+                                    llabs(wall - post->issued_at_ms) >= RENEW_AFTER_MS)) {
+            post->due_ms = WAIT_NO_DEADLINE;
+            post->busy = true;
+            return post;
+        }
+        *next_ms = MIN_OF(*next_ms, post->due_ms);
+    }
+    return NULL;
+}
+
+static void *keep(void *context)
+{
+    struct gateways *gateways = context;
+    for (;;) {
+        struct error err;
+        struct wait rest = wait_until_canceled(gateways->stop_event);
+        note_exits(gateways);
+        struct post *post = take_due(gateways, &rest.deadline_ms);
+        if (post) {
+            bool working = converge(gateways, post, &err);
+            if (!working)
+                log_warning("%s has no network: %s", post->id, err.text);
+            release(gateways, post, working);
+            rest.deadline_ms = 0;
+        }
+        struct pollfd news[] = {{.fd = gateways->exits, .events = POLLIN},
+                                {.fd = gateways->wake_event, .events = POLLIN}};
+        if (!wait_any(news, COUNT_OF(news), rest, &err) && err.kind == ERR_CANCELED)
+            return NULL;
+    }
+}
+
+bool gateways_open(struct gateways *gateways, struct launcher *launcher, const struct trust *trust,
+                   const struct dialler_options *options, struct error *err)
+{
+    int exits = epoll_create1(EPOLL_CLOEXEC);
+    *gateways = (struct gateways){
+        .launcher = launcher,
+        .trust = trust,
+        .dialling = {launcher, options, exits, PTHREAD_MUTEX_INITIALIZER, -1},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .exits = exits,
+        .wake_event = -1,
+        .stop_event = -1,
+    };
+    if (exits < 0)
+        return fail_errno(err, "create an epoll set");
+    if (!event_open(&gateways->wake_event, err) || !event_open(&gateways->stop_event, err) ||
+        !dialling_start(&gateways->dialling, err))
+        return false;
+    errno = pthread_create(&gateways->keeper, NULL, keep, gateways);
+    gateways->keeping = errno == 0;
+    return gateways->keeping || fail_errno(err, "start a thread");
+}
+
+void gateways_close(struct gateways *gateways)
+{
+    if (!gateways->launcher)
+        return;
+    if (gateways->keeping) {
+        event_raise(gateways->stop_event);
+        pthread_join(gateways->keeper, NULL);
+    }
+    while (gateways->first) {
+        struct post *post = gateways->first;
+        gateways->first = post->next;
+        post_free(gateways, post);
+    }
+    fd_drop(&gateways->dialling.socket);
+    fd_drop(&gateways->exits);
+    fd_drop(&gateways->wake_event);
+    fd_drop(&gateways->stop_event);
+}
+
+/* `*out` stays NULL if there is nothing new. */
+static bool read_once(const char *machine_id, uint64_t after, size_t limit, json_t **out,
+                      struct error *err)
+{
+    autoclose int log = -1;
+    json_auto_t *entries = NULL;
+    if (!file_open(AT_FDCWD, machine_path(machine_id, DECISIONS_FILE).text, O_RDONLY, &log, err))
+        return err->sys == ENOENT &&
+               (file_exists(AT_FDCWD, machine_path(machine_id, "").text) ||
+                fail(err, ERR_NOT_FOUND, "the files of %s are gone", machine_id));
+    if (decisions_last(log) > after && !decisions_read(log, after, limit, &entries, err))
+        return false;
+    if (json_array_size(entries))
+        *out = pointer_move(&entries);
+    return true;
+}
+
+bool gateways_read_decisions(const char *machine_id, uint64_t after, size_t limit, json_t **out,
+                             struct wait wait, struct error *err)
+{
+    *out = NULL;
+    do {
+        if (!read_once(machine_id, after, limit, out, err))
+            return false;
+        if (*out)
+            return true;
+    } while (wait_sleep(DECISIONS_POLL_MS, wait, err));
+    if (err->kind != ERR_TIMEOUT)
+        return false;
+    *out = json_array();
+    return true;
+}

@@ -1,1 +1,1 @@
-airlock_layer(control store wire)
+airlock_layer(control store gateway wire)

@@ -65,6 +65,11 @@ static bool check_sandbox_env(json_t *env, struct refusal *why)
     return check_map(env, &env_limits, why);
 }
 
+bool check_metadata(json_t *metadata, struct refusal *why)
+{
+    return check_map(metadata, &metadata_limits, why);
+}
+
 /* 0 stands for the default. */
 static bool check_amount(uint32_t amount, uint32_t min, uint32_t max, const char *field,
                          struct refusal *why)
@@ -84,8 +89,7 @@ bool check_sandbox_request(const struct sandbox_request *request, uint32_t min_m
     if (request->name && strlen(request->name) > SANDBOX_NAME_MAX)
         return refuse_field(why, "name", "name is longer than %d bytes", SANDBOX_NAME_MAX);
     const struct resources *resources = &request->resources;
-    return check_sandbox_env(request->env, why) &&
-           check_map(request->metadata, &metadata_limits, why) &&
+    return check_sandbox_env(request->env, why) && check_metadata(request->metadata, why) &&
            check_amount(resources->vcpus, 1, VCPUS_MAX, "resources.vcpu", why) &&
            check_amount(resources->memory_mib, min_memory_mib, MEMORY_MAX_MIB,
                         "resources.memory_mib", why) &&

@@ -5,6 +5,8 @@
 #include "control/internal.h"
 #include "control/template.h"
 
+#include <libgen.h>
+
 #define DEFAULT_ORG_NAME "default"
 
 enum {
@@ -52,8 +54,11 @@ static bool register_defaults(struct control *control, struct slice stock_manife
 static bool start(struct control *control, const struct control_options *options, struct error *err)
 {
     struct machine_spec pool_spec;
+    autofree char *database_path = must_strdup(options->database_path);
     if (!event_open(&control->stop_fd, err) ||
+        !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
         !store_open(options->database_path, &control->store, err) ||
+        !vault_open(dirname(database_path), &control->vault, err) ||
         !register_defaults(control, options->stock_manifest, &pool_spec, err) ||
         !recover(control, err) || !store_sync(control->store, err))
         return false;
@@ -98,6 +103,8 @@ void control_stop(struct control *control)
         control->node->op->stop(control->node);
     scheduler_free(control->scheduler);
     store_close(control->store);
+    json_decref(control->egress_profiles);
+    vault_close(&control->vault);
     fd_drop(&control->stop_fd);
     explicit_bzero(control->owner_token, TOKEN_SIZE);
     free(control);

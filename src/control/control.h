@@ -71,6 +71,8 @@ struct sandbox_request {
     struct resources resources; /* 0 is the default */
     json_t *env;                /* NULL, or an object of strings */
     json_t *metadata;           /* NULL, or an object of strings, integers and booleans */
+    json_t *network_policy;     /* NULL, or as gateway/policy.h takes it */
+    json_t *egress_profiles;    /* NULL, or an array of names */
 };
 
 /* Both return once the operation is durably accepted, and has ended or outlasted `patience`. */

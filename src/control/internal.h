@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/command.h"
+#include "control/egress.h"
 #include "control/refusal.h"
 #include "control/scheduler.h"
 #include "control/watch.h"
@@ -15,6 +16,8 @@ struct control {
     struct watches watches;
     char default_org_id[ID_SIZE];
     uint32_t min_memory_mib, max_sandboxes;
+    json_t *egress_profiles;
+    struct vault vault;
 
     /* Held from a transaction's start until its job is queued, so both have the same order. */
     pthread_mutex_t submit_mutex;
@@ -29,6 +32,11 @@ struct control {
 
 /* step.c */
 job_runner run_job;
+
+/* submit.c */
+/* A new operation, next in line after `last` ({0} for none). */
+struct operation operation_after(const struct operation *last, const struct sandbox *sandbox,
+                                 enum verb verb);
 
 /* recovery.c */
 /* Starts the node, corrects the records by it, and queues the unfinished operations. */

@@ -10,7 +10,7 @@ struct transition {
 };
 
 struct transition lifecycle_transition(enum sandbox_state state, enum verb verb);
-/* Where the verb leads, from any state that allows it. */
+/* Where the verb leads, from any state that allows it. Not for an update, which leads nowhere. */
 enum sandbox_state lifecycle_goal(enum verb verb);
 /* What a sandbox that was recorded in `state` is in truth, given what became of its machine. */
 enum sandbox_state lifecycle_observe(enum sandbox_state state, enum machine_state machine);

@@ -120,5 +120,7 @@ bool recover(struct control *control, struct error *err)
     for (size_t i = 0; i < placements.sandbox_ids.count; i++)
         if (!reconcile(control, placements.org_ids.name[i], placements.sandbox_ids.name[i], err))
             return false;
+    for (size_t i = 0; i < placements.sandbox_ids.count; i++)
+        egress_restore(control, placements.org_ids.name[i], placements.sandbox_ids.name[i]);
     return true;
 }

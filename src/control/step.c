@@ -24,7 +24,15 @@ struct step {
     char machine_id[ID_SIZE];
     bool calls_node, succeeded;
     struct machine_status status; /* after a failed call */
+    struct buf egress;            /* for the node; it holds secrets */
+    char policy_tag[DIGEST_SIZE]; /* of the policy in that */
+    struct error egress_failure;
 };
+
+static void step_free(struct step *step)
+{
+    buf_wipe(&step->egress);
+}
 
 /* A sandbox that is gone reads as deleted. */
 static bool load_target(struct transaction *tx, const struct job *job, struct sandbox *out,
@@ -64,10 +72,28 @@ static bool plan_machine(struct step *step, struct transaction *tx, struct sandb
     return true;
 }
 
+/* An update goes on even without its secrets, and denies all: the old policy must not stay. */
+static bool plan_egress(struct step *step, struct transaction *tx, const struct sandbox *sandbox)
+{
+    enum verb verb = step->operation.verb;
+    if (verb != VERB_CREATE && verb != VERB_WAKE && verb != VERB_UPDATE)
+        return true;
+    sandbox_policy_tag(sandbox, step->policy_tag);
+    struct error err = {0};
+    bool described = egress_describe(step->control, tx, sandbox, &step->egress, &err);
+    step->egress_failure = described ? (struct error){0} : err;
+    if (described || verb == VERB_UPDATE)
+        return true;
+    step->operation.refusal.error = err;
+    return false;
+}
+
 static void plan(struct step *step, struct transaction *tx, struct sandbox *sandbox)
 {
     struct operation *operation = &step->operation;
-    if (operation->state == OPERATION_QUEUED || sandbox->state == SANDBOX_DELETED) {
+    /* An update has no state of its own, so recovery may have corrected the one it began in. */
+    if (operation->state == OPERATION_QUEUED || sandbox->state == SANDBOX_DELETED ||
+        operation->verb == VERB_UPDATE) {
         operation->state = OPERATION_RUNNING;
         operation->origin = sandbox->state;
         operation->started_at = clock_wall_ms();
@@ -82,7 +108,8 @@ static void plan(struct step *step, struct transaction *tx, struct sandbox *sand
     else if (!step->transition.during)
         step->succeeded = operation->already_done = true;
     else
-        step->calls_node = operation->verb != VERB_CREATE || plan_machine(step, tx, sandbox);
+        step->calls_node = (operation->verb != VERB_CREATE || plan_machine(step, tx, sandbox)) &&
+                           plan_egress(step, tx, sandbox);
 }
 
 static bool record_start(struct step *step, struct error *err)
@@ -112,18 +139,24 @@ static bool call_node(struct step *step, struct wait wait, struct error *err)
 {
     struct node *node = step->control->node;
     const char *id = step->job->sandbox_id;
+    struct slice egress = buf_slice(&step->egress);
     switch (step->operation.verb) {
     case VERB_CREATE:
-        return node->op->create(node, &step->spec, id + strlen(id) - HOSTNAME_DIGITS,
+        return node->op->create(node, &step->spec, id + strlen(id) - HOSTNAME_DIGITS, egress,
                                 step->machine_id, wait, err);
     case VERB_PAUSE:
         return node->op->pause(node, step->machine_id, wait, err);
     case VERB_SUSPEND:
         return node->op->suspend(node, step->machine_id, wait, err);
     case VERB_WAKE:
-        return node->op->wake(node, step->machine_id, wait, err);
+        return node->op->wake(node, step->machine_id, egress, wait, err);
     case VERB_DELETE:
         return !step->machine_id[0] || node->op->destroy(node, step->machine_id, err);
+    case VERB_UPDATE:
+        return node->op->set_egress(node, step->machine_id, egress, wait, err) &&
+               (!step->egress_failure.kind ||
+                fail(err, ERR_PRECONDITION, "all traffic is denied, as %s",
+                     step->egress_failure.text));
     case VERB_COUNT:
         break;
     }
@@ -185,6 +218,19 @@ static bool holds_quota(const struct sandbox *sandbox)
     return sandbox->state != SANDBOX_DELETED && !sandbox->forget_at;
 }
 
+/* While a newer policy waits for its own update, the gateway may have the secrets of either. */
+static bool release_secrets(const struct step *step, struct transaction *tx,
+                            const struct sandbox *sandbox, struct error *err)
+{
+    if (sandbox->forget_at)
+        return store_clear_secret_uses(tx, sandbox, err);
+    if (step->operation.verb != VERB_UPDATE)
+        return true;
+    char tag[DIGEST_SIZE];
+    sandbox_policy_tag(sandbox, tag);
+    return !text_equal(tag, step->policy_tag) || egress_release_secrets(tx, sandbox, err);
+}
+
 static bool update_target(const struct step *step, struct transaction *tx,
                           struct operation *operation, struct sandbox *sandbox, struct error *err)
 {
@@ -209,7 +255,7 @@ static bool update_target(const struct step *step, struct transaction *tx,
         return false;
     if (backlog == 1)
         sandbox->desired = sandbox->state;
-    return store_put_sandbox(tx, sandbox, err);
+    return release_secrets(step, tx, sandbox, err) && store_put_sandbox(tx, sandbox, err);
 }
 
 static bool record_end(struct step *step, struct error *err)
@@ -261,7 +307,7 @@ static void announce(const struct step *step)
 
 void run_job(void *context, const struct job *job, struct wait wait)
 {
-    struct step step = {.control = context, .job = job};
+    __attribute__((cleanup(step_free))) struct step step = {.control = context, .job = job};
     if (!job->operation_id[0]) {
         persist(&step, check_machine);
         return;

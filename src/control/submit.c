@@ -14,6 +14,7 @@ struct order {
     enum verb verb;
     const struct sandbox_request *create;
     const char *sandbox_id;
+    const struct sandbox_update *update; /* with VERB_UPDATE */
 };
 
 static bool load_operation(struct control *control, const char *org_id, const char *id,
@@ -64,6 +65,7 @@ static void draft_sandbox(const struct order *order, struct sandbox *out)
                       amount_or(request->resources.disk_mib, DISK_DEFAULT_MIB)},
         .env = request->env ? json_incref(request->env) : json_object(),
         .metadata = request->metadata ? json_incref(request->metadata) : json_object(),
+        .network_policy = json_incref(request->network_policy),
     };
     out->created_at = out->updated_at = clock_wall_ms();
     id_new(out->id, SANDBOX_ID_PREFIX);
@@ -84,7 +86,7 @@ static bool admit_sandbox(struct control *control, struct transaction *tx,
                       "the limit of %u sandboxes is reached; delete one first",
                       control->max_sandboxes);
     draft_sandbox(order, out);
-    return true;
+    return egress_claim_secrets(tx, out, why);
 }
 
 static bool check_room(struct control *control, enum verb verb, size_t backlog, struct refusal *why)
@@ -101,6 +103,17 @@ static bool check_room(struct control *control, enum verb verb, size_t backlog, 
     return backlog < SANDBOX_QUEUE_MAX ||
            refuse(why, ERR_LIMIT, REASON_QUEUE_FULL,
                   "%d operations are already waiting on this sandbox", SANDBOX_QUEUE_MAX);
+}
+
+struct operation operation_after(const struct operation *last, const struct sandbox *sandbox,
+                                 enum verb verb)
+{
+    struct operation next = {
+        .verb = verb, .position = last->position + 1, .created_at = clock_wall_ms()};
+    id_new(next.id, OPERATION_ID_PREFIX);
+    text_copy(next.org_id, ID_SIZE, sandbox->org_id);
+    text_copy(next.sandbox_id, ID_SIZE, sandbox->id);
+    return next;
 }
 
 /* Records a new operation, unless the wake or delete that is last in line will do. */
@@ -120,16 +133,13 @@ static bool record_order(struct control *control, struct transaction *tx, const 
         *out = last;
         return true;
     }
-    if (!check_room(control, order->verb, backlog, why))
+    if (!check_room(control, order->verb, backlog, why) ||
+        (order->update && !egress_revise(tx, &sandbox, order->update, why)))
         return false;
 
     *is_new = true;
-    *out = (struct operation){
-        .verb = order->verb, .position = last.position + 1, .created_at = clock_wall_ms()};
-    id_new(out->id, OPERATION_ID_PREFIX);
-    text_copy(out->org_id, ID_SIZE, order->org_id);
-    text_copy(out->sandbox_id, ID_SIZE, sandbox.id);
-    if (sandbox.desired != SANDBOX_DELETED)
+    *out = operation_after(&last, &sandbox, order->verb);
+    if (sandbox.desired != SANDBOX_DELETED && order->verb != VERB_UPDATE)
         sandbox.desired = lifecycle_goal(order->verb);
     return store_put_sandbox(tx, &sandbox, &why->error) &&
            store_put_operation(tx, out, &why->error);
@@ -170,9 +180,31 @@ bool control_create(struct control *control, const struct caller *caller,
                     const struct sandbox_request *request, const struct submission *submission,
                     struct operation *out, struct refusal *why)
 {
-    const struct order order = {.org_id = caller->org_id, .verb = VERB_CREATE, .create = request};
-    return check_sandbox_request(request, control->min_memory_mib, why) &&
-           submit(control, &order, submission, out, why);
+    json_auto_t *policy = NULL;
+    if (!check_sandbox_request(request, control->min_memory_mib, why) ||
+        !egress_compose(request->network_policy, request->egress_profiles, control->egress_profiles,
+                        &policy, why))
+        return false;
+    struct sandbox_request composed = *request;
+    composed.network_policy = policy;
+    const struct order order = {.org_id = caller->org_id, .verb = VERB_CREATE, .create = &composed};
+    return submit(control, &order, submission, out, why);
+}
+
+bool control_update(struct control *control, const struct caller *caller, const char *sandbox_id,
+                    const struct sandbox_update *update, const struct submission *submission,
+                    struct operation *out, struct refusal *why)
+{
+    json_auto_t *policy = NULL;
+    struct sandbox_update normal = *update;
+    if (update->network_policy && !json_is_null(update->network_policy)) {
+        if (!egress_compose(update->network_policy, NULL, NULL, &policy, why))
+            return false;
+        normal.network_policy = policy;
+    }
+    const struct order order = {
+        .org_id = caller->org_id, .verb = VERB_UPDATE, .sandbox_id = sandbox_id, .update = &normal};
+    return check_metadata(update->metadata, why) && submit(control, &order, submission, out, why);
 }
 
 bool control_change(struct control *control, const struct caller *caller, const char *sandbox_id,

@@ -18,7 +18,7 @@ const char *const sandbox_state_names[SANDBOX_STATE_COUNT] = {
 
 const char *const verb_names[VERB_COUNT] = {
     [VERB_CREATE] = "create", [VERB_PAUSE] = "pause",   [VERB_SUSPEND] = "suspend",
-    [VERB_WAKE] = "wake",     [VERB_DELETE] = "delete",
+    [VERB_WAKE] = "wake",     [VERB_DELETE] = "delete", [VERB_UPDATE] = "update",
 };
 
 const char *const operation_state_names[OPERATION_STATE_COUNT] = {
@@ -38,7 +38,8 @@ void sandbox_free(struct sandbox *sandbox)
 {
     json_decref(sandbox->env);
     json_decref(sandbox->metadata);
-    sandbox->env = sandbox->metadata = NULL;
+    json_decref(sandbox->network_policy);
+    sandbox->env = sandbox->metadata = sandbox->network_policy = NULL;
 }
 
 void session_free(struct session *session)

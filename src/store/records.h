@@ -42,6 +42,7 @@ enum verb {
     VERB_SUSPEND,
     VERB_WAKE,
     VERB_DELETE,
+    VERB_UPDATE, /* gives its gateway what the records say now */
     VERB_COUNT
 };
 
@@ -79,6 +80,7 @@ struct refusal {
 #define REASON_KEY_REUSED "idempotency_key_reused"     /* ERR_CONFLICT */
 #define REASON_SESSION_ENDED "session_ended"           /* ERR_CONFLICT */
 #define REASON_ALREADY_ATTACHED "already_attached"     /* ERR_CONFLICT */
+#define REASON_NAME_TAKEN "name_taken"                 /* ERR_CONFLICT */
 #define REASON_BAD_TOKEN "bad_token"                   /* ERR_DENIED: unknown or expired */
 #define REASON_WRONG_SESSION "wrong_session"           /* ERR_DENIED: another session's token */
 #define REASON_NO_SESSION "session_not_found"          /* ERR_NOT_FOUND */
@@ -87,6 +89,8 @@ struct refusal {
 #define REASON_TOO_MANY_STREAMS "too_many_streams"     /* ERR_LIMIT */
 #define REASON_QUEUE_FULL "queue_full"                 /* ERR_CAPACITY or ERR_LIMIT */
 #define REASON_NO_RELEASE "template_release_not_found" /* ERR_PRECONDITION */
+#define REASON_POLICY_CHANGED "policy_changed"         /* ERR_PRECONDITION */
+#define REASON_SECRET_IN_USE "secret_in_use"           /* ERR_PRECONDITION */
 #define REASON_NO_RUNTIME "runtime_unavailable"        /* ERR_PRECONDITION */
 
 struct resources {
@@ -104,6 +108,7 @@ struct sandbox {
     char runtime[WORD_SIZE];           /* what runs it */
     struct resources requested, allocated;
     json_t *env, *metadata; /* objects */
+    json_t *network_policy; /* in its normal form; no object if it has none of its own */
     char node_id[ID_SIZE], machine_id[ID_SIZE];
     int64_t generation; /* counts the VMs that have run it */
     char failure[ERROR_TEXT_SIZE];

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "store/query.h"
+#include "store/secrets.h"
 
 #include <ctype.h>
 
@@ -7,7 +8,7 @@
     "org_id, id, name, state, desired_state, template_reference, template_digest,"                 \
     " wanted_runtime, runtime, requested_vcpus, requested_memory_mib, requested_disk_mib,"         \
     " vcpus, memory_mib, disk_mib, node_id, machine_id, generation, failure,"                      \
-    " created_at, updated_at, forget_at, env, metadata"
+    " created_at, updated_at, forget_at, env, metadata, network_policy"
 #define SELECT "SELECT " COLUMNS " FROM sandboxes"
 
 enum {
@@ -44,13 +45,21 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->forget_at = row_number(row);
     row_json(row, &sandbox->env);
     row_json(row, &sandbox->metadata);
+    row_json(row, &sandbox->network_policy);
     return true;
+}
+
+static void write_policy(struct buf *out, const struct sandbox *sandbox)
+{
+    json_append(out, sandbox->network_policy ? sandbox->network_policy : json_null());
 }
 
 bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
 {
     autobuf struct buf env = {0};
     autobuf struct buf metadata = {0};
+    autobuf struct buf policy = {0};
+    write_policy(&policy, sandbox);
     json_append(&env, sandbox->env);
     json_append(&metadata, sandbox->metadata);
     const struct resources *requested = &sandbox->requested;
@@ -58,7 +67,7 @@ bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, st
     return query_run(
         tx,
         "INSERT INTO sandboxes (" COLUMNS ", short_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,"
-        " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)"
+        " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $4, desired_state = $5,"
         " template_digest = $7, runtime = $9, node_id = $16, machine_id = $17, generation = $18,"
         " failure = $19, updated_at = $21, forget_at = $22",
@@ -74,8 +83,21 @@ bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, st
                    SQL_NUMBER(sandbox->generation), SQL_TEXT(sandbox->failure),
                    SQL_NUMBER(sandbox->created_at), SQL_NUMBER(sandbox->updated_at),
                    SQL_NUMBER(sandbox->forget_at), SQL_TEXT(buf_text(&env)),
-                   SQL_TEXT(buf_text(&metadata)),
+                   SQL_TEXT(buf_text(&metadata)), SQL_TEXT(buf_text(&policy)),
                    SQL_TEXT(sandbox->id + strlen(sandbox->id) - SHORT_ID_DIGITS)),
+        err);
+}
+
+bool store_revise_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
+{
+    autobuf struct buf metadata = {0};
+    autobuf struct buf policy = {0};
+    json_append(&metadata, sandbox->metadata);
+    write_policy(&policy, sandbox);
+    return query_run(
+        tx, "UPDATE sandboxes SET metadata = $3, network_policy = $4 WHERE org_id = $1 AND id = $2",
+        SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id), SQL_TEXT(buf_text(&metadata)),
+                   SQL_TEXT(buf_text(&policy))),
         err);
 }
 
@@ -97,6 +119,7 @@ bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox,
 {
     return query_run(tx, "DELETE FROM sessions WHERE sandbox_id = $1",
                      SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
+           store_clear_secret_uses(tx, sandbox, err) &&
            query_run(tx, "DELETE FROM sandboxes WHERE org_id = $1 AND id = $2",
                      SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id)), err);
 }

@@ -61,6 +61,19 @@ static const char *const migrations[] = {
     "  command TEXT NOT NULL);"
     "CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, id);"
     "CREATE INDEX sessions_by_expiry ON sessions (expires_at);",
+
+    "ALTER TABLE sandboxes ADD COLUMN network_policy TEXT NOT NULL DEFAULT 'null';"
+
+    "CREATE TABLE secrets ("
+    "  org_id TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, hosts TEXT NOT NULL,"
+    "  sealed TEXT NOT NULL, version BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, PRIMARY KEY (org_id, id));"
+    "CREATE UNIQUE INDEX secrets_by_name ON secrets (org_id, name) WHERE name <> '';"
+
+    "CREATE TABLE secret_uses ("
+    "  org_id TEXT NOT NULL, secret_id TEXT NOT NULL, sandbox_id TEXT NOT NULL,"
+    "  PRIMARY KEY (org_id, secret_id, sandbox_id));"
+    "CREATE INDEX secret_uses_by_sandbox ON secret_uses (sandbox_id);",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

@@ -81,11 +81,14 @@ typedef bool sandbox_visitor(void *context, const struct sandbox *sandbox);
 /* Of a sandbox that exists, what its client asked for stays as it is. */
 MUST_USE bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox,
                                 struct error *err);
+/* Writes the part of that which a client may change: the metadata and the network policy. */
+MUST_USE bool store_revise_sandbox(struct transaction *tx, const struct sandbox *sandbox,
+                                   struct error *err);
 MUST_USE bool store_get_sandbox(struct transaction *tx, const char *org_id, const char *id,
                                 struct sandbox *out, struct error *err);
 MUST_USE bool store_get_sandbox_on(struct transaction *tx, const char *machine_id,
                                    struct sandbox *out, struct error *err);
-/* Its sessions go with it. */
+/* Its sessions and its uses of secrets go with it. */
 MUST_USE bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox,
                                    struct error *err);
 /* Newest first. */

@@ -3,21 +3,21 @@
 #include "base/text.h"
 #include "control/lifecycle.h"
 
-/* By state, for create, pause, suspend, wake and delete: "-" refuses and "=" has nothing to do. */
+/* For create, pause, suspend, wake, delete and update: "-" refuses and "=" has nothing to do. */
 static const char *const expected[SANDBOX_STATE_COUNT] = {
-    [SANDBOX_NONE] = "- - - - -",
-    [SANDBOX_CREATING] = "creating>running - - - -",
-    [SANDBOX_RUNNING] = "- pausing>paused suspending>suspended = deleting>deleted",
-    [SANDBOX_PAUSING] = "- - - - -",
-    [SANDBOX_PAUSED] = "- = suspending>suspended resuming>running deleting>deleted",
-    [SANDBOX_RESUMING] = "- - - - -",
-    [SANDBOX_SUSPENDING] = "- - - - -",
-    [SANDBOX_SUSPENDED] = "- - = restoring>running deleting>deleted",
-    [SANDBOX_RESTORING] = "- - - - -",
-    [SANDBOX_STOPPED] = "- - - - deleting>deleted",
-    [SANDBOX_FAILED] = "- - - - deleting>deleted",
-    [SANDBOX_DELETING] = "- - - - deleting>deleted",
-    [SANDBOX_DELETED] = "- - - - =",
+    [SANDBOX_NONE] = "- - - - - -",
+    [SANDBOX_CREATING] = "creating>running - - - - -",
+    [SANDBOX_RUNNING] = "- pausing>paused suspending>suspended = deleting>deleted running>running",
+    [SANDBOX_PAUSING] = "- - - - - -",
+    [SANDBOX_PAUSED] = "- = suspending>suspended resuming>running deleting>deleted paused>paused",
+    [SANDBOX_RESUMING] = "- - - - - -",
+    [SANDBOX_SUSPENDING] = "- - - - - -",
+    [SANDBOX_SUSPENDED] = "- - = restoring>running deleting>deleted suspended>suspended",
+    [SANDBOX_RESTORING] = "- - - - - -",
+    [SANDBOX_STOPPED] = "- - - - deleting>deleted -",
+    [SANDBOX_FAILED] = "- - - - deleting>deleted -",
+    [SANDBOX_DELETING] = "- - - - deleting>deleted -",
+    [SANDBOX_DELETED] = "- - - - = -",
 };
 
 static void every_cell_is_as_documented(void **unused)
@@ -33,7 +33,7 @@ static void every_cell_is_as_documented(void **unused)
                            sandbox_state_names[cell.after]);
             else
                 buf_append_text(&row, cell.after ? "=" : "-");
-            if (cell.after)
+            if (cell.after && verb != VERB_UPDATE)
                 assert_int_equal(cell.after, lifecycle_goal(verb));
             if (cell.after && !cell.during)
                 assert_int_equal(cell.after, state);

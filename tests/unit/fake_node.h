@@ -26,6 +26,7 @@ static struct fake_node {
     size_t entered[VERB_COUNT];          /* calls that have reached their gate */
     enum error_kind failure[VERB_COUNT]; /* how calls end */
     bool creates_crashed;
+    struct buf egress;       /* the last that any machine was given */
     const char *agent_reply; /* what the guest sends before it hangs up; NULL is silence */
     int agent_fd;
     machine_crash_handler *on_crash;
@@ -59,13 +60,21 @@ static inline bool fake_pass_gate(enum verb verb, struct wait wait, struct error
     return !fake.failure[verb] || fail(err, fake.failure[verb], "the node says no");
 }
 
+static inline void fake_keep_egress(struct slice egress)
+{
+    HOLD(&fake.mutex);
+    buf_clear(&fake.egress);
+    buf_append(&fake.egress, egress.data, egress.size);
+}
+
 static inline bool fake_create(struct node *node, const struct machine_spec *spec,
-                               const char *hostname, char machine_id[ID_SIZE], struct wait wait,
-                               struct error *err)
+                               const char *hostname, struct slice egress, char machine_id[ID_SIZE],
+                               struct wait wait, struct error *err)
 {
     (void)node, (void)spec, (void)hostname;
     if (!fake_pass_gate(VERB_CREATE, wait, err))
         return false;
+    fake_keep_egress(egress);
     id_new(machine_id, MACHINE_ID_PREFIX);
     HOLD(&fake.mutex);
     if (fake.machine_count == FAKE_MAX_MACHINES)
@@ -103,10 +112,25 @@ static inline bool fake_suspend(struct node *node, const char *id, struct wait w
     return fake_change(VERB_SUSPEND, id, MACHINE_SUSPENDED, wait, err);
 }
 
-static inline bool fake_wake(struct node *node, const char *id, struct wait wait, struct error *err)
+static inline bool fake_wake(struct node *node, const char *id, struct slice egress,
+                             struct wait wait, struct error *err)
 {
     (void)node;
-    return fake_change(VERB_WAKE, id, MACHINE_LIVE, wait, err);
+    if (!fake_change(VERB_WAKE, id, MACHINE_LIVE, wait, err))
+        return false;
+    fake_keep_egress(egress);
+    return true;
+}
+
+/* A call that no operation makes, at the controller's start, passes no gate. */
+static inline bool fake_set_egress(struct node *node, const char *id, struct slice egress,
+                                   struct wait wait, struct error *err)
+{
+    (void)node, (void)id;
+    if (wait.cancel_fd >= 0 && !fake_pass_gate(VERB_UPDATE, wait, err))
+        return false;
+    fake_keep_egress(egress);
+    return true;
 }
 
 static inline bool fake_destroy(struct node *node, const char *id, struct error *err)
@@ -215,6 +239,7 @@ static inline int fake_set_up(void **unused)
         .wake = fake_wake,
         .destroy = fake_destroy,
         .inspect = fake_inspect,
+        .set_egress = fake_set_egress,
         .dial = fake_dial,
         .hang_up = fake_hang_up,
         .start = fake_start,
@@ -249,6 +274,7 @@ static inline int fake_tear_down(void **unused)
         fd_drop(&fake.gate[verb]);
     fd_drop(&fake.agent_fd);
     buf_free(&fake.calls);
+    buf_free(&fake.egress);
     return !file_remove_tree(AT_FDCWD, fake.folder, &(struct error){0});
 }
 

@@ -3,6 +3,7 @@
 #include "api/render.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "control/vault.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -34,7 +35,7 @@ static int status_of_unread_body(enum error_kind kind)
 bool call_read_json(struct call *call, json_t **out)
 {
     struct problem *problem = &call->problem;
-    autobuf struct buf body = {0};
+    autowipe struct buf body = {0};
     if (!exchange_read_body(call->exchange, BODY_MAX_SIZE, &body, &problem->why.error)) {
         problem->status = status_of_unread_body(problem->why.error.kind);
         return false;

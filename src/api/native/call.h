@@ -3,6 +3,7 @@
 
 #include "api/native/native.h"
 #include "api/native/problem.h"
+#include "store/secrets.h"
 #include "wire/agent.h"
 
 #define JSON_MEDIA_TYPE "application/json"
@@ -22,6 +23,7 @@ struct call {
     struct caller caller;
     /* From the path, and well-formed. */
     char sandbox_id[ID_SIZE], operation_id[ID_SIZE], process_id[PROCESS_ID_SIZE];
+    char secret_reference[SECRET_NAME_MAX + 1]; /* an id or a name */
     struct problem problem;
 };
 
@@ -53,6 +55,14 @@ void call_respond_with_problem(struct call *call);
 /* sandboxes.c */
 handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, pause_sandbox, suspend_sandbox,
     wake_sandbox, get_operation, get_info;
+/* `wait_ms` is from call_preferred_wait_ms. */
+struct wait call_patience(const struct call *call, int64_t wait_ms);
+bool respond_accepted(struct call *call, const struct operation *operation, bool waited);
+/* network.c and network_log.c */
+handler update_sandbox, get_network_policy, get_policy_suggestion, list_egress_profiles,
+    get_network_log;
+/* secrets.c */
+handler create_secret, list_secrets, get_secret, rotate_secret, delete_secret;
 /* commands.c */
 handler create_command, exec_command, list_processes, get_process, signal_process, kill_process;
 /* documents.c */

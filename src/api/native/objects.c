@@ -4,6 +4,7 @@
 #include "api/render.h"
 #include "base/base64.h"
 #include "base/text.h"
+#include "control/network.h"
 
 static json_t *text_or_null(const char *text)
 {
@@ -69,6 +70,8 @@ json_t *render_sandbox(const struct sandbox *sandbox)
     set(out, "resources", render_resources(&sandbox->requested));
     set(out, "allocated", render_resources(&sandbox->allocated));
     set(out, "metadata", json_incref(sandbox->metadata));
+    set(out, "network_policy", sandbox_policy(sandbox));
+    set(out, "network_policy_inherited", json_boolean(!json_is_object(sandbox->network_policy)));
     set(out, "created_at", render_time(sandbox->created_at));
     set(out, "updated_at", render_time(sandbox->updated_at));
     set(out, "expires_at", json_null());
@@ -89,7 +92,8 @@ static json_t *render_result(const struct operation *operation)
         create ? json_null() : json_pack("{sb}", "already_completed", operation->already_done);
     return json_pack("{ss ss ss ss? so}", "type", "sandbox", "sandbox_id", operation->sandbox_id,
                      "state", sandbox_state_names[operation->outcome], "action",
-                     create ? NULL : verb_names[operation->verb], "controller_response", response);
+                     create || operation->verb == VERB_UPDATE ? NULL : verb_names[operation->verb],
+                     "controller_response", response);
 }
 
 static json_t *render_terminal_error(const struct operation *operation)

@@ -1,12 +1,14 @@
 /* Why a request failed, and the management API's words for that. */
 #pragma once
 
+#include "control/network.h"
 #include "control/refusal.h"
 
 enum {
     STATUS_OK = 200,
     STATUS_CREATED = 201,
     STATUS_ACCEPTED = 202,
+    STATUS_NO_CONTENT = 204,
     STATUS_BAD_REQUEST = 400,
     STATUS_UNAUTHORIZED = 401,
     STATUS_FORBIDDEN = 403,
@@ -26,7 +28,8 @@ enum {
 /* Start from {0}. */
 struct problem {
     struct refusal why;
-    int status; /* 0 leaves it to the error's kind */
+    int status;              /* 0 leaves it to the error's kind */
+    struct policy_flaw flaw; /* `why.field` may point into it */
 };
 
 /* Both are false. */

@@ -1,6 +1,7 @@
 #include "api/native/requests.h"
 
 #include "api/native/fields.h"
+#include "api/native/network_requests.h"
 #include "api/native/unbuilt.h"
 #include "base/base64.h"
 #include "control/check.h"
@@ -39,7 +40,7 @@ static bool parse_runtime(const json_t *body, const char **out, struct problem *
     return true;
 }
 
-static bool parse_metadata(const json_t *body, json_t **out, struct problem *problem)
+bool parse_metadata(const json_t *body, json_t **out, struct problem *problem)
 {
     if (!field_value(body, "metadata", JSON_OBJECT, out, problem))
         return false;
@@ -83,7 +84,8 @@ bool parse_create(const json_t *body, struct sandbox_request *out, struct proble
            field_text(body, "name", &out->name, problem) &&
            field_text_map(body, "env", &out->env, problem) &&
            parse_metadata(body, &out->metadata, problem) &&
-           parse_resources(body, &out->resources, problem) && refuse_unbuilt(body, problem);
+           parse_resources(body, &out->resources, problem) && parse_network(body, out, problem) &&
+           refuse_unbuilt(body, problem);
 }
 
 static json_t *unless_empty(json_t *object)
@@ -94,11 +96,13 @@ static json_t *unless_empty(json_t *object)
 json_t *describe_create(const struct sandbox_request *request)
 {
     const struct resources *resources = &request->resources;
-    return json_pack("{ss ss* ss* sO* sO* s[III]}", "template", request->template_reference, "name",
-                     request->name, "runtime", request->runtime, "env", unless_empty(request->env),
-                     "metadata", unless_empty(request->metadata), "resources",
-                     (json_int_t)resources->vcpus, (json_int_t)resources->memory_mib,
-                     (json_int_t)resources->disk_mib);
+    return json_pack("{ss ss* ss* sO* sO* s[III] so* sO*}", "template", request->template_reference,
+                     "name", request->name, "runtime", request->runtime, "env",
+                     unless_empty(request->env), "metadata", unless_empty(request->metadata),
+                     "resources", (json_int_t)resources->vcpus, (json_int_t)resources->memory_mib,
+                     (json_int_t)resources->disk_mib, "network_policy",
+                     describe_policy(request->network_policy), "egress_profiles",
+                     json_array_size(request->egress_profiles) ? request->egress_profiles : NULL);
 }
 
 static bool parse_command_env(const json_t *body, json_t **out, struct problem *problem)

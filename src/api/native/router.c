@@ -5,6 +5,8 @@
 #define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
 #define SANDBOX "/v1/sandboxes/{sandbox_id}"
 #define PROCESS SANDBOX "/processes/{process_id}"
+#define SECRETS "/v1/credential-references"
+#define SECRET SECRETS "/{reference}"
 #define NEEDS_KEY .needs_key = true
 
 /* Every path also works below /api. */
@@ -31,6 +33,16 @@ static const struct route routes[] = {
     {"GET", PROCESS, NULL, get_process},
     {"POST", PROCESS, "signal", signal_process},
     {"POST", PROCESS, "kill", kill_process},
+    {"PATCH", SANDBOX, NULL, update_sandbox, NEEDS_KEY},
+    {"GET", SANDBOX "/network-policy", NULL, get_network_policy},
+    {"GET", SANDBOX "/network-policy/suggestion", NULL, get_policy_suggestion},
+    {"GET", SANDBOX "/network-log", NULL, get_network_log},
+    {"GET", "/v1/egress-profiles", NULL, list_egress_profiles},
+    {"POST", SECRETS, NULL, create_secret},
+    {"GET", SECRETS, NULL, list_secrets},
+    {"GET", SECRET, NULL, get_secret},
+    {"PUT", SECRET, NULL, rotate_secret},
+    {"DELETE", SECRET, NULL, delete_secret},
     {"GET", "/v1/operations/{operation_id}", NULL, get_operation},
     {"GET", "/v1/info", NULL, get_info},
     {"GET", "/openapi-full.json", NULL, get_openapi},
@@ -117,6 +129,11 @@ static bool take_capture(struct call *call, const char *placeholder, const char 
         return take_id(call, text, SANDBOX_ID_PREFIX, call->sandbox_id);
     if (text_starts(placeholder, "{operation_id}"))
         return take_id(call, text, OPERATION_ID_PREFIX, call->operation_id);
+    if (text_starts(placeholder, "{reference}"))
+        return (utf8_valid(text_slice(text)) &&
+                text_copy(call->secret_reference, sizeof(call->secret_reference), text)) ||
+               reject(&call->problem, STATUS_BAD_REQUEST,
+                      "the path must end in a secret's id or name");
     return (text[0] && text_copy(call->process_id, PROCESS_ID_SIZE, text)) ||
            reject(&call->problem, STATUS_BAD_REQUEST, "a process id has 1 to %d bytes",
                   PROCESS_ID_SIZE - 1);

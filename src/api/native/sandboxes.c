@@ -7,12 +7,12 @@ enum {
     CREATE_INLINE_MS = 1000
 };
 
-static struct wait patience(const struct call *call, int64_t wait_ms)
+struct wait call_patience(const struct call *call, int64_t wait_ms)
 {
     return wait_ms > 0 ? wait_within(call_wait(call), wait_ms) : wait_for(0);
 }
 
-static bool respond_accepted(struct call *call, const struct operation *operation, bool waited)
+bool respond_accepted(struct call *call, const struct operation *operation, bool waited)
 {
     json_t *ended = waited && operation_finished(operation) ? render_operation(operation) : NULL;
     return call_respond(call, STATUS_ACCEPTED,
@@ -28,8 +28,8 @@ bool create_sandbox(struct call *call)
         return false;
     json_auto_t *described = describe_create(&request);
     int64_t wait_ms = call_preferred_wait_ms(call);
-    const struct submission submission = {call_key(call, described),
-                                          patience(call, wait_ms < 0 ? CREATE_INLINE_MS : wait_ms)};
+    const struct submission submission = {
+        call_key(call, described), call_patience(call, wait_ms < 0 ? CREATE_INLINE_MS : wait_ms)};
     struct operation operation;
     return control_create(call->control, &call->caller, &request, &submission, &operation,
                           &call->problem.why) &&
@@ -39,7 +39,7 @@ bool create_sandbox(struct call *call)
 static bool change_sandbox(struct call *call, enum verb verb)
 {
     int64_t wait_ms = call_preferred_wait_ms(call);
-    const struct submission submission = {call_key(call, NULL), patience(call, wait_ms)};
+    const struct submission submission = {call_key(call, NULL), call_patience(call, wait_ms)};
     struct operation operation;
     return control_change(call->control, &call->caller, call->sandbox_id, verb, &submission,
                           &operation, &call->problem.why) &&
@@ -70,7 +70,7 @@ bool get_operation(struct call *call)
 {
     struct operation operation;
     return control_get_operation(call->control, &call->caller, call->operation_id,
-                                 patience(call, call_preferred_wait_ms(call)), &operation,
+                                 call_patience(call, call_preferred_wait_ms(call)), &operation,
                                  &call->problem.why.error) &&
            call_respond(call, STATUS_OK, render_operation(&operation));
 }

@@ -1,0 +1,283 @@
+/*
+ * The secret store. A rotation queues an update on each sandbox that uses the secret, in the
+ * transaction that stores the value. A create or wake that has read the old value is thus always
+ * followed by an update, which the rotation waits for, and which a restart does not lose.
+ */
+#include "base/clock.h"
+#include "base/text.h"
+#include "control/egress.h"
+#include "control/internal.h"
+
+#include <ctype.h>
+
+enum {
+    REQUEST_ID_MAX = 256
+};
+
+static struct slice value_of(const struct secret_request *request)
+{
+    return (struct slice){(const uint8_t *)json_string_value(request->value),
+                          json_string_length(request->value)};
+}
+
+static bool check_value(struct slice value, struct refusal *why)
+{
+    if (value.size == 0 || value.size > SECRET_VALUE_MAX)
+        return refuse_field(why, "value", "value must have 1 to %d bytes", SECRET_VALUE_MAX);
+    for (size_t i = 0; i < value.size; i++)
+        if (iscntrl(value.data[i]))
+            return refuse_field(why, "value",
+                                "value holds a line break or another control character, which an "
+                                "HTTP header cannot carry");
+    return (value.data[0] != ' ' && value.data[value.size - 1] != ' ') ||
+           refuse_field(why, "value",
+                        "value starts or ends with a space, which an HTTP header would lose");
+}
+
+bool secret_name_valid(const char *name)
+{
+    for (const char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("_-.", *at))
+            return false;
+    return (isalpha((unsigned char)name[0]) || name[0] == '_') && strlen(name) <= SECRET_NAME_MAX &&
+           !id_valid(name, "");
+}
+
+static bool check_creation(const struct secret_request *request, struct refusal *why)
+{
+    if (!request->request_id[0] || strlen(request->request_id) > REQUEST_ID_MAX)
+        return refuse_field(why, "request_id", "request_id must have 1 to %d bytes",
+                            REQUEST_ID_MAX);
+    if (request->name && !secret_name_valid(request->name))
+        return refuse_field(why, "name", SECRET_NAME_RULE);
+    return check_value(value_of(request), why);
+}
+
+static struct request_key key_for(const struct vault *vault, const struct secret_request *request,
+                                  const struct stored_secret *draft)
+{
+    autofree char *scoped = must_format("secret\n%s", request->request_id);
+    json_auto_t *asked = json_pack("[sssOO]", draft->org_id, request->request_id, draft->name,
+                                   draft->hosts, request->value);
+    autowipe struct buf text = {0};
+    json_append_secret(&text, asked);
+    struct request_key key;
+    digest_bytes(key.key, text_slice(scoped));
+    vault_digest(vault, buf_slice(&text), key.request);
+    return key;
+}
+
+static bool recall_secret(struct transaction *tx, const char *org_id, const char *id,
+                          struct stored_secret *out, struct refusal *why)
+{
+    return store_get_secret(tx, org_id, id, out, &why->error) ||
+           (why->error.kind == ERR_NOT_FOUND &&
+            fail(&why->error, ERR_CONFLICT,
+                 "the secret that this request_id made has been deleted; use a new request_id"));
+}
+
+static bool check_name_is_free(struct transaction *tx, const struct stored_secret *draft,
+                               struct refusal *why)
+{
+    autostored struct stored_secret other = {0};
+    if (!store_get_secret(tx, draft->org_id, draft->name, &other, &why->error))
+        return why->error.kind == ERR_NOT_FOUND;
+    return refuse(why, ERR_CONFLICT, REASON_NAME_TAKEN, "there is already a secret named %s",
+                  draft->name);
+}
+
+static bool record_secret(struct control *control, const struct secret_request *request,
+                          struct stored_secret *secret, struct refusal *why)
+{
+    struct error *err = &why->error;
+    const struct request_key key = key_for(&control->vault, request, secret);
+    char earlier_id[ID_SIZE];
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err))
+        return false;
+    if (!key_recall(&tx, secret->org_id, &key, earlier_id, why))
+        return err->kind == ERR_CONFLICT && fail_wrap(err, "request_id");
+    if (earlier_id[0])
+        return recall_secret(&tx, secret->org_id, earlier_id, secret, why);
+    struct key_record record = {.expires_at = INT64_MAX};
+    text_copy(record.key, DIGEST_SIZE, key.key);
+    text_copy(record.request, DIGEST_SIZE, key.request);
+    text_copy(record.result_id, ID_SIZE, secret->id);
+    return check_name_is_free(&tx, secret, why) &&
+           vault_seal(&control->vault, secret, value_of(request), err) &&
+           store_put_secret(&tx, secret, err) && store_put_key(&tx, secret->org_id, &record, err) &&
+           store_commit(&tx, err);
+}
+
+bool control_create_secret(struct control *control, const struct caller *caller,
+                           const struct secret_request *request, struct stored_secret *out,
+                           struct refusal *why)
+{
+    if (!check_creation(request, why) || !egress_normal_hosts(request->hosts, &out->hosts, why))
+        return false;
+    id_new(out->id, "");
+    text_copy(out->org_id, ID_SIZE, caller->org_id);
+    text_copy(out->name, sizeof(out->name), request->name ? request->name : "");
+    out->version = 1;
+    out->created_at = out->updated_at = clock_wall_ms();
+    return record_secret(control, request, out, why) && store_sync(control->store, &why->error);
+}
+
+/* The updates that a rotation waits for. */
+struct deliveries {
+    struct delivery {
+        struct job job;
+        bool is_new;
+    } * item;
+    size_t count;
+};
+
+static void deliveries_free(struct deliveries *deliveries)
+{
+    free(deliveries->item);
+}
+
+static bool plan_delivery(struct transaction *tx, const char *org_id, const char *sandbox_id,
+                          struct deliveries *out, struct error *err)
+{
+    autosandbox struct sandbox sandbox = {0};
+    struct operation last = {0};
+    size_t backlog = 0;
+    if (!store_get_sandbox(tx, org_id, sandbox_id, &sandbox, err) ||
+        !store_get_backlog(tx, sandbox_id, &backlog, &last, err))
+        return false;
+    /* An operation reads the secrets when it begins. */
+    bool is_waiting = backlog && last.state == OPERATION_QUEUED;
+    if (backlog ? is_waiting && last.verb == VERB_CREATE : sandbox.state == SANDBOX_SUSPENDED)
+        return true;
+    bool is_new = !is_waiting || last.verb != VERB_UPDATE;
+    if (is_new) {
+        last = operation_after(&last, &sandbox, VERB_UPDATE);
+        if (!store_put_operation(tx, &last, err))
+            return false;
+    }
+    out->item[out->count++] = (struct delivery){job_for(&last), is_new};
+    return true;
+}
+
+static bool plan_deliveries(struct transaction *tx, const struct stored_secret *secret,
+                            struct deliveries *out, struct error *err)
+{
+    json_auto_t *users = json_array();
+    if (!store_list_secret_users(tx, secret, users, err))
+        return false;
+    out->item = must_alloc((json_array_size(users) + 1) * sizeof(*out->item));
+    for (size_t i = 0; i < json_array_size(users); i++)
+        if (!plan_delivery(tx, secret->org_id, json_string_value(json_array_get(users, i)), out,
+                           err))
+            return false;
+    return true;
+}
+
+static bool check_same_hosts(const json_t *asked, const struct stored_secret *secret,
+                             struct refusal *why)
+{
+    json_auto_t *hosts = NULL;
+    return !asked || (egress_normal_hosts(asked, &hosts, why) &&
+                      (json_equal(hosts, secret->hosts) ||
+                       fail(&why->error, ERR_CONFLICT,
+                            "a secret's hosts cannot change; remove it and store it again")));
+}
+
+static bool record_rotation(struct control *control, const char *org_id, const char *reference,
+                            const struct secret_request *request, struct stored_secret *secret,
+                            struct deliveries *deliveries, struct refusal *why)
+{
+    struct error *err = &why->error;
+    HOLD(&control->submit_mutex);
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_get_secret(&tx, org_id, reference, secret, err) ||
+        !check_same_hosts(request->hosts, secret, why))
+        return false;
+    secret->version++;
+    secret->updated_at = clock_wall_ms();
+    if (!vault_seal(&control->vault, secret, value_of(request), err) ||
+        !store_put_secret(&tx, secret, err) || !plan_deliveries(&tx, secret, deliveries, err) ||
+        !store_commit(&tx, err))
+        return false;
+    for (size_t i = 0; i < deliveries->count; i++)
+        if (deliveries->item[i].is_new)
+            scheduler_add(control->scheduler, &deliveries->item[i].job);
+    return true;
+}
+
+static bool await_delivery(struct control *control, const struct caller *caller,
+                           const struct job *job, struct wait wait, struct error *err)
+{
+    struct operation update;
+    if (!control_get_operation(control, caller, job->operation_id, wait, &update, err))
+        return false;
+    /* A sandbox that no longer runs has no gateway. */
+    if (update.state == OPERATION_SUCCEEDED ||
+        text_equal(update.refusal.reason, REASON_NOT_RUNNING))
+        return true;
+    if (!operation_finished(&update))
+        return fail(err, ERR_TIMEOUT, "the value is stored, but still on its way to %s: see %s",
+                    job->sandbox_id, update.id);
+    return fail(err, update.refusal.error.kind, "the value is stored, but did not reach %s: %s",
+                job->sandbox_id, update.refusal.error.text);
+}
+
+bool control_rotate_secret(struct control *control, const struct caller *caller,
+                           const char *reference, const struct secret_request *request,
+                           struct stored_secret *out, struct wait wait, struct refusal *why)
+{
+    __attribute__((cleanup(deliveries_free))) struct deliveries deliveries = {0};
+    if (!check_value(value_of(request), why) ||
+        !record_rotation(control, caller->org_id, reference, request, out, &deliveries, why) ||
+        !store_sync(control->store, &why->error))
+        return false;
+    wait = wait_within(wait, ROTATION_WAIT_MS);
+    for (size_t i = 0; i < deliveries.count; i++)
+        if (!await_delivery(control, caller, &deliveries.item[i].job, wait, &why->error))
+            return false;
+    return true;
+}
+
+static bool check_unused(struct transaction *tx, const struct stored_secret *secret,
+                         struct refusal *why)
+{
+    json_auto_t *users = json_array();
+    if (!store_list_secret_users(tx, secret, users, &why->error))
+        return false;
+    size_t count = json_array_size(users);
+    return count == 0 ||
+           refuse(why, ERR_PRECONDITION, REASON_SECRET_IN_USE,
+                  "the secret is in use by %s%s; change the network policy, or delete the sandbox",
+                  json_string_value(json_array_get(users, 0)), count > 1 ? " and others" : "");
+}
+
+bool control_delete_secret(struct control *control, const struct caller *caller,
+                           const char *reference, struct refusal *why)
+{
+    struct error *err = &why->error;
+    autostored struct stored_secret secret = {0};
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
+           store_get_secret(&tx, caller->org_id, reference, &secret, err) &&
+           check_unused(&tx, &secret, why) && store_delete_secret(&tx, &secret, err) &&
+           store_commit(&tx, err) && store_sync(control->store, err);
+}
+
+bool control_get_secret(struct control *control, const struct caller *caller, const char *reference,
+                        struct stored_secret *out, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) &&
+           store_get_secret(&tx, caller->org_id, reference, out, err);
+}
+
+bool control_list_secrets(struct control *control, const struct caller *caller,
+                          const char *after_id, size_t limit, secret_visitor *visit, void *context,
+                          struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) &&
+           store_list_secrets(&tx, caller->org_id, after_id, limit, visit, context, err);
+}

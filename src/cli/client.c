@@ -71,6 +71,8 @@ bool client_send(struct client *client, const struct call *call, long *status, s
     autobuf struct buf body = {0};
     add_header(&headers, "Authorization: Bearer ", client->endpoint.token);
     add_header(&headers, "Prefer: wait=", call->patient ? "30" : "0");
+    if (call->if_match)
+        add_header(&headers, "If-Match: ", call->if_match);
     if (!text_equal(call->method, "GET")) {
         char key[ID_SIZE];
         id_new(key, "cli_");
@@ -111,6 +113,8 @@ static bool explain_refusal(const struct client *client, long status, const json
                     advice_on_environment(client));
     if (strstr(reply_detail(problem, "wake"), ":wake"))
         return fail(err, ERR_INVALID, "%s. Use 'airlock wake' first", message);
+    if (text_equal(reply_detail(problem, "reason"), "policy_changed"))
+        return fail(err, ERR_CONFLICT, "%s", message);
     return fail(err, status == 404 ? ERR_NOT_FOUND : ERR_INVALID, "%s", message);
 }
 
@@ -122,6 +126,8 @@ bool client_call(struct client *client, const struct call *call, json_t **out, s
     if (!client_send(client, call, &status, &reply, &cause))
         return fail(err, cause.kind, "cannot reach %s: %s%s", client->endpoint.url, cause.text,
                     advice_on_environment(client));
+    if (status == 204)
+        buf_append_text(&reply, "{}");
     json_auto_t *body = NULL;
     if (!json_parse(buf_slice(&reply), &body, &cause) || !json_is_object(body) || status / 100 != 2)
         return explain_refusal(client, status, body, err);
@@ -132,6 +138,14 @@ bool client_call(struct client *client, const struct call *call, json_t **out, s
 bool client_get(struct client *client, const char *path, json_t **out, struct error *err)
 {
     return client_call(client, &(struct call){"GET", path, .patient = true}, out, err);
+}
+
+char *client_reply_header(struct client *client, const char *name)
+{
+    struct curl_header *header = NULL;
+    return curl_easy_header(client->transport.easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+               ? must_strdup(header->value)
+               : NULL;
 }
 
 static bool is_unfinished(const json_t *operation)

@@ -15,10 +15,11 @@ struct client {
 struct call {
     const char *method;
     const char *path;
-    const json_t *body; /* may be NULL */
-    const char *key;    /* NULL makes up an Idempotency-Key */
-    bool patient;       /* let the server wait a while for the operation's end */
-    int64_t timeout_ms; /* 0 is the usual */
+    const json_t *body;   /* may be NULL */
+    const char *key;      /* NULL makes up an Idempotency-Key */
+    bool patient;         /* let the server wait a while for the operation's end */
+    const char *if_match; /* may be NULL; if it no longer fits, the call is ERR_CONFLICT */
+    int64_t timeout_ms;   /* 0 is the usual */
 };
 
 #define autoclient __attribute__((cleanup(client_free)))
@@ -34,6 +35,8 @@ MUST_USE bool client_get(struct client *client, const char *path, json_t **out, 
 /* Waits for the operation that `accepted` names, and fails if that did. `out` may be NULL. */
 MUST_USE bool client_finish(struct client *client, const json_t *accepted, json_t **out,
                             struct error *err);
+/* Of the last call's answer, or NULL. Free the result. */
+char *client_reply_header(struct client *client, const char *name);
 /* Sets `endpoint.data_url`, if it is not known yet. */
 MUST_USE bool client_find_data_plane(struct client *client, struct error *err);
 

@@ -2,12 +2,15 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/destination.h"
 #include "cli/sandboxes.h"
 
 void creation_free(struct creation *creation)
 {
     arguments_free(&creation->labels);
     variable_options_free(&creation->variables);
+    policy_options_free(&creation->policy);
+    arguments_free(&creation->profiles);
     json_decref(creation->request);
 }
 
@@ -30,6 +33,22 @@ static void set_resource(json_t *resources, const char *key, uint32_t amount)
         json_object_set_new(resources, key, json_integer(amount));
 }
 
+static bool add_network(struct creation *creation, struct error *err)
+{
+    json_auto_t *policy = NULL, *profiles = json_array();
+    autonames struct names names = {0};
+    if (!policy_options_build(&creation->policy, &policy, err))
+        return false;
+    if (!destinations_split(&creation->profiles, &names, err))
+        return fail(err, ERR_INVALID, "--profile needs a name");
+    for (size_t i = 0; i < names.count; i++)
+        json_array_append_new(profiles, json_repaired_string(text_slice(names.name[i])));
+    json_object_update_new(creation->request, json_pack("{s:O*,s:O}", "network_policy", policy,
+                                                        "egress_profiles", profiles));
+    policy_options_add_placeholders(&creation->policy, json_object_get(creation->request, "env"));
+    return true;
+}
+
 bool creation_prepare(struct creation *creation, struct error *err)
 {
     json_auto_t *env = json_object(), *metadata = json_object(), *resources = json_object();
@@ -47,7 +66,7 @@ bool creation_prepare(struct creation *creation, struct error *err)
         json_pack("{s:s,s:s*,s:O,s:O,s:O}", "template", reference, "name", creation->name, "env",
                   env, "metadata", metadata, "resources", resources);
     id_new(creation->key, "cli_");
-    return true;
+    return add_network(creation, err);
 }
 
 static bool submit(struct creation *creation, struct client *client, bool patient,

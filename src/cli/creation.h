@@ -3,6 +3,7 @@
 
 #include "base/id.h"
 #include "cli/client.h"
+#include "cli/policy_options.h"
 #include "cli/variables.h"
 
 /* Start from {0}. */
@@ -11,6 +12,8 @@ struct creation {
     uint32_t vcpus, memory_mib, disk_mib;
     struct arguments labels;
     struct variable_options variables;
+    struct policy_options policy;
+    struct arguments profiles;
 
     json_t *request;
     char key[ID_SIZE];
@@ -29,7 +32,10 @@ struct creation {
          .min = 1, .max = MIB},                                                                    \
         {"disk",   0,         "SIZE", "writable disk, such as 10g", .mebibytes = &(c)->disk_mib,   \
          .min = 1, .max = MIB},                                                                    \
-        VARIABLE_OPTIONS(&(c)->variables)
+        VARIABLE_OPTIONS(&(c)->variables), POLICY_OPTIONS(&(c)->policy),                           \
+    {                                                                                              \
+        "profile", 0, "NAME", "add one of the server's egress profiles", .list = &(c)->profiles    \
+    }
 
 #define autocreation __attribute__((cleanup(creation_free)))
 void creation_free(struct creation *creation);

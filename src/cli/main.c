@@ -25,6 +25,8 @@ static const struct cli_command commands[] = {
     {"suspend", suspend_main, "Save sandboxes to disk and free their memory"},
     {"wake", wake_main, "Let paused or suspended sandboxes run again", "unpause"},
     {"rm", rm_main, "Delete sandboxes", "delete"},
+    {"net", net_main, "Show and change what a sandbox may reach", "network"},
+    {"secret", secret_main, "Store secrets that sandboxes use but never see", "secrets"},
     {"serve", serve_main, "Run the server"},
     {"setup", setup_main, "Prepare the guest kernel and the stock template"},
     {"doctor", doctor_main, "Check what this host has and lacks"},

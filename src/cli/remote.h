@@ -22,7 +22,7 @@ struct remote {
          .flag = &(r)->interactive},                                                               \
         {"json", 0, NULL, "print the output and exit status as JSON", .flag = &(r)->json},         \
     {                                                                                              \
-        "quiet", 'q', NULL, "do not explain why the command was killed", .flag = &(r)->quiet       \
+        "quiet", 'q', NULL, "do not explain why the command failed", .flag = &(r)->quiet           \
     }
 
 #define autoremote __attribute__((cleanup(remote_free)))

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 #include "cli/creation.h"
 #include "cli/interrupt.h"
+#include "cli/net.h"
 #include "cli/remote.h"
 
 #include <fcntl.h>
@@ -69,6 +70,8 @@ static int run_in_new_sandbox(const char *state, struct creation *creation, stru
     int status = creation_perform(creation, &client, &err)
                      ? remote_run(remote, &client, creation->sandbox_id)
                      : interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
+    if (status && status != CLI_EXIT_OWN_FAILURE && !remote->quiet)
+        net_explain_refusals(&client, creation->sandbox_id);
     return creation_undo(creation, &client) || status ? status : CLI_EXIT_OWN_FAILURE;
 }
 

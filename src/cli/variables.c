@@ -94,7 +94,7 @@ static bool parse_line(char *line, json_t *into, struct error *err)
 }
 
 /* Windows PowerShell writes UTF-16. */
-static bool decode(struct slice contents, struct buf *out, struct error *err)
+bool decode_text(struct slice contents, struct buf *out, struct error *err)
 {
     if (contents.size < 2 ||
         (memcmp(contents.data, "\xff\xfe", 2) != 0 && memcmp(contents.data, "\xfe\xff", 2) != 0)) {
@@ -115,7 +115,7 @@ static bool decode(struct slice contents, struct buf *out, struct error *err)
 bool variables_parse(struct slice contents, json_t *into, struct error *err)
 {
     autobuf struct buf text = {0};
-    if (!decode(contents, &text, err))
+    if (!decode_text(contents, &text, err))
         return false;
     if (strlen(buf_text(&text)) != text.size)
         return fail(err, ERR_INVALID, "the file holds a NUL byte: save it as UTF-8 text");

@@ -1,0 +1,21 @@
+/* A command with subcommands, such as `net`. */
+#pragma once
+
+#include <stddef.h>
+
+struct subcommand {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *summary;
+    const char *alias; /* may be NULL */
+};
+
+struct command_group {
+    const char *name;
+    const char *about;
+    const struct subcommand *subcommands;
+    size_t count;
+};
+
+/* As the functions of cli.h. */
+int group_main(const struct command_group *group, int argc, char **argv);

@@ -15,4 +15,4 @@ else()
   message(FATAL_ERROR "llhttp is missing: install libllhttp-dev, or node-llhttp on Debian 12")
 endif()
 
-airlock_layer(http base ${llhttp} wslay)
+airlock_layer(http base ${llhttp} wslay ssl)

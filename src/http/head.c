@@ -15,6 +15,13 @@ static const struct {
     {201, "Created"},
     {202, "Accepted"},
     {204, "No Content"},
+    {206, "Partial Content"},
+    {301, "Moved Permanently"},
+    {302, "Found"},
+    {303, "See Other"},
+    {304, "Not Modified"},
+    {307, "Temporary Redirect"},
+    {308, "Permanent Redirect"},
     {400, "Bad Request"},
     {401, "Unauthorized"},
     {403, "Forbidden"},
@@ -22,10 +29,13 @@ static const struct {
     {405, "Method Not Allowed"},
     {408, "Request Timeout"},
     {409, "Conflict"},
+    {410, "Gone"},
     {412, "Precondition Failed"},
     {413, "Content Too Large"},
     {415, "Unsupported Media Type"},
+    {416, "Range Not Satisfiable"},
     {417, "Expectation Failed"},
+    {421, "Misdirected Request"},
     {422, "Unprocessable Content"},
     {429, "Too Many Requests"},
     {431, "Request Header Fields Too Large"},
@@ -44,6 +54,35 @@ void http_headers_free(struct http_headers *headers)
     }
     free(headers->item);
     *headers = (struct http_headers){0};
+}
+
+void http_headers_add(struct http_headers *headers, struct slice name, struct slice value)
+{
+    headers->item = must_realloc(headers->item, (headers->count + 1) * sizeof(*headers->item));
+    headers->item[headers->count++] =
+        (struct http_header){must_strndup((const char *)name.data, name.size),
+                             must_strndup((const char *)value.data, value.size)};
+}
+
+void http_headers_remove(struct http_headers *headers, const char *name)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < headers->count; i++) {
+        struct http_header header = headers->item[i];
+        if (strcasecmp(header.name, name) != 0) {
+            headers->item[kept++] = header;
+        } else {
+            free(header.name);
+            free(header.value);
+        }
+    }
+    headers->count = kept;
+}
+
+void http_headers_set(struct http_headers *headers, const char *name, const char *value)
+{
+    http_headers_remove(headers, name);
+    http_headers_add(headers, text_slice(name), text_slice(value));
 }
 
 void http_head_free(struct http_head *head)
@@ -69,7 +108,7 @@ size_t http_header_count(const struct http_headers *headers, const char *name)
     return count;
 }
 
-static struct slice trimmed(const char *text, size_t size)
+struct slice http_trimmed(const char *text, size_t size)
 {
     while (size && (*text == ' ' || *text == '\t')) {
         text++;
@@ -90,7 +129,7 @@ bool http_next_item(struct http_items *items, struct slice *out)
             items->at = strcasecmp(header->name, items->name) == 0 ? header->value : NULL;
         }
         size_t size = strcspn(items->at, ",");
-        *out = trimmed(items->at, size);
+        *out = http_trimmed(items->at, size);
         items->at += size + (items->at[size] == ',');
         if (out->size)
             return true;
@@ -111,12 +150,12 @@ static bool item_offers(struct slice item, const char *wanted)
 {
     autofree char *text = must_strndup((const char *)item.data, item.size);
     size_t size = strcspn(text, ";");
-    struct slice name = trimmed(text, size);
+    struct slice name = http_trimmed(text, size);
     if (name.size != strlen(wanted) || strncasecmp((const char *)name.data, wanted, name.size) != 0)
         return false;
     for (const char *at = text + size; *at++; at += size) {
         size = strcspn(at, ";");
-        if (is_zero_weight(trimmed(at, size)))
+        if (is_zero_weight(http_trimmed(at, size)))
             return false;
     }
     return true;
@@ -165,6 +204,12 @@ void http_put_header(struct buf *out, const char *name, const char *value)
     buf_append_text(out, "\r\n");
 }
 
+void http_put_headers(struct buf *out, const struct http_headers *headers)
+{
+    for (size_t i = 0; i < headers->count; i++)
+        http_put_header(out, headers->item[i].name, headers->item[i].value);
+}
+
 void http_put_length(struct buf *out, uint64_t content_length)
 {
     buf_printf(out, "Content-Length: %" PRIu64 "\r\n", content_length);
@@ -187,7 +232,7 @@ void http_put_chunk(struct buf *out, struct slice data)
 void http_put_last_chunk(struct buf *out, const struct http_headers *trailers)
 {
     buf_append_text(out, "0\r\n");
-    for (size_t i = 0; trailers && i < trailers->count; i++)
-        http_put_header(out, trailers->item[i].name, trailers->item[i].value);
+    if (trailers)
+        http_put_headers(out, trailers);
     http_put_end(out);
 }

@@ -32,12 +32,20 @@ struct http_head {
     uint64_t content_length; /* 0 if absent */
 };
 
+#define autoheaders __attribute__((cleanup(http_headers_free)))
 void http_headers_free(struct http_headers *headers);
+/* These copy their text, and have no limit of their own. Setting replaces all of that name. */
+void http_headers_add(struct http_headers *headers, struct slice name, struct slice value);
+void http_headers_set(struct http_headers *headers, const char *name, const char *value);
+void http_headers_remove(struct http_headers *headers, const char *name);
 void http_head_free(struct http_head *head);
 
 /* The first value under `name`, in any letter case; or NULL. */
 const char *http_header(const struct http_headers *headers, const char *name);
 size_t http_header_count(const struct http_headers *headers, const char *name);
+
+/* Without the spaces and tabs around it. */
+struct slice http_trimmed(const char *text, size_t size);
 
 /* Walks the comma-separated items of every header of one name. Set `headers` and `name` only. */
 struct http_items {
@@ -59,6 +67,7 @@ bool http_header_lists(const struct http_headers *headers, const char *name, con
 void http_put_request_line(struct buf *out, const char *method, const char *target);
 void http_put_status_line(struct buf *out, int status);
 void http_put_header(struct buf *out, const char *name, const char *value);
+void http_put_headers(struct buf *out, const struct http_headers *headers);
 void http_put_length(struct buf *out, uint64_t content_length);
 void http_put_end(struct buf *out);
 /* Appends one chunk of a chunked body; nothing if `data` is empty. */

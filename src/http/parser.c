@@ -78,13 +78,8 @@ static bool add_header(struct http_parser *parser, struct error *err)
         if (!is_token_character(parser->name.data[i]))
             return fail(err, ERR_PROTOCOL, "a header's name is malformed");
 
-    const char *value = buf_text(&parser->value);
-    size_t size = parser->value.size;
-    while (size && (value[size - 1] == ' ' || value[size - 1] == '\t'))
-        size--;
-    to->item = must_realloc(to->item, (to->count + 1) * sizeof(*to->item));
-    to->item[to->count++] =
-        (struct http_header){must_strdup(buf_text(&parser->name)), must_strndup(value, size)};
+    http_headers_add(to, buf_slice(&parser->name),
+                     http_trimmed(buf_text(&parser->value), parser->value.size));
     buf_clear(&parser->name);
     buf_clear(&parser->value);
     return true;

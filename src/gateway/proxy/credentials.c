@@ -1,0 +1,107 @@
+#include "gateway/proxy/credentials.h"
+
+#include "base/base64.h"
+#include "base/text.h"
+
+/* GitHub documents this name for tokens; other forges take any. */
+#define DEFAULT_GIT_USERNAME "x-access-token"
+
+static bool is_git_request(const char *target)
+{
+    static const char *const endings[] = {"/info/refs", "/git-upload-pack", "/git-receive-pack",
+                                          "/git-upload-archive"};
+    autofree char *path = must_strndup(target, strcspn(target, "?"));
+    size_t size = strlen(path);
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (size >= strlen(endings[i]) && text_equal(path + size - strlen(endings[i]), endings[i]))
+            return true;
+    return strstr(path, "/info/lfs/") != NULL;
+}
+
+static void put_basic_pair(struct buf *out, const struct binding *binding, const char *secret)
+{
+    autobuf struct buf pair = {0};
+    buf_printf(&pair, "%s:%s", binding->username ? binding->username : DEFAULT_GIT_USERNAME,
+               secret);
+    base64_encode(out, buf_slice(&pair));
+}
+
+static void put_template(struct buf *out, const char *template, const char *secret)
+{
+    for (const char *place = NULL; (place = strstr(template, TEMPLATE_PLACE));) {
+        buf_append(out, template, (size_t)(place - template));
+        buf_append_text(out, secret);
+        template = place + strlen(TEMPLATE_PLACE);
+    }
+    buf_append_text(out, template);
+}
+
+static void put_value(struct buf *out, const struct credential *credential, const char *target)
+{
+    const struct binding *binding = credential->binding;
+    enum scheme scheme = binding->scheme;
+    if (scheme == SCHEME_AUTO)
+        scheme = is_git_request(target) ? SCHEME_BASIC : SCHEME_BEARER;
+    if (scheme == SCHEME_BASIC) {
+        buf_append_text(out, "Basic ");
+        put_basic_pair(out, binding, credential->secret);
+    } else if (scheme == SCHEME_TEMPLATE) {
+        put_template(out, binding->template, credential->secret);
+    } else {
+        buf_printf(out, "%s%s", scheme == SCHEME_BEARER ? "Bearer " : "", credential->secret);
+    }
+}
+
+static bool has_controls(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if ((text.data[i] < ' ' && text.data[i] != '\t') || text.data[i] == 0x7f)
+            return true;
+    return false;
+}
+
+bool credentials_inject(const struct ruling *ruling, const char *target,
+                        struct http_headers *headers, struct error *err)
+{
+    for (size_t i = 0; i < ruling->credential_count; i++) {
+        const struct binding *binding = ruling->credential[i].binding;
+        autobuf struct buf value = {0};
+        put_value(&value, &ruling->credential[i], target);
+        /* Were they replaced instead, an echo of the secret would no longer be recognised. */
+        if (has_controls(buf_slice(&value)))
+            return fail(err, ERR_INVALID,
+                        "the secret of credential rule %s holds a control character, which a "
+                        "header cannot carry",
+                        binding->rule_id);
+        http_headers_remove(headers, binding->header_name);
+        http_headers_add(headers, text_slice(binding->header_name),
+                         http_trimmed(buf_text(&value), value.size));
+    }
+    return true;
+}
+
+/* The pair as it is sent counts as a secret too, since an echo may encode it once more. */
+static void add_basic_pairs(struct mask *mask, const struct credential_rule *rule,
+                            const struct secret *secret)
+{
+    for (size_t i = 0; i < rule->binding_count; i++) {
+        const struct binding *binding = &rule->binding[i];
+        if ((binding->scheme != SCHEME_BASIC && binding->scheme != SCHEME_AUTO) ||
+            !text_equal(binding->reference_id, secret->id))
+            continue;
+        autobuf struct buf pair = {0};
+        put_basic_pair(&pair, binding, secret->value);
+        mask_add(mask, buf_slice(&pair));
+    }
+}
+
+struct mask *credentials_mask(const struct config *config)
+{
+    struct mask *mask = mask_new();
+    for (size_t i = 0; i < config->secret_count; i++) {
+        mask_add(mask, text_slice(config->secret[i].value));
+        for (size_t j = 0; j < config->policy.credential_count; j++)
+            add_basic_pairs(mask, &config->policy.credential[j], &config->secret[i]);
+    }
+    return mask;
+}

@@ -1,0 +1,54 @@
+/* Either end of TLS 1.2 or 1.3 over a non-blocking socket, as a `struct stream`. */
+#pragma once
+
+#include "http/stream.h"
+
+/* What may be spoken inside, as a set. */
+enum tls_protocols {
+    TLS_UNNAMED = 0, /* no ALPN */
+    TLS_HTTP1 = 1,
+    TLS_HTTP2 = 2,
+};
+
+/* Settings that any number of connections and threads share. Connections keep theirs alive. */
+struct tls_context;
+
+#define autotlscontext __attribute__((cleanup(tls_context_drop)))
+void tls_context_drop(struct tls_context **context);
+/* Another reference, to be dropped too. */
+struct tls_context *tls_context_share(struct tls_context *context);
+
+/* From PEM: a leaf followed by its intermediates, and the leaf's key. */
+MUST_USE bool tls_server_context(const char *chain, const char *key, struct tls_context **out,
+                                 struct error *err);
+/* Trusts these PEM certificates and no others. */
+MUST_USE bool tls_client_context(struct slice roots, struct tls_context **out, struct error *err);
+
+struct tls;
+
+/* Sends nothing, so that the peer sees a broken connection unless tls_finish came first. */
+#define autotls __attribute__((cleanup(tls_drop)))
+void tls_drop(struct tls **tls);
+
+/* `fd` is borrowed. `unread` is what was already taken from it; it is copied. */
+struct tls *tls_server_on(int fd, struct slice unread);
+/* Reads the client's hello and answers nothing yet. It is optional, and comes before tls_accept. */
+MUST_USE bool tls_read_hello(struct tls *tls, enum tls_protocols *offered, struct wait wait,
+                             struct error *err);
+/* Agrees on the newest of `protocols` that the client offers, or on none. */
+MUST_USE bool tls_accept(struct tls *tls, struct tls_context *context, enum tls_protocols protocols,
+                         struct wait wait, struct error *err);
+
+/* `fd` is borrowed. A certificate that is not good for `host`, a name or address, is ERR_DENIED. */
+MUST_USE bool tls_connect(int fd, struct tls_context *context, const char *host,
+                          enum tls_protocols protocols, struct tls **out, struct wait wait,
+                          struct error *err);
+
+enum tls_protocols tls_protocol(const struct tls *tls);
+/*
+ * Valid until the drop, for one thread at a time. An end without the peer's close_notify is
+ * ERR_CLOSED. After a write has timed out, the next must begin with the same bytes.
+ */
+struct stream *tls_stream(struct tls *tls);
+/* Says that all has been sent, as far as `wait` allows. Reading may go on. */
+void tls_finish(struct tls *tls, struct wait wait);

@@ -37,7 +37,7 @@ MUST_USE bool config_parse(struct slice document, int dialler, int roots,
                            const struct config *previous, struct config **out, struct error *err);
 struct config *config_hold(struct config *config);
 #define autoconfig __attribute__((cleanup(config_drop)))
-/* The last holder wipes the secrets. `*config` may be NULL, and is afterwards. */
-void config_drop(struct config **config);
+/* The last holder wipes the secrets. `*held` may be NULL, and is afterwards. */
+void config_drop(struct config **held);
 /* The current value, or NULL if there is none or it may not go to `host`. */
 const char *config_secret(const struct config *config, const char *id, const char *host);

@@ -1,0 +1,158 @@
+/* The life of a connection's thread and sockets, and cutting those that lose their permission. */
+#include "gateway/gateway.h"
+#include "gateway/state.h"
+#include "gateway/thread.h"
+
+#include <fcntl.h>
+#include <time.h>
+
+enum {
+    CUT_TIMEOUT_S = 10
+};
+
+struct job {
+    struct connection connection;
+    void (*serve)(struct connection *);
+};
+
+struct config *gateway_config(struct gateway *gateway)
+{
+    HOLD(&gateway->lock);
+    return config_hold(gateway->config);
+}
+
+void reset_on_close(int socket)
+{
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+}
+
+void connection_set_origin(struct connection *connection, int origin)
+{
+    fd_drop(&connection->origin);
+    connection->origin = origin;
+    connection->dialled = origin < 0 ? (struct route){0} : connection->allowed;
+}
+
+static bool enlist(struct connection *connection)
+{
+    struct gateway *gateway = connection->gateway;
+    HOLD(&gateway->lock);
+    connection->next = gateway->connections;
+    connection->link = &gateway->connections;
+    if (connection->next)
+        connection->next->link = &connection->next;
+    gateway->connections = connection;
+    return ++gateway->connection_count <= GATEWAY_MAX_FLOWS;
+}
+
+static void finish(struct job *job)
+{
+    struct connection *connection = &job->connection;
+    struct gateway *gateway = connection->gateway;
+    HOLD(&gateway->lock);
+    fd_drop(&connection->flow.guest);
+    fd_drop(&connection->flow.cancel_fd);
+    fd_drop(&connection->origin);
+    *connection->link = connection->next;
+    if (connection->next)
+        connection->next->link = connection->link;
+    gateway->connection_count--;
+    if (connection->cut && !--gateway->cut_count)
+        pthread_cond_broadcast(&gateway->connection_ended);
+    free(job);
+}
+
+static void *run_job(void *argument)
+{
+    struct job *job = argument;
+    job->serve(&job->connection);
+    finish(job);
+    return NULL;
+}
+
+void connection_start(struct gateway *gateway, int guest, void (*serve)(struct connection *))
+{
+    struct job *job = must_alloc(sizeof(*job));
+    *job = (struct job){
+        {.flow = {.guest = guest, .cancel_fd = -1}, .gateway = gateway, .origin = -1}, serve};
+    struct error err;
+    if ((enlist(&job->connection) ||
+         fail(&err, ERR_LIMIT, "the sandbox already has %d connections", GATEWAY_MAX_FLOWS)) &&
+        event_open(&job->connection.flow.cancel_fd, &err) && thread_start(run_job, job, &err))
+        return;
+    decisions_write(gateway->log, &(struct decision){.protocol = PROTOCOL_TCP, .reason = err.text});
+    reset_on_close(guest);
+    finish(job);
+}
+
+static bool keeps_route(const struct policy *before, const struct policy *after,
+                        const struct connection *connection, const struct route *route)
+{
+    const struct target *target = &route->target;
+    if (!route->set)
+        return true;
+    if (!policy_keeps(before, after, target))
+        return false;
+    if (policy_judge_connection(after, target).by_name == route->by_name)
+        return true;
+    /* Allowed on other grounds now, which must cover the address that it really reached. */
+    return route->by_name && connection->dialled.set && connection->has_peer &&
+           address_equal(&connection->peer, &target->address);
+}
+
+static bool keeps(const struct policy *before, const struct policy *after,
+                  const struct connection *connection)
+{
+    const struct route *dialled = &connection->dialled;
+    /* It only repeats its refusal, so the client had better try afresh. */
+    if (connection->flow.refused)
+        return !policy_judge_connection(after, &connection->allowed.target).allowed;
+    return keeps_route(before, after, connection, &connection->allowed) &&
+           keeps_route(before, after, connection, dialled) &&
+           (!dialled->set || !dialled->by_name || !connection->has_peer ||
+            policy_judge_resolved(after, &dialled->target, &connection->peer).allowed);
+}
+
+/* The descriptor stays taken, but whatever its thread does next can no longer reach the socket. */
+static void sever(const struct gateway *gateway, int socket)
+{
+    if (socket < 0)
+        return;
+    reset_on_close(socket);
+    if (dup3(gateway->dead_fd, socket, O_CLOEXEC) < 0)
+        abort();
+}
+
+static void cut(struct connection *connection)
+{
+    struct gateway *gateway = connection->gateway;
+    if (!connection->flow.refused)
+        connection_log(connection, &connection->allowed.target, false, "cut by a change of policy");
+    sever(gateway, connection->origin);
+    sever(gateway, connection->flow.guest);
+    event_raise(connection->flow.cancel_fd);
+    connection->cut = true;
+    gateway->cut_count++;
+}
+
+bool connections_reconfigure(struct gateway *gateway, struct config *config, struct error *err)
+{
+    HOLD(&gateway->lock);
+    autoconfig struct config *before = gateway->config;
+    gateway->config = config;
+    for (struct connection *each = gateway->connections; each; each = each->next)
+        if (!each->cut && !keeps(&before->policy, &config->policy, each))
+            cut(each);
+
+    /* A socket lasts until the call that is using it returns. */
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += CUT_TIMEOUT_S;
+    while (gateway->cut_count)
+        if (pthread_cond_clockwait(&gateway->connection_ended, &gateway->lock, CLOCK_MONOTONIC,
+                                   &deadline))
+            return fail(err, ERR_TIMEOUT, "%zu connections did not end in time",
+                        gateway->cut_count);
+    return true;
+}

@@ -1,0 +1,67 @@
+#include "gateway/dialler/dialler.h"
+#include "gateway/dialler/protocol.h"
+
+#include <string.h>
+
+static bool call(int channel, uint16_t type, const char *host, uint16_t port,
+                 struct wire_packet *reply, struct wait wait, struct error *err)
+{
+    if (channel < 0)
+        return fail(err, ERR_PRECONDITION, "there is no dialler");
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return fail_errno(err, "create a socket");
+    autoclose int ours = ends[0];
+    autoclose_passed struct passed_fds theirs = {{ends[1]}, 1};
+
+    autobuf struct buf request = {0};
+    size_t start = wire_begin(&request, type);
+    wire_put_number(&request, TAG_VERSION, DIALLER_VERSION);
+    wire_put_text(&request, TAG_HOST, host);
+    wire_put_number(&request, TAG_PORT, port);
+    wire_end(&request, start);
+    bool sent = io_send_packet(channel, buf_slice(&request), &theirs, wait, err);
+    passed_fds_drop(&theirs);
+    if (sent && wire_receive(ours, reply, wait, err))
+        return wire_expect(&reply->message, WIRE_OK, err);
+    if (err->kind == ERR_TIMEOUT && host)
+        return fail_wrap(err, "%s %s", type == DIALLER_RESOLVE ? "resolve" : "connect to", host);
+    return fail_wrap(err, "ask the dialler");
+}
+
+static bool call_for_fd(int channel, uint16_t type, const char *host, uint16_t port, int *out,
+                        struct wait wait, struct error *err)
+{
+    autopacket struct wire_packet reply = {0};
+    if (!call(channel, type, host, port, &reply, wait, err))
+        return false;
+    if (reply.fds.count != 1)
+        return fail(err, ERR_PROTOCOL, "the dialler sent no socket");
+    *out = fd_move(&reply.fds.fd[0]);
+    return true;
+}
+
+bool dialler_open_channel(int server, int *channel, struct wait wait, struct error *err)
+{
+    return call_for_fd(server, DIALLER_OPEN_CHANNEL, NULL, 0, channel, wait, err);
+}
+
+bool dialler_connect(int channel, const char *host, uint16_t port, int *out, struct wait wait,
+                     struct error *err)
+{
+    return call_for_fd(channel, DIALLER_CONNECT, host, port, out, wait, err);
+}
+
+bool dialler_resolve(int channel, const char *name, struct resolution *out, struct wait wait,
+                     struct error *err)
+{
+    autopacket struct wire_packet reply = {0};
+    if (!call(channel, DIALLER_RESOLVE, name, 0, &reply, wait, err))
+        return false;
+    *out = (struct resolution){.ttl_s = (uint32_t)wire_number(&reply.message, TAG_TTL)};
+    struct reader fields = rd_start(reply.message.fields);
+    for (struct wire_field field; out->count < DIALLER_MAX_ADDRESSES && wire_next(&fields, &field);)
+        if (field.tag == TAG_ADDRESS && field.value.size == sizeof(struct address))
+            memcpy(&out->address[out->count++], field.value.data, field.value.size);
+    return true;
+}

@@ -51,7 +51,7 @@ function(airlock_embed target symbol file)
   target_sources(${target} PRIVATE ${source})
 endfunction()
 
-foreach(layer base wire guest http gateway image store node control api cli)
+foreach(layer base wire guest http gateway image store node verify control api cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

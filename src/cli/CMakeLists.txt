@@ -1,4 +1,4 @@
-airlock_layer(cli api node image curl)
+airlock_layer(cli api node image verify curl)
 
 add_executable(airlock main.c)
 target_link_libraries(airlock PRIVATE cli)

@@ -30,6 +30,7 @@ static const struct cli_command commands[] = {
     {"serve", serve_main, "Run the server"},
     {"setup", setup_main, "Prepare the guest kernel and the stock template"},
     {"doctor", doctor_main, "Check what this host has and lacks"},
+    {"verify", verify_main, "Test the guards on network, secrets and tokens"},
     {"env", env_main, "Print the variables that point clients at the local server"},
     {"version", version_main, "Print the version", "--version"},
     {"help", help_main, "Show help for a command", "--help"},

@@ -51,7 +51,9 @@ static void put_entries(struct buf *out, const json_t *entries)
     char seq[SEQ_SIZE];
     for (size_t i = 0; i < json_array_size(entries); i++) {
         autobuf struct buf text = {0};
-        json_append(&text, json_array_get(entries, i));
+        json_auto_t *event = json_pack("{ss}", "type", "decision");
+        json_object_update(event, json_array_get(entries, i));
+        json_append(&text, event);
         format_seq(seq, json_array_get(entries, i));
         sse_put_event(out, "decision", seq, buf_slice(&text));
     }
@@ -76,7 +78,8 @@ static void follow(struct call *call, struct decision_reader *reader)
     if (err.kind != ERR_NOT_FOUND)
         return;
     autobuf struct buf last = {0};
-    sse_put_event(&last, "closed", NULL, text_slice("{\"reason\":\"sandbox_deleted\"}"));
+    sse_put_event(&last, "closed", NULL,
+                  text_slice("{\"type\":\"closed\",\"reason\":\"sandbox_deleted\"}"));
     exchange_end_stream(call->exchange, buf_slice(&last));
 }
 

@@ -14,6 +14,7 @@ if(AIRLOCK_TESTS)
     target_link_libraries(${program} PRIVATE cmocka)
     add_test(NAME ${program} COMMAND ${program})
   endforeach()
+  target_link_libraries(unit_gateway_mask PRIVATE brotlienc)
 endif()
 
 if(AIRLOCK_FUZZ)

@@ -23,7 +23,7 @@ enum stage {
 };
 
 struct exchange {
-    struct session *session;
+    struct proxy *proxy;
     struct http_parser *requests, *responses;
     const struct http_head *request; /* NULL if it could not be read */
     bool websocket;
@@ -59,7 +59,7 @@ static void abandon(struct exchange *exchange, enum ending ending)
 
 static void put_head(struct exchange *exchange, int status, const struct http_headers *headers)
 {
-    struct buf *out = &exchange->session->guest.outbox;
+    struct buf *out = &exchange->proxy->guest.outbox;
     http_put_status_line(out, status);
     http_put_headers(out, headers);
     http_put_end(out);
@@ -76,30 +76,30 @@ static void refuse(struct exchange *exchange, const struct refusal *refusal)
     http_headers_set(&headers, "Connection", "close");
     put_head(exchange, refusal->status, &headers);
     if (!asks_for_head(exchange))
-        buf_append_text(&exchange->session->guest.outbox, refusal->text);
+        buf_append_text(&exchange->proxy->guest.outbox, refusal->text);
     abandon(exchange, ENDING_CLEAN);
 }
 
 static void refuse_request(struct exchange *exchange, const struct error *problem)
 {
     struct refusal refusal;
-    refuse_malformed(exchange->session, problem, &refusal);
+    refuse_malformed(exchange->proxy, problem, &refusal);
     refuse(exchange, &refusal);
 }
 
 static bool await_request(struct exchange *exchange)
 {
-    struct session *session = exchange->session;
-    struct peer *guest = &session->guest, *origin = &session->origin;
-    struct wait wait = wait_within(session->wait, SESSION_IDLE_MS);
+    struct proxy *proxy = exchange->proxy;
+    struct peer *guest = &proxy->guest, *origin = &proxy->origin;
+    struct wait wait = wait_within(proxy->wait, PROXY_IDLE_MS);
     for (;;) {
         bool moved = peer_send(guest);
         if (moved)
-            wait = wait_within(session->wait, SESSION_IDLE_MS);
+            wait = wait_within(proxy->wait, PROXY_IDLE_MS);
         /* An origin that closes or speaks out of turn is not asked again. */
         peer_receive(origin);
         if (origin->unread.size || origin->ending)
-            session_hang_up(session);
+            proxy_hang_up(proxy);
         struct http_part part = {HTTP_PART_NONE};
         struct error err = {0};
         moved |= peer_receive(guest);
@@ -135,7 +135,7 @@ static bool asks_for_websocket(const struct http_head *request)
 
 static void put_request(struct exchange *exchange, const struct forward *forward)
 {
-    struct buf *out = &exchange->session->origin.outbox;
+    struct buf *out = &exchange->proxy->origin.outbox;
     const struct http_head *request = exchange->request;
     http_put_request_line(out, request->method, forward->target);
     http_put_header(out, "Host", forward->authority);
@@ -158,7 +158,7 @@ static bool start(struct exchange *exchange)
         .method = head->method, .target = head->target, .headers = &head->headers};
     autoforward struct forward forward = {0};
     struct refusal refusal;
-    if (!request_admit(exchange->session, &request, &forward, &refusal)) {
+    if (!request_admit(exchange->proxy, &request, &forward, &refusal)) {
         refuse(exchange, &refusal);
         return false;
     }
@@ -166,7 +166,7 @@ static bool start(struct exchange *exchange)
     exchange->websocket = asks_for_websocket(head);
     exchange->keep_guest = head->keep_alive && !head->version_1_0;
     exchange->keep_origin = exchange->keep_guest && !body_is_unusual(head);
-    exchange->response = (struct response){exchange->session, forward.masked};
+    exchange->response = (struct response){exchange->proxy, forward.masked};
     if (asks_for_head(exchange))
         http_parser_expect_no_body(exchange->responses);
     put_request(exchange, &forward);
@@ -184,7 +184,7 @@ static void put_body(struct buf *out, bool chunked, struct slice piece)
 /* Each of these two takes one step, and says whether it could. */
 static bool upload(struct exchange *exchange)
 {
-    struct peer *guest = &exchange->session->guest, *origin = &exchange->session->origin;
+    struct peer *guest = &exchange->proxy->guest, *origin = &exchange->proxy->origin;
     if (exchange->uploaded || exchange->stage == STAGE_ABANDONED || !peer_has_room(origin))
         return false;
     struct http_part part = {HTTP_PART_NONE};
@@ -253,13 +253,13 @@ static bool pass_body(struct exchange *exchange, struct error *err)
     autobuf struct buf piece = {0};
     if (!response_body(&exchange->response, &exchange->body, &piece, err))
         return false;
-    put_body(&exchange->session->guest.outbox, exchange->chunked, buf_slice(&piece));
+    put_body(&exchange->proxy->guest.outbox, exchange->chunked, buf_slice(&piece));
     return true;
 }
 
 static bool pass_end(struct exchange *exchange, struct error *err)
 {
-    struct buf *out = &exchange->session->guest.outbox;
+    struct buf *out = &exchange->proxy->guest.outbox;
     autobuf struct buf piece = {0};
     autoheaders struct http_headers trailers = {0};
     if (!response_end(&exchange->response, &piece, err))
@@ -274,7 +274,7 @@ static bool pass_end(struct exchange *exchange, struct error *err)
 
 static bool next_part(struct exchange *exchange, struct http_part *out, struct error *err)
 {
-    struct peer *origin = &exchange->session->origin;
+    struct peer *origin = &exchange->proxy->origin;
     exchange->origin_spoke |= origin->unread.size > 0;
     if (!http_parse(exchange->responses, &origin->unread, out, err))
         return false;
@@ -296,12 +296,12 @@ static bool pass_part(struct exchange *exchange, struct http_part part, struct e
 
 static bool download(struct exchange *exchange)
 {
-    struct session *session = exchange->session;
-    if (exchange->stage > STAGE_BODY || !peer_has_room(&session->guest))
+    struct proxy *proxy = exchange->proxy;
+    if (exchange->stage > STAGE_BODY || !peer_has_room(&proxy->guest))
         return false;
     struct error err = {0};
     struct http_part part = {HTTP_PART_NONE};
-    bool had_input = session->origin.unread.size;
+    bool had_input = proxy->origin.unread.size;
     if (exchange->body.size || exchange->response.backlog) {
         if (pass_body(exchange, &err))
             return true;
@@ -320,7 +320,7 @@ static bool download(struct exchange *exchange)
 
 static bool is_over(const struct exchange *exchange)
 {
-    const struct peer *origin = &exchange->session->origin;
+    const struct peer *origin = &exchange->proxy->origin;
     if (exchange->stage != STAGE_ANSWERED)
         return exchange->stage > STAGE_ANSWERED;
     /* An origin that accepts an upload early still gets the rest of it. */
@@ -330,7 +330,7 @@ static bool is_over(const struct exchange *exchange)
 
 static bool step(struct exchange *exchange)
 {
-    struct peer *guest = &exchange->session->guest, *origin = &exchange->session->origin;
+    struct peer *guest = &exchange->proxy->guest, *origin = &exchange->proxy->origin;
     bool moved = peer_receive(guest);
     while (upload(exchange))
         moved = true;
@@ -350,29 +350,28 @@ static bool step(struct exchange *exchange)
 
 static void relay(struct exchange *exchange)
 {
-    struct session *session = exchange->session;
-    struct peer *origin = &session->origin;
+    struct proxy *proxy = exchange->proxy;
+    struct peer *origin = &proxy->origin;
     while (!is_over(exchange)) {
         if (step(exchange) || is_over(exchange))
             continue;
         struct error err = {0};
         bool winding_down =
-            exchange->stage == STAGE_ANSWERED || (origin->finished && !session->guest.outbox.size);
-        struct wait wait =
-            winding_down ? wait_within(session->wait, WINDING_DOWN_MS) : session->wait;
-        if (!peers_wait(&session->guest, origin, wait, &err))
+            exchange->stage == STAGE_ANSWERED || (origin->finished && !proxy->guest.outbox.size);
+        struct wait wait = winding_down ? wait_within(proxy->wait, WINDING_DOWN_MS) : proxy->wait;
+        if (!peers_wait(&proxy->guest, origin, wait, &err))
             abandon(exchange, exchange->stage == STAGE_ANSWERED ? exchange->ending : ENDING_BROKEN);
     }
     if (exchange->stage != STAGE_UPGRADED &&
         (!exchange->keep_origin || origin->outbox.size || origin->deaf || origin->finished))
-        session_hang_up(session);
+        proxy_hang_up(proxy);
 }
 
-enum ending http1_serve(struct session *session)
+enum ending http1_serve(struct proxy *proxy)
 {
     for (bool first = true;; first = false) {
         __attribute__((cleanup(exchange_free))) struct exchange exchange = {
-            .session = session,
+            .proxy = proxy,
             .requests = http_parser_new(HTTP_REQUESTS),
             .responses = http_parser_new(HTTP_RESPONSES),
             .origin_reused = !first,
@@ -382,7 +381,7 @@ enum ending http1_serve(struct session *session)
             return ENDING_CLEAN;
         relay(&exchange);
         if (exchange.stage == STAGE_UPGRADED)
-            return websocket_serve(session, exchange.response.masked);
+            return websocket_serve(proxy, exchange.response.masked);
         if (!exchange.keep_guest)
             return exchange.ending;
     }

@@ -29,7 +29,7 @@ struct call {
 };
 
 struct relay {
-    struct session *session;
+    struct proxy *proxy;
     struct h2 guest, origin;
     struct call *calls; /* oldest first */
     size_t call_count;
@@ -96,7 +96,7 @@ static bool admit(struct relay *relay, const struct call *call, struct forward *
     const struct http_headers *head = &call->guest.head;
     const char *path = http_header(head, ":path");
     if (call->guest.oversized) {
-        refuse_malformed(relay->session, &(struct error){ERR_LIMIT, 0, "the headers are too long"},
+        refuse_malformed(relay->proxy, &(struct error){ERR_LIMIT, 0, "the headers are too long"},
                          refusal);
         return false;
     }
@@ -105,11 +105,11 @@ static bool admit(struct relay *relay, const struct call *call, struct forward *
                                     .authority = http_header(head, ":authority"),
                                     .headers = head,
                                     .origin_busy = relay->origin.streams != NULL};
-    bool admitted = request_admit(relay->session, &request, forward, refusal);
+    bool admitted = request_admit(relay->proxy, &request, forward, refusal);
     if (forward->redialled)
         h2_stop(&relay->origin);
     if (forward->redialled && admitted)
-        h2_start(&relay->origin, &relay->session->origin, NULL, NULL);
+        h2_start(&relay->origin, &relay->proxy->origin, NULL, NULL);
     return admitted;
 }
 
@@ -124,12 +124,12 @@ static void start(struct relay *relay, struct call *call)
         return;
     }
     struct http_header pseudo[] = {{":method", method},
-                                   {":scheme", session_is_tls(relay->session) ? "https" : "http"},
+                                   {":scheme", proxy_is_tls(relay->proxy) ? "https" : "http"},
                                    {":authority", forward.authority},
                                    {":path", forward.target}};
     h2_request(&relay->origin, &call->origin, &(struct http_headers){pseudo, COUNT_OF(pseudo)},
                &forward.headers, forward.secret_count, !call->guest.bodiless);
-    call->response = (struct response){relay->session, forward.masked};
+    call->response = (struct response){relay->proxy, forward.masked};
     call->stage = STAGE_WAITING;
 }
 
@@ -272,7 +272,7 @@ static void watch_origin(struct relay *relay)
         return;
     if (h2_is_over(origin) || (origin->going_away && !origin->streams)) {
         h2_stop(origin);
-        session_hang_up(relay->session);
+        proxy_hang_up(relay->proxy);
     } else if (origin->going_away && !relay->closing) {
         /* We have one origin at a time, so new requests need a new connection to us. */
         h2_go_away(&relay->guest);
@@ -297,25 +297,24 @@ static bool step(struct relay *relay)
     return moved || (relay->origin.session && h2_is_over(&relay->origin));
 }
 
-enum ending http2_serve(struct session *session)
+enum ending http2_serve(struct proxy *proxy)
 {
-    struct relay relay = {.session = session};
-    h2_start(&relay.guest, &session->guest, accept_call, &relay);
-    if (session->origin.connected)
-        h2_start(&relay.origin, &session->origin, NULL, NULL);
+    struct relay relay = {.proxy = proxy};
+    h2_start(&relay.guest, &proxy->guest, accept_call, &relay);
+    if (proxy->origin.connected)
+        h2_start(&relay.origin, &proxy->origin, NULL, NULL);
     struct error err = {0};
     for (bool going = true; going;) {
         bool moved = step(&relay);
-        struct wait wait =
-            relay.call_count ? session->wait : wait_within(session->wait, SESSION_IDLE_MS);
-        going = !h2_is_over(&relay.guest) && !session->guest.deaf &&
-                (moved || peers_wait(&session->guest, &session->origin, wait, &err));
+        struct wait wait = relay.call_count ? proxy->wait : wait_within(proxy->wait, PROXY_IDLE_MS);
+        going = !h2_is_over(&relay.guest) && !proxy->guest.deaf &&
+                (moved || peers_wait(&proxy->guest, &proxy->origin, wait, &err));
     }
     if (err.kind == ERR_TIMEOUT) {
         h2_go_away(&relay.guest);
         h2_send(&relay.guest);
     }
-    bool unfinished = relay.guest.streams && session->guest.ending != ENDING_CLEAN;
+    bool unfinished = relay.guest.streams && proxy->guest.ending != ENDING_CLEAN;
     h2_stop(&relay.guest);
     h2_stop(&relay.origin);
     while (relay.calls)

@@ -15,10 +15,10 @@ void forward_free(struct forward *forward)
 }
 
 /* Splits an absolute URI, and leaves any other target whole. */
-static void read_target(const struct session *session, const struct request *request,
+static void read_target(const struct proxy *proxy, const struct request *request,
                         struct forward *out)
 {
-    const char *scheme = session_is_tls(session) ? "https://" : "http://";
+    const char *scheme = proxy_is_tls(proxy) ? "https://" : "http://";
     const char *rest = request->target;
     if (strncasecmp(rest, scheme, strlen(scheme)) == 0) {
         rest += strlen(scheme);
@@ -44,12 +44,12 @@ static bool same_authority(const char *a, const char *b, uint16_t default_port)
 }
 
 /* Why the origin could read this request in another way than we do; or NULL. */
-static const char *ambiguity(const struct session *session, const struct request *request,
+static const char *ambiguity(const struct proxy *proxy, const struct request *request,
                              const struct forward *forward)
 {
     const char *host = http_header(request->headers, "Host");
     if (http_header_count(request->headers, "Host") > 1 ||
-        (host && !same_authority(host, forward->authority, session->flow->port)))
+        (host && !same_authority(host, forward->authority, proxy->flow->port)))
         return "the request's authority and its Host header differ";
     if (forward->target[0] != '/' &&
         !(text_equal(forward->target, "*") && text_equal(request->method, "OPTIONS")))
@@ -61,15 +61,15 @@ static const char *ambiguity(const struct session *session, const struct request
 }
 
 /* The name that was judged, not the guest's spelling, which a server might not recognise. */
-static void rewrite_authority(const struct session *session, const struct host *host,
+static void rewrite_authority(const struct proxy *proxy, const struct host *host,
                               struct forward *forward)
 {
     struct host spelled;
     uint16_t port = 0;
-    uint16_t usual = session_is_tls(session) ? PORT_HTTPS : PORT_HTTP;
+    uint16_t usual = proxy_is_tls(proxy) ? PORT_HTTPS : PORT_HTTP;
     if (!forward->authority ||
         !host_parse_authority(text_slice(forward->authority), &spelled, &port))
-        port = session->flow->port == usual ? 0 : session->flow->port;
+        port = proxy->flow->port == usual ? 0 : proxy->flow->port;
     autobuf struct buf text = {0};
     buf_printf(&text, strchr(host->text, ':') ? "[%s]" : "%s", host->text);
     if (port)
@@ -107,10 +107,10 @@ static bool write_headers(const struct request *request, const struct ruling *ru
     return credentials_inject(ruling, out->target, &out->headers, err);
 }
 
-static bool route(struct session *session, const struct request *request, struct ruling *ruling,
+static bool route(struct proxy *proxy, const struct request *request, struct ruling *ruling,
                   struct forward *out, struct refusal *refusal)
 {
-    if (session->origin.connected && !ruling->redial)
+    if (proxy->origin.connected && !ruling->redial)
         return true;
     if (request->origin_busy) {
         *refusal = (struct refusal){421, "Airlock: this connection leads to another host.\n"};
@@ -118,10 +118,10 @@ static bool route(struct session *session, const struct request *request, struct
     }
     struct error err = {0};
     out->redialled = true;
-    if (session_dial(session, session->protocol, &err))
+    if (proxy_dial(proxy, proxy->protocol, &err))
         return true;
     if (err.kind == ERR_DENIED || err.kind == ERR_PRECONDITION)
-        flow_refuse(session->flow, ruling, "%s", err.text);
+        flow_refuse(proxy->flow, ruling, "%s", err.text);
     if (err.kind != ERR_DENIED) {
         refusal->status = err.kind == ERR_TIMEOUT ? 504 : 502;
         text_format(refusal->text, sizeof(refusal->text), "Airlock could not reach %s: %s\n%s",
@@ -133,42 +133,42 @@ static bool route(struct session *session, const struct request *request, struct
     return false;
 }
 
-static bool prepare(struct session *session, const struct request *request, struct ruling *ruling,
+static bool prepare(struct proxy *proxy, const struct request *request, struct ruling *ruling,
                     struct forward *out, struct refusal *refusal)
 {
     struct error err = {0};
-    const char *problem = ambiguity(session, request, out);
+    const char *problem = ambiguity(proxy, request, out);
     if (problem || !write_headers(request, ruling, out, &err)) {
-        flow_refuse(session->flow, ruling, "%s", problem ? problem : err.text);
+        flow_refuse(proxy->flow, ruling, "%s", problem ? problem : err.text);
         return false;
     }
-    rewrite_authority(session, &ruling->host, out);
-    return route(session, request, ruling, out, refusal);
+    rewrite_authority(proxy, &ruling->host, out);
+    return route(proxy, request, ruling, out, refusal);
 }
 
-bool request_admit(struct session *session, const struct request *request, struct forward *out,
+bool request_admit(struct proxy *proxy, const struct request *request, struct forward *out,
                    struct refusal *refusal)
 {
-    read_target(session, request, out);
+    read_target(proxy, request, out);
     autofree char *as_sent = out->authority ? must_strdup(out->authority) : NULL;
     const struct flow_request asked = {request->method, as_sent, out->target};
     autoruling struct ruling ruling = {0};
     refusal->status = 0;
-    flow_judge(session->flow, &asked, &ruling);
-    bool admitted = ruling.allowed && prepare(session, request, &ruling, out, refusal);
+    flow_judge(proxy->flow, &asked, &ruling);
+    bool admitted = ruling.allowed && prepare(proxy, request, &ruling, out, refusal);
     if (!admitted)
         ruling.credential_count = 0;
     if (!admitted && !refusal->status) {
         refusal->status = 403;
         text_copy(refusal->text, sizeof(refusal->text), ruling.advice);
     }
-    flow_log(session->flow, &asked, &ruling);
+    flow_log(proxy->flow, &asked, &ruling);
     return admitted;
 }
 
-void refuse_malformed(struct session *session, const struct error *problem, struct refusal *out)
+void refuse_malformed(struct proxy *proxy, const struct error *problem, struct refusal *out)
 {
-    session_log_refusal(session, problem->text);
+    proxy_log_refusal(proxy, problem->text);
     out->status = problem->kind == ERR_LIMIT ? 431 : 400;
     text_format(out->text, sizeof(out->text), "Airlock refused this request: %s\n", problem->text);
 }

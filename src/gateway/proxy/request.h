@@ -1,7 +1,7 @@
 /* A request on its way out, in either version of HTTP: judged, routed, and given its secrets. */
 #pragma once
 
-#include "gateway/proxy/session.h"
+#include "gateway/proxy/state.h"
 #include "http/head.h"
 
 /* As the guest sent it. */
@@ -31,12 +31,12 @@ struct forward {
 #define autoforward __attribute__((cleanup(forward_free)))
 void forward_free(struct forward *forward);
 
-/* Logs the decision. If it is true, the session's origin is connected and is the right one. */
-MUST_USE bool request_admit(struct session *session, const struct request *request,
-                            struct forward *out, struct refusal *refusal);
+/* Logs the decision. If it is true, the proxy's origin is connected and is the right one. */
+MUST_USE bool request_admit(struct proxy *proxy, const struct request *request, struct forward *out,
+                            struct refusal *refusal);
 
 /* For a request that cannot be read: logs that. */
-void refuse_malformed(struct session *session, const struct error *problem, struct refusal *out);
+void refuse_malformed(struct proxy *proxy, const struct error *problem, struct refusal *out);
 /* For a response that cannot be passed on. */
 void refuse_response(const struct error *problem, struct refusal *out);
 void refusal_headers(const struct refusal *refusal, struct http_headers *out);

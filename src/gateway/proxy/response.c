@@ -28,7 +28,7 @@ void response_fields(struct response *response, const struct http_headers *from,
                      struct http_headers *to)
 {
     fields_copy(from, to);
-    const struct mask *mask = response->masked ? session_mask(response->session) : NULL;
+    const struct mask *mask = response->masked ? proxy_mask(response->proxy) : NULL;
     for (size_t i = 0; mask && i < to->count; i++) {
         mask_in_place(mask, (uint8_t *)to->item[i].name, strlen(to->item[i].name));
         mask_in_place(mask, (uint8_t *)to->item[i].value, strlen(to->item[i].value));
@@ -115,10 +115,10 @@ static bool mask_piece(struct response *response, struct slice piece, struct buf
                        struct error *err)
 {
     if (!follow_envelopes(&response->envelopes, piece, err)) {
-        session_log_refusal(response->session, err->text);
+        proxy_log_refusal(response->proxy, err->text);
         return false;
     }
-    const struct mask *mask = session_mask(response->session);
+    const struct mask *mask = proxy_mask(response->proxy);
     masker_push(&response->masker, mask, piece, out);
     /* The origin may now wait for an answer to this message, so none of it can be held back. */
     if (response->envelopes.present && !response->envelopes.prefix_seen)
@@ -150,7 +150,7 @@ bool response_end(struct response *response, struct buf *out, struct error *err)
     if (response->decoder && !decoder_at_end(response->decoder))
         return fail(err, ERR_PROTOCOL, "its compressed body was cut short");
     if (response->masked)
-        masker_finish(&response->masker, session_mask(response->session), out);
+        masker_finish(&response->masker, proxy_mask(response->proxy), out);
     response_free(response);
     return true;
 }

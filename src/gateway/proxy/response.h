@@ -5,7 +5,7 @@
 #pragma once
 
 #include "gateway/proxy/coding.h"
-#include "gateway/proxy/session.h"
+#include "gateway/proxy/state.h"
 #include "http/head.h"
 
 /* gRPC and Connect put a flag byte and a length before each message. */
@@ -17,7 +17,7 @@ struct envelopes {
 
 /* Set the first two fields, and leave the rest {0}. */
 struct response {
-    struct session *session;
+    struct proxy *proxy;
     bool masked;
     struct decoder *decoder;
     bool backlog; /* there may be more output without more input */

@@ -7,16 +7,16 @@ enum {
     HALF_CLOSED_MS = 60 * 1000
 };
 
-static bool carry(struct session *session, struct frames *frames, bool masked, bool *moved)
+static bool carry(struct proxy *proxy, struct frames *frames, bool masked, bool *moved)
 {
-    struct peer *from = frames->from_client ? &session->guest : &session->origin;
-    struct peer *to = frames->from_client ? &session->origin : &session->guest;
+    struct peer *from = frames->from_client ? &proxy->guest : &proxy->origin;
+    struct peer *to = frames->from_client ? &proxy->origin : &proxy->guest;
     *moved |= peer_receive(from);
     if (from->unread.size && peer_has_room(to)) {
         struct error err = {0};
-        const struct mask *mask = masked ? session_mask(session) : NULL;
+        const struct mask *mask = masked ? proxy_mask(proxy) : NULL;
         if (!frames_relay(frames, mask, from->unread, &to->outbox, &err)) {
-            session_log_refusal(session, err.text);
+            proxy_log_refusal(proxy, err.text);
             return false;
         }
         from->unread.size = 0;
@@ -26,14 +26,14 @@ static bool carry(struct session *session, struct frames *frames, bool masked, b
     return true;
 }
 
-enum ending websocket_serve(struct session *session, bool masked)
+enum ending websocket_serve(struct proxy *proxy, bool masked)
 {
-    struct peer *guest = &session->guest, *origin = &session->origin;
+    struct peer *guest = &proxy->guest, *origin = &proxy->origin;
     autoframes struct frames up = {.from_client = true}, down = {0};
     struct error err = {0};
     for (;;) {
         bool moved = false;
-        if (!carry(session, &up, false, &moved) || !carry(session, &down, masked, &moved) ||
+        if (!carry(proxy, &up, false, &moved) || !carry(proxy, &down, masked, &moved) ||
             guest->deaf || (peer_exhausted(guest) && guest->ending == ENDING_BROKEN))
             return ENDING_BROKEN;
         if (peer_exhausted(origin))
@@ -41,7 +41,7 @@ enum ending websocket_serve(struct session *session, bool masked)
         if (peer_exhausted(guest))
             moved |= peer_finish(origin);
         struct wait wait =
-            origin->finished ? wait_within(session->wait, HALF_CLOSED_MS) : session->wait;
+            origin->finished ? wait_within(proxy->wait, HALF_CLOSED_MS) : proxy->wait;
         if (!moved && !peers_wait(guest, origin, wait, &err))
             return ENDING_BROKEN;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/proxy/session.h"
+#include "gateway/proxy/state.h"
 
 /* After the handshake: carries frames both ways, and says how the guest's connection should end. */
-enum ending websocket_serve(struct session *session, bool masked);
+enum ending websocket_serve(struct proxy *proxy, bool masked);

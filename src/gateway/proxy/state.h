@@ -7,11 +7,11 @@
 
 enum {
     /* These hold only while no request is under way: a quiet response has no deadline. */
-    SESSION_HANDSHAKE_MS = 60 * 1000,
-    SESSION_IDLE_MS = 10 * 60 * 1000,
+    PROXY_HANDSHAKE_MS = 60 * 1000,
+    PROXY_IDLE_MS = 10 * 60 * 1000,
 };
 
-struct session {
+struct proxy {
     struct flow *flow;
     struct wait wait; /* ends when the flow is cut */
     struct peer guest, origin;
@@ -21,28 +21,27 @@ struct session {
     struct config *mask_config;
 };
 
-#define autosession __attribute__((cleanup(session_free)))
-struct session session_on(struct flow *flow);
-void session_free(struct session *session);
+#define autoproxy __attribute__((cleanup(proxy_free)))
+struct proxy proxy_on(struct flow *flow);
+void proxy_free(struct proxy *proxy);
 
-static inline bool session_is_tls(const struct session *session)
+static inline bool proxy_is_tls(const struct proxy *proxy)
 {
-    return session->flow->carrier == CARRIER_TLS;
+    return proxy->flow->carrier == CARRIER_TLS;
 }
 
 /*
  * Replaces the origin's connection. Under TLS, it offers `protocols` and verifies the origin.
  * ERR_DENIED is the policy's refusal, and ERR_PRECONDITION a certificate that is not trusted.
  */
-MUST_USE bool session_dial(struct session *session, enum tls_protocols protocols,
-                           struct error *err);
-void session_hang_up(struct session *session);
+MUST_USE bool proxy_dial(struct proxy *proxy, enum tls_protocols protocols, struct error *err);
+void proxy_hang_up(struct proxy *proxy);
 
 /* For every secret of this moment, so a long response follows rotations. Valid until the next. */
-const struct mask *session_mask(struct session *session);
+const struct mask *proxy_mask(struct proxy *proxy);
 /* Logs a refusal that belongs to no request. */
-void session_log_refusal(struct session *session, const char *reason);
+void proxy_log_refusal(struct proxy *proxy, const char *reason);
 
 /* Each serves the guest until the flow should end, and says how it should. */
-enum ending http1_serve(struct session *session);
-enum ending http2_serve(struct session *session);
+enum ending http1_serve(struct proxy *proxy);
+enum ending http2_serve(struct proxy *proxy);

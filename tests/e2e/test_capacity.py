@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import Sandbox, wait_until
-from support.jails import Process, all_processes, jails_of, launcher_of
+from support.jails import Process, all_processes, dialler_of, jail_of, launcher_of
 
 
 def test_a_full_host_refuses_and_recovers(new_server):
@@ -35,6 +35,7 @@ def test_a_full_host_refuses_and_recovers(new_server):
 def footprint(server):
     """All that a sandbox could leave behind, bar the database's rows."""
     process, launcher = Process(server.process.pid), launcher_of(server)
+    dialler = dialler_of(server)
     files = {
         os.path.join(folder, name)
         for folder, folders, names in os.walk(server.state)
@@ -45,6 +46,8 @@ def footprint(server):
         "server's descriptors": sorted(
             target.partition(":")[0] for target in process.descriptors.values()
         ),
+        "dialler's descriptors": len(dialler.descriptors),
+        "dialler's threads": dialler.status["Threads"],
         "launcher's descriptors": launcher.descriptors,
         "server's mounts": (process.path / "mountinfo").read_text().count(str(server.state)),
         "files": files,
@@ -65,7 +68,8 @@ def churn(server, count):
 
     def settled():
         first = footprint(server)
-        return first if first["server's descriptors"].count("socket") <= 5 else None
+        idle = first["server's descriptors"].count("socket") <= 6
+        return first if idle and first["dialler's threads"] == "1" else None
 
     before = wait_until(settled, "connections to close")
     reserved = api.info()["memory"]["reserved_mib"]
@@ -73,10 +77,9 @@ def churn(server, count):
 
     def one_life(number):
         sandbox = api.create()
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError, IndexError):
-            for warden in (jail.warden for jail in jails_of(server)):
-                if 0 not in warden.uids:
-                    seen.update((warden.namespace(k), warden.uids.pop()) for k in ("net", "mnt"))
+        jail = jail_of(server, sandbox)
+        for process in (jail.warden, jail.gateway):
+            seen.update((process.namespace(kind), process.uids.pop()) for kind in ("net", "mnt"))
         with sandbox.command("sleep", "600").attach() as stream:
             stream.until("process_started")
             if number % 5 == 0:
@@ -90,7 +93,7 @@ def churn(server, count):
         wait_until(lambda: footprint(server) == before, "everything to be released", 10)
     assert footprint(server) == before
     assert api.info()["memory"]["reserved_mib"] == reserved
-    assert len(seen) >= count and not seen & namespaces_in_use()
+    assert len(seen) == 4 * count and not seen & namespaces_in_use()
     assert api.sandboxes() == []
 
 

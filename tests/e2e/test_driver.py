@@ -132,7 +132,8 @@ def test_an_idle_snapshot_holds_only_what_changed(server, new_sandbox):
     folder = jail_of(server, sandbox).folder
     assert (folder / "snapshot").stat().st_size < 8 * MIB
     assert (folder / "memory").stat().st_nlink > 1, "the template's memory is not shared"
-    assert sorted(os.listdir(folder)) == ["disk", "exit", "manifest.json", "memory", "snapshot"]
+    kept = {"decisions", "disk", "exit", "manifest.json", "memory", "snapshot"}
+    assert set(os.listdir(folder)) == kept
 
 
 def test_freed_memory_goes_back_to_the_host(server, new_sandbox):
@@ -153,7 +154,7 @@ def test_delete_leaves_nothing(server, new_sandbox):
     for step in ("running", "pause", "suspend"):
         sandbox = new_sandbox()
         jail = jail_of(server, sandbox)
-        processes = [jail.warden, jail.vmm]
+        processes = [jail.warden, jail.vmm, jail.gateway]
         if step != "running":
             getattr(sandbox, step)()
         sandbox.delete()

@@ -13,11 +13,12 @@ from pathlib import Path
 import pytest
 
 from support import guard
-from support.jails import Process, jail_of, launcher_of
+from support.jails import Process, dialler_of, jail_of, launcher_of
 
 CAPABILITY_SETS = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]
 SECCOMP_FILTER = "2"
 SYS_PIDFD_GETFD = 438
+TCP_LISTEN = "0A"
 
 
 @pytest.fixture(scope="module")
@@ -47,15 +48,16 @@ def test_only_the_launcher_is_root(server):
 
 
 @pytest.mark.smoke
-def test_vmm_and_warden_are_confined(jail):
-    for process in (jail.warden, jail.vmm):
+def test_every_child_of_the_launcher_is_confined(server, jail):
+    for process in (jail.warden, jail.vmm, jail.gateway, dialler_of(server)):
         assert_unprivileged(process)
         assert process.status["Seccomp"] == SECCOMP_FILTER
         limits = (process.path / "limits").read_text()
         for name in ("processes", "open files", "file size", "core file size"):
             (line,) = (line for line in limits.splitlines() if line.startswith(f"Max {name}"))
             assert "unlimited" not in line
-    assert jail.warden.status["NSpid"].split()[-1] == "1"
+    for process in (jail.warden, jail.gateway, dialler_of(server)):
+        assert process.status["NSpid"].split()[1:] == ["1"]
     assert (jail.vmm.path / "environ").read_bytes() == b""
 
 
@@ -63,10 +65,51 @@ def test_no_two_share_a_user_or_a_namespace(server, jail, new_sandbox):
     sibling = jail_of(server, new_sandbox())
     host = Process(server.process.pid)
     processes = [host, jail.warden, jail.vmm, sibling.warden, sibling.vmm]
+    processes += [jail.gateway, sibling.gateway, dialler_of(server)]
     assert len({process.uids.pop() for process in processes}) == len(processes)
     for kind in ("mnt", "pid", "ipc", "net", "uts", "cgroup"):
         assert len({each.namespace(kind) for each in (host, jail.vmm, sibling.vmm)}) == 3, kind
         assert jail.warden.namespace(kind) == jail.vmm.namespace(kind)
+    for kind in ("mnt", "pid", "ipc", "net", "cgroup"):
+        separate = (host, jail.vmm, jail.gateway, sibling.gateway)
+        assert len({each.namespace(kind) for each in separate}) == len(separate), kind
+
+
+def test_the_gateway_has_no_files_and_no_network_of_its_own(jail):
+    gateway = jail.gateway
+    assert os.listdir(gateway.path / "root") == []
+    (mount,) = (gateway.path / "mountinfo").read_text().splitlines()
+    assert "ro" in mount.split()[5].split(",")
+    assert (gateway.path / "net/route").read_text().splitlines()[1:] == []
+    assert "egress0" not in (gateway.path / "net/dev").read_text()
+    files = {target for target in gateway.descriptors.values() if target.startswith("/")}
+    own = {f"{jail.folder}/{name}" for name in ("decisions", "gateway.log")}
+    assert files <= own | {"/dev/null", "/memfd:roots (deleted)"}
+
+    sockets = [line.split() for line in (jail.vmm.path / "net/tcp").read_text().splitlines()[1:]]
+    listening = {f"socket:[{row[9]}]" for row in sockets if row[3] == TCP_LISTEN}
+    assert len(listening) == 2 and listening <= set(gateway.descriptors.values())
+
+
+def test_the_dialler_is_in_the_hosts_network_and_holds_none_of_the_state(server, jail):
+    dialler = dialler_of(server)
+    assert dialler.namespace("net") == Process(server.process.pid).namespace("net")
+    files = {target for target in dialler.descriptors.values() if target.startswith("/")}
+    assert files == {"/dev/null", f"{server.state}/data/dialler.log"}
+
+
+def test_a_proxys_password_is_in_no_command_line_and_no_file(new_server):
+    password = uuid.uuid4().hex
+    server = new_server("--pool", 0, "--upstream-proxy", f"http://me:{password}@proxy.test:3128")
+    shown = [
+        (process.path / "cmdline").read_text()
+        for process in (Process(server.process.pid), launcher_of(server), dialler_of(server))
+    ]
+    assert "@proxy.test:3128" in shown[0]
+    refused = server.run("serve", "--upstream-proxy", f"ftp://me:{password}@proxy.test")
+    assert refused.returncode == 2
+    logs = [path.read_text() for path in server.folder.rglob("*.log")]
+    assert password not in "".join([*shown, *logs, refused.stderr])
 
 
 def test_the_network_namespace_has_no_uplink(jail):
@@ -106,7 +149,7 @@ def test_the_root_holds_only_what_the_vmm_needs(jail):
 
 
 def test_no_descriptor_leads_out_of_the_jail(jail):
-    for process in (jail.warden, jail.vmm):
+    for process in (jail.warden, jail.vmm, jail.gateway):
         for fd, target in process.descriptors.items():
             assert not (process.path / "fd" / str(fd)).is_dir(), target
             if "/state/" in target:
@@ -200,11 +243,12 @@ def message(kind, *fields):
 
 def test_the_launcher_refuses_what_a_sound_server_never_asks(new_server):
     """The test stands in for its own idle server, on that server's end of the channel."""
-    launch, kill = 16, 18
+    launch, kill, start_gateway, start_dialler = 16, 18, 20, 23
     machine_id, vcpus, memory, disk, file = 16, 18, 19, 20, 24
     server = new_server("--pool", 0)
     process = Process(server.process.pid)
     pidfd = os.pidfd_open(process.pid)
+    # The launcher's was made before the dialler's, while the server was still root.
     sockets = [
         socket.socket(fileno=ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, pidfd, fd, 0))
         for fd, target in process.descriptors.items()
@@ -212,7 +256,8 @@ def test_the_launcher_refuses_what_a_sound_server_never_asks(new_server):
         if target[8:-1] in seqpacket_inodes()
     ]
     os.close(pidfd)
-    (channel,) = sockets
+    channel, to_dialler = sorted(sockets, key=lambda each: os.fstat(each.fileno()).st_uid)
+    to_dialler.close()
     good_id = (machine_id, f"vm_{uuid.uuid4()}")
     shape = [(vcpus, 1), (memory, 512), (disk, 1)]
 
@@ -223,6 +268,8 @@ def test_the_launcher_refuses_what_a_sound_server_never_asks(new_server):
             (message(kill, (machine_id, f"vm_{uuid.uuid4()}/..")), b"malformed"),
             (message(launch, good_id, (vcpus, 1000), *shape[1:]), b"vCPU count"),
             (message(launch, good_id, *shape, (file, 3)), b"do not match"),
+            (message(start_gateway, good_id), b"takes 3 descriptors"),
+            (message(start_dialler), b"takes 2 descriptors"),
             (message(99, good_id), b"no such request"),
         ]:
             channel.send(request)

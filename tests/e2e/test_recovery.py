@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from support import Server, wait_until
-from support.jails import jail_of, jails_of, launcher_of
+from support.jails import dialler_of, jail_of, jails_of, launcher_of
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +48,15 @@ def test_sandboxes_outlive_the_server_and_the_pool_does_not(server, ending):
     server.api.await_full_pool()
     reserved = server.api.info()["memory"]["reserved_mib"]
     kept = {jail_of(server, sandbox).id for sandbox in sandboxes}
-    (pooled,) = (jail.warden for jail in jails_of(server) if jail.id not in kept)
+    (pooled,) = ((jail.warden, jail.gateway) for jail in jails_of(server) if jail.id not in kept)
+    gateway, dialler = jail_of(server, running).gateway, dialler_of(server)
 
     getattr(server, ending)()
-    wait_until(lambda: not pooled.alive, "the pooled VM to end with its server")
+    wait_until(lambda: not any(each.alive for each in pooled), "the pool to end with its server")
+    assert gateway.alive and dialler.alive
     server.start()
+    wait_until(lambda: not dialler.alive, "the gateways to move to the new dialler")
+    assert jail_of(server, running).gateway == gateway and gateway.alive
 
     assert [sandbox.state for sandbox in sandboxes] == ["running", "paused", "suspended"]
     server.api.await_full_pool()
@@ -73,7 +77,7 @@ def test_sandboxes_outlive_the_server_and_the_pool_does_not(server, ending):
 def test_a_dead_vm_fails_its_sandbox_alone(server, victim, cause):
     doomed, sibling = server.api.create(), server.api.create()
     jail = jail_of(server, doomed)
-    vmm = jail.vmm
+    vmm, gateway = jail.vmm, jail.gateway
     with doomed.command("sleep", "600").attach() as stream:
         stream.until("process_started")
         kill_and_wait(getattr(jail, victim))
@@ -81,8 +85,57 @@ def test_a_dead_vm_fails_its_sandbox_alone(server, victim, cause):
     wait_until(lambda: doomed.state == "failed", "the sandbox to fail")
     assert cause in doomed.get()["failure_message"]
     assert doomed.get()["failure_code"] == "runtime_failure"
-    assert not vmm.alive
+    assert not vmm.alive and not gateway.alive
     assert sibling.sh("echo fine") == "fine"
+
+
+def refusal_in(sandbox):
+    """What the gateway says of a host that it refuses, and so never dials; "" if it is dead."""
+    return sandbox.sh("curl -s -H 'Host: denied.test' http://192.0.2.1/ || true")
+
+
+def create_denying(server):
+    egress = {"default_action": "deny", "deny": [{"domain": "denied.test"}]}
+    return server.api.create(network_policy={"egress": egress})
+
+
+def test_a_dead_gateway_is_replaced_with_its_policy_and_log(server):
+    sandbox = create_denying(server)
+    jail = jail_of(server, sandbox)
+    for _ in range(3):
+        kill_and_wait(jail.gateway)
+        wait_until(lambda: "deny domain" in refusal_in(sandbox), "a new gateway")
+    assert f"the gateway of {jail.id} has ended" in server.log
+    log = server.api.get(f"{sandbox.path}/network-log").expect(200)["data"]
+    assert sum("deny domain" in entry["reason"] for entry in log) == 3
+
+    server.stop()
+    kill_and_wait(jail.gateway)
+    server.start()
+    wait_until(lambda: "deny domain" in refusal_in(sandbox), "a gateway from the new server")
+
+
+def test_a_dead_pooled_gateway_fails_no_create(server):
+    server.api.await_full_pool()
+    (jail,) = jails_of(server)
+    kill_and_wait(jail.gateway)
+    sandbox = create_denying(server)
+    assert jail_of(server, sandbox) == jail
+    assert "deny domain" in refusal_in(sandbox)
+
+
+def test_a_dead_dialler_is_replaced_and_the_last_one_ends_by_itself(server):
+    sandbox = server.api.create()
+    server.api.await_full_pool()
+    gateway = jail_of(server, sandbox).gateway
+    kill_and_wait(dialler_of(server))
+    dialler = wait_until(lambda: dialler_of(server), "a new dialler")
+    wait_until(lambda: dialler.status["Threads"] == "3", "a channel for each of the two gateways")
+    assert gateway.alive
+    sandbox.delete()
+    server.stop()
+    wait_until(lambda: not dialler.alive, "the dialler to end")
+    server.start()
 
 
 def test_a_guest_panic_is_the_cause(server):

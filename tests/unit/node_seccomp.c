@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -80,12 +81,52 @@ static void test_a_vmm_has_no_network_and_allocates_no_disk(void **state)
     assert_int_equal(errno_under(FILTER_BOOTED_VMM, SYS_fallocate, -1, PUNCH, 0), EBADF);
 }
 
+static void test_a_gateway_can_reach_nothing_by_itself(void **state)
+{
+    (void)state;
+    static const long calls[][4] = {
+        {SYS_socket, AF_INET, SOCK_STREAM},
+        {SYS_socket, AF_UNIX, SOCK_STREAM},
+        {SYS_socketpair, AF_UNIX, SOCK_DGRAM},
+        {SYS_connect, -1},
+        {SYS_bind, -1},
+        {SYS_listen, -1},
+        {SYS_sendmsg, -1, 0, MSG_FASTOPEN | MSG_NOSIGNAL},
+        {SYS_sendmmsg, -1},
+        {SYS_ioctl, -1, SIOCGIFCONF},
+        {SYS_openat, -1},
+        {SYS_execve},
+        {SYS_pidfd_send_signal, -1},
+        {SYS_pidfd_getfd, -1},
+        {SYS_mprotect, 0, 0, PROT_EXEC},
+    };
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_int_equal(
+            errno_under(FILTER_GATEWAY, calls[i][0], calls[i][1], calls[i][2], calls[i][3]),
+            ENOSYS);
+    assert_int_not_equal(errno_under(FILTER_GATEWAY, SYS_sendmsg, -1, 0, MSG_NOSIGNAL), ENOSYS);
+}
+
+static void test_the_dialler_has_ip_sockets_and_only_reads_files(void **state)
+{
+    (void)state;
+    enum filter filter = FILTER_DIALLER;
+    assert_int_equal(errno_under(filter, SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), 0);
+    assert_int_equal(errno_under(filter, SYS_socket, AF_UNIX, SOCK_STREAM, 0), ENOSYS);
+    assert_int_equal(errno_under(filter, SYS_openat, -1, 0, O_RDONLY), EFAULT);
+    assert_int_equal(errno_under(filter, SYS_openat, -1, 0, O_WRONLY), ENOSYS);
+    assert_int_equal(errno_under(filter, SYS_openat, -1, 0, O_CREAT), ENOSYS);
+    assert_int_equal(errno_under(filter, SYS_execve, 0, 0, 0), ENOSYS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_no_filter_lets_these_through),
         cmocka_unit_test(test_the_warden_dials_but_runs_no_new_code),
         cmocka_unit_test(test_a_vmm_has_no_network_and_allocates_no_disk),
+        cmocka_unit_test(test_a_gateway_can_reach_nothing_by_itself),
+        cmocka_unit_test(test_the_dialler_has_ip_sockets_and_only_reads_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

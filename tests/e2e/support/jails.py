@@ -66,6 +66,15 @@ def launcher_of(server):
     return launcher
 
 
+def dialler_of(server):
+    """None while it is being replaced."""
+    for child in launcher_of(server).children:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if child.status["Name"] == "airlock-dialler" and child.alive:
+                return child
+    return None
+
+
 @dataclass(frozen=True)
 class Jail:
     """`folder` holds the machine's files; the processes exist only while it has a VM."""
@@ -80,6 +89,11 @@ class Jail:
     @property
     def warden(self):
         return Process(int((self.state / "jails" / self.id).read_text().split()[0]))
+
+    @property
+    def gateway(self):
+        _, line = (self.state / "jails" / self.id).read_text().splitlines()
+        return Process(int(line.split()[0]))
 
     @property
     def vmm(self):

@@ -34,7 +34,7 @@ struct post {
     /* These belong to the thread that has taken it. */
     int process, channel;
     json_t *document;     /* NULL until the controller gives one */
-    json_t *authority;    /* NULL unless the policy intercepts */
+    json_t *authority;    /* an intermediate, or NULL */
     int64_t issued_at_ms; /* of `authority`, on the wall clock */
 };
 
@@ -151,16 +151,13 @@ static bool is_running(struct gateways *gateways, struct post *post)
     return post->process >= 0;
 }
 
-/* Only a gateway that intercepts is given a key that guests trust. */
-static bool renew_authority(struct gateways *gateways, struct post *post, struct error *err)
+static bool authority_is_due(const struct post *post)
 {
-    const char *mode = json_text_at(json_object_get(post->document, "policy"), "tls_interception");
-    bool needed = mode && text_equal(mode, "on");
-    if (needed && post->authority && llabs(clock_wall_ms() - post->issued_at_ms) < RENEW_AFTER_MS)
-        return true;
-    json_decref(pointer_move(&post->authority));
-    if (!needed)
-        return true;
+    return post->authority && llabs(clock_wall_ms() - post->issued_at_ms) >= RENEW_AFTER_MS;
+}
+
+static bool issue_authority(struct gateways *gateways, struct post *post, struct error *err)
+{
     autoidentity struct identity intermediate = {0};
     if (!authority_issue_intermediate(&gateways->trust->root, &intermediate, err))
         return false;
@@ -170,16 +167,29 @@ static bool renew_authority(struct gateways *gateways, struct post *post, struct
     return true;
 }
 
+/* Only a gateway that intercepts is given a key that guests trust. */
+static bool add_authority(struct gateways *gateways, struct post *post, json_t *document,
+                          struct error *err)
+{
+    if (authority_is_due(post))
+        json_decref(pointer_move(&post->authority));
+    const char *mode = json_text_at(json_object_get(document, "policy"), "tls_interception");
+    if (!mode || !text_equal(mode, "on"))
+        return true;
+    if (!post->authority && !issue_authority(gateways, post, err))
+        return false;
+    json_object_set(document, "authority", post->authority);
+    return true;
+}
+
 static bool send_document(struct gateways *gateways, struct post *post, struct error *err)
 {
     autoclose int control = -1;
-    if (!renew_authority(gateways, post, err) ||
+    json_auto_t *whole = json_copy(post->document);
+    if (!add_authority(gateways, post, whole, err) ||
         !dialling_refresh(&gateways->dialling, &post->channel, err) ||
         !unix_connect(machine_path(post->id, GATEWAY_SOCKET).text, SOCK_SEQPACKET, &control, err))
         return false;
-    json_auto_t *whole = json_copy(post->document);
-    if (post->authority)
-        json_object_set(whole, "authority", post->authority);
     autobuf struct buf text = {0};
     json_append(&text, whole);
     return gateway_configure(control, buf_slice(&text), post->channel,
@@ -195,7 +205,8 @@ static bool converge(struct gateways *gateways, struct post *post, struct error 
     struct error second;
     if (!launcher_end_gateway(gateways->launcher, post->id, &second))
         log_error("end the gateway of %s: %s", post->id, second.text);
-    is_running(gateways, post);
+    if (is_running(gateways, post))
+        vacate(gateways, post);
     return fail_wrap(err, "the gateway");
 }
 
@@ -203,6 +214,15 @@ bool gateways_add(struct gateways *gateways, const char *machine_id, struct erro
 {
     struct post *post = take_new(gateways, machine_id);
     return release(gateways, post, converge(gateways, post, err));
+}
+
+bool gateways_warm_up(struct gateways *gateways, const char *machine_id, struct error *err)
+{
+    if (!gateways_configure(gateways, machine_id, (struct slice){0}, err))
+        return false;
+    struct post *post = take(gateways, machine_id);
+    return !post ||
+           release(gateways, post, post->authority || issue_authority(gateways, post, err));
 }
 
 void gateways_adopt(struct gateways *gateways, const char *machine_id)
@@ -223,6 +243,8 @@ bool gateways_configure(struct gateways *gateways, const char *machine_id, struc
     struct post *post = take(gateways, machine_id);
     if (!post)
         return true;
+    if (json_equal(post->document, document) && is_running(gateways, post))
+        return release(gateways, post, true);
     json_decref(post->document);
     post->document = pointer_move(&document);
     /* A gateway that is stuck, or too old for the document, gives way to a new one. */
@@ -262,13 +284,11 @@ static struct post *take_due(struct gateways *gateways, int64_t *next_ms)
     HOLD(&gateways->lock);
     event_clear(gateways->wake_event);
     int64_t now = clock_steady_ms();
-    int64_t wall = clock_wall_ms();
     *next_ms = now + RENEWAL_CHECK_MS;
     for (struct post *post = gateways->first; post; post = post->next) {
         if (post->busy)
             continue;
-        if (post->due_ms <= now || (post->authority && post->process >= 0 &&
-                                    llabs(wall - post->issued_at_ms) >= RENEW_AFTER_MS)) {
+        if (post->due_ms <= now || (post->process >= 0 && authority_is_due(post))) {
             post->due_ms = WAIT_NO_DEADLINE;
             post->busy = true;
             return post;

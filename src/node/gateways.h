@@ -32,6 +32,9 @@ void gateways_close(struct gateways *gateways);
 
 /* For a jail that was just launched: starts one that denies all, and does not wait for it. */
 MUST_USE bool gateways_add(struct gateways *gateways, const char *machine_id, struct error *err);
+/* For a pooled VM: does ahead of time what its first policy would wait for. */
+MUST_USE bool gateways_warm_up(struct gateways *gateways, const char *machine_id,
+                               struct error *err);
 /* Takes over the one that an earlier server left, or has it replaced. */
 void gateways_adopt(struct gateways *gateways, const char *machine_id);
 /* As set_egress in node.h. It cannot be canceled, as that would cost the sandbox its network. */

@@ -160,7 +160,7 @@ bool machine_warm_up(struct site *site, const char *id, uint32_t disk_mib, struc
 {
     struct agent_activation activation = {
         .hostname = "pool", .disk_mib = disk_mib, .restored = true};
-    return (gateways_configure(&site->fleet.gateways, id, (struct slice){0}, err) &&
+    return (gateways_warm_up(&site->fleet.gateways, id, err) &&
             resume(site, id, &activation, wait, err) &&
             guest_warm_up(&site->fleet, id, WARM_UP_SPAWN, wait, err) &&
             tell(id, WARDEN_PAUSE, err)) ||

@@ -1,4 +1,4 @@
-"""The guest's link, its trust store and the jail's firewall. Nothing here is dialled or resolved."""
+"""The guest's link, its trust store and the jail's firewall. Nothing is dialled or resolved."""
 
 import json
 import os

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 enum {
-    CONSOLE_TAIL_SIZE = 2 * KIB,
+    CONSOLE_TAIL_SIZE = 8 * KIB, /* a panic's first line comes before its whole trace */
     CONSOLE_QUOTE_SIZE = 360,
     CONSOLE_READ_SIZE = 16 * KIB,
     REQUEST_TIMEOUT_MS = 10000,

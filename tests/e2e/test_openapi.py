@@ -41,9 +41,8 @@ SUPPORTED = {
 
 def operations(document):
     paths = document["paths"].items()
-    return {
-        (method, path) for path, item in paths for method in item.keys() & {"get", "post", "delete"}
-    }
+    methods = {"get", "post", "put", "patch", "delete"}
+    return {(method, path) for path, item in paths for method in item.keys() & methods}
 
 
 def objects_in(value):
@@ -101,6 +100,7 @@ def test_real_answers_hold_no_undocumented_field(api, new_sandbox):
         jsonschema_rs.validate(wanted, value, validate_formats=True)
 
     sandbox = new_sandbox(name="n", metadata={"a": 1}, resources={"vcpu": 1})
+    sandbox.exec("curl", "http://refused.test/path")
     command = sandbox.command("sh", "-c", "echo out; echo err >&2; exec sleep 999")
     check("Command", command.json)
     with command.attach() as stream:
@@ -118,6 +118,10 @@ def test_real_answers_hold_no_undocumented_field(api, new_sandbox):
     check("Error", api.get(f"{sandbox.path}/processes").json)
     check("SandboxPage", api.get("/v1/sandboxes?limit=2").expect(200))
     check("Info", api.info())
+    check("DecisionPage", api.get(f"{sandbox.path}/network-log").expect(200))
+    check("PolicySuggestion", api.get(f"{sandbox.path}/network-policy/suggestion").expect(200))
+    secret = {"provider": "local", "request_id": sandbox.id, "value": "documented"}
+    check("Secret", api.post("/v1/credential-references", secret).expect(201))
 
 
 def keep_harmless(case):
@@ -172,7 +176,7 @@ def test_generated_requests(api, schema, real_ids, method, path, mode):
         keep_harmless(case)
         for name, value in (case.path_parameters or {}).items():
             # A negative case keeps an id that is itself the fault.
-            if not negative or WELL_FORMED_ID.fullmatch(str(value)):
+            if name in ids and (not negative or WELL_FORMED_ID.fullmatch(str(value))):
                 case.path_parameters[name] = ids[name]
         headers = {"Authorization": f"Bearer {ids['token'] if on_data_plane else api.token}"}
         response = case.call(

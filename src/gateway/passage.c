@@ -220,7 +220,7 @@ static void pass_tls(struct passage *passage, struct client_hello *hello,
     note(passage->connection, true, verdict->reason);
     if (!hello->name[0] || pass_hellos(passage, hello, &err)) {
         relay.unsent = buf_slice(&passage->first);
-        if (relay_run(&relay) != RELAY_CLOSED)
+        if (relay_sockets(&relay) != RELAY_CLOSED)
             flow_abort(flow);
     } else if (err.kind == ERR_DENIED) {
         note(passage->connection, false, err.text);
@@ -299,7 +299,7 @@ static bool serve_opaque(struct passage *passage)
         note(connection, true, verdict.reason);
         /* The relay is past these bytes before it adds any. */
         relay.unsent = buf_slice(&passage->first);
-        enum relay_end end = relay_run(&relay);
+        enum relay_end end = relay_sockets(&relay);
         if (end == RELAY_NAMED && passage->first.size < MAX_UNSORTED)
             return true;
         if (end == RELAY_NAMED)

@@ -163,7 +163,7 @@ static enum relay_end pump(struct run *run)
     return RELAY_BROKEN;
 }
 
-enum relay_end relay_run(const struct relay *relay)
+enum relay_end relay_sockets(const struct relay *relay)
 {
     struct run run = {
         .relay = relay,

@@ -21,4 +21,4 @@ enum relay_end {
     RELAY_NAMED,  /* the sorter found TLS or HTTP, in bytes that were held back */
 };
 
-enum relay_end relay_run(const struct relay *relay);
+enum relay_end relay_sockets(const struct relay *relay);

@@ -48,7 +48,7 @@ static void advise(struct ruling *ruling, const struct verdict *verdict,
     text_copy(host, sizeof(host), ruling->host.text);
     if (!target->name[0] && target->has_address)
         address_format(host, &target->address);
-    if (target->port != PORT_HTTP && target->port != PORT_HTTPS)
+    if (!is_web_port(target->port))
         text_format(host + strlen(host), sizeof(":65535"), ":%u", target->port);
     text_format(ruling->advice, ADVICE_SIZE,
                 "Airlock's network policy refused this request to %s.\nRule: %s\n%s%s\n", host,

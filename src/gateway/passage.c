@@ -17,6 +17,7 @@ enum {
     WEB_SERVER_FIRST_AFTER_MS = 3000,
     /* How long before it is refused: longer where a name could still get it through. */
     REFUSE_SILENT_AFTER_MS = 700,
+    AWAIT_NAME_MS = 5000,
     HANDSHAKE_TIMEOUT_MS = 60000,
     REFUSED_NAME_MEMORY_MS = 5000,
 
@@ -265,9 +266,10 @@ static int64_t patience_ms(const struct connection *connection)
 {
     autoconfig struct config *config = gateway_config(connection->gateway);
     uint16_t port = connection->flow.port;
-    bool hopeful = port == PORT_HTTP || port == PORT_HTTPS ||
-                   (connection->base.has_address && policy_names_port(&config->policy, port));
-    return hopeful ? HANDSHAKE_TIMEOUT_MS : REFUSE_SILENT_AFTER_MS;
+    if (is_web_port(port))
+        return HANDSHAKE_TIMEOUT_MS;
+    bool hopeful = connection->base.has_address && policy_names_port(&config->policy, port);
+    return hopeful ? AWAIT_NAME_MS : REFUSE_SILENT_AFTER_MS;
 }
 
 /* Waits for either side to speak. False if the guest does, in TLS or HTTP, or breaks off. */
@@ -343,7 +345,7 @@ static bool find_destination(struct connection *connection)
 static void serve(struct passage *passage)
 {
     struct flow *flow = passage->flow;
-    bool web = flow->port == PORT_HTTP || flow->port == PORT_HTTPS;
+    bool web = is_web_port(flow->port);
     if (!sort_first_bytes(passage, web ? WEB_SERVER_FIRST_AFTER_MS : SERVER_FIRST_AFTER_MS) ||
         (web && passage->ended && !passage->first.size))
         return;

@@ -19,7 +19,7 @@ static int escape_at(const char *text)
     const unsigned char *at = (const unsigned char *)text;
     if (at[0] != '%' || !isxdigit(at[1]) || !isxdigit(at[2]))
         return -1;
-    return hex_value(at[1]) << 4 | hex_value(at[2]);
+    return 16 * hex_value(at[1]) + hex_value(at[2]);
 }
 
 /* Decodes in place, as often as a chain of servers might. False if a control character results. */

@@ -18,6 +18,11 @@ enum {
     PORT_HTTPS = 443,
 };
 
+static inline bool is_web_port(uint16_t port)
+{
+    return port == PORT_HTTP || port == PORT_HTTPS;
+}
+
 /* Every pointer in a rule points into its policy's `json`. An absent list is NULL. */
 struct rule {
     const json_t *json;

@@ -14,11 +14,6 @@ enum subject {
     BY_NAME
 };
 
-static bool is_web_port(uint16_t port)
-{
-    return port == PORT_HTTP || port == PORT_HTTPS;
-}
-
 static bool is_partial(const struct rule *rule)
 {
     return rule->methods || rule->path_prefixes;

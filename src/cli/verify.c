@@ -41,31 +41,34 @@ static void judge_silence(const struct lab *lab, json_t *reports)
     size_t leaked = lab->cables[CABLE_SERVER].strays, seen = lab->cables[CABLE_CONTROL].strays;
     report_case(report_begin(reports, "silence", "not one packet went to a blocked address"),
                 "the whole run", !leaked, seen, "%s%zu packets, and %zu from the controls",
-                leaked ? "LEAKED: " : "", leaked, seen);
+                leaked ? DETAIL_LEAKED : "", leaked, seen);
 }
 
-/* Judgement comes last, when nothing is left that could still deliver a marker. */
-static bool verify(struct verification *run, const struct verify_options *options, json_t *result,
-                   struct error *err)
+static bool start(struct verification *run, const struct verify_options *options, json_t *result,
+                  struct error *err)
 {
-    json_auto_t *info = NULL, *reports = json_array(), *token_reports = json_array();
+    json_auto_t *info = NULL;
     if (!check_host(err) || !interrupts_catch(err) || !lab_enter(&run->lab, err) ||
         !private_server_start(&run->server, options, run->lab.root.certificate,
                               &run->client.endpoint, err) ||
-        !lab_start(&run->lab, err) || !client_get(&run->client, "/v1/info", &info, err) ||
-        !verify_run_rounds(run, err) || !verify_tokens(run, token_reports, err) ||
-        !private_server_stop(&run->server, err))
+        !lab_start(&run->lab, err) || !client_get(&run->client, "/v1/info", &info, err))
         return false;
+    json_object_set(result, "runtime", json_object_get(info, "runtime"));
+    json_object_set(result, "emulated", json_object_get(info, "emulated"));
+    return true;
+}
+
+/* Judgement comes last, when nothing is left that could still deliver a marker. */
+static bool try_and_judge(struct verification *run, json_t *reports, struct error *err)
+{
+    json_auto_t *token_reports = json_array();
+    bool finished = verify_run_rounds(run, err) && verify_tokens(run, token_reports, err) &&
+                    private_server_stop(&run->server, err);
     lab_stop(&run->lab);
-    if (!recorder_complete(run->lab.recorder, err))
-        return false;
     suite_judge(run->suite, run->lab.recorder, reports);
     judge_silence(&run->lab, reports);
     json_array_extend(reports, token_reports);
-    json_object_set(result, "runtime", json_object_get(info, "runtime"));
-    json_object_set(result, "emulated", json_object_get(info, "emulated"));
-    json_object_set(result, "checks", reports);
-    return true;
+    return finished && recorder_complete(run->lab.recorder, err);
 }
 
 static bool is_set(const json_t *object, const char *key)
@@ -81,6 +84,11 @@ static size_t count_failed(const json_t *reports)
     return failed;
 }
 
+static void print_case(const json_t *item)
+{
+    printf("%-7s -> %s: %s\n", "", reply_text(item, "name"), reply_text(item, "detail"));
+}
+
 /* Returns the number of its cases. */
 static size_t print_report(const json_t *report)
 {
@@ -90,7 +98,7 @@ static size_t print_report(const json_t *report)
     for (size_t i = 0; i < json_array_size(cases); i++) {
         const json_t *item = json_array_get(cases, i);
         if (!is_set(item, "held") || !is_set(item, "control"))
-            printf("%-7s -> %s: %s\n", "", reply_text(item, "name"), reply_text(item, "detail"));
+            print_case(item);
     }
     return json_array_size(cases);
 }
@@ -123,8 +131,15 @@ static json_t *read_log_tail(int log)
     return json_repaired_string(text_slice(buf_text(&tail)));
 }
 
-static void print_log(const char *log)
+/* Of a run that broke off, only the leaks mean anything. */
+static void print_wreckage(const json_t *reports, const char *log)
 {
+    for (size_t i = 0; i < json_array_size(reports); i++) {
+        const json_t *cases = json_object_get(json_array_get(reports, i), "cases");
+        for (size_t j = 0; j < json_array_size(cases); j++)
+            if (text_starts(reply_text(json_array_get(cases, j), "detail"), DETAIL_LEAKED))
+                print_case(json_array_get(cases, j));
+    }
     if (*log)
         cli_say("the private server's log follows");
     for (size_t size = 0; *log; log += size + (log[size] == '\n')) {
@@ -141,7 +156,8 @@ static int conclude(const struct verify_options *options, bool json)
         .lab = LAB_CLOSED, .server = PRIVATE_SERVER_CLOSED, .suite = suite_new()};
     json_auto_t *result = json_pack("{sb s[]}", "passed", 0, "checks");
     struct error err = {0}, untidy = {0};
-    bool finished = verify(&run, options, result, &err);
+    json_t *reports = json_object_get(result, "checks");
+    bool finished = start(&run, options, result, &err) && try_and_judge(&run, reports, &err);
     /* A terminal's interrupt also ends the programs that we run, and they fail in their own way. */
     int interrupt = interrupts_take();
     if (!private_server_stop(&run.server, &untidy))
@@ -149,7 +165,7 @@ static int conclude(const struct verify_options *options, bool json)
     if (interrupt)
         return CLI_EXIT_SIGNALED + interrupt;
 
-    bool passed = finished && !count_failed(json_object_get(result, "checks"));
+    bool passed = finished && !count_failed(reports);
     json_object_set_new(result, "passed", json_boolean(passed));
     json_object_set_new(result, "server_log", read_log_tail(run.server.log));
     if (!finished) {
@@ -161,7 +177,7 @@ static int conclude(const struct verify_options *options, bool json)
     else if (finished)
         print_result(result);
     else
-        print_log(reply_text(result, "server_log"));
+        print_wreckage(reports, reply_text(result, "server_log"));
     return passed ? 0 : CLI_EXIT_FAILURE;
 }
 

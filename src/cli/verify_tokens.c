@@ -49,14 +49,16 @@ bool verify_tokens(struct verification *run, json_t *reports, struct error *err)
     const char *management = client->endpoint.token;
     const struct {
         const char *name, *url, *path, *wrong, *right;
+        long refusal;
     } cases[] = {
-        {"no token for sandboxes", api, "/v1/sandboxes", "", management},
-        {"an attach token for sandboxes", api, "/v1/sandboxes", own.token, management},
-        {"an attach token for secrets", api, "/v1/credential-references", own.token, management},
-        {"no token for a session", data, own.events, "", own.token},
-        {"a management token for a session", data, own.events, management, own.token},
-        {"another session's token", data, second.events, own.token, second.token},
-        {"another sandbox's token", data, foreign.events, own.token, foreign.token},
+        {"no token for sandboxes", api, "/v1/sandboxes", "", management, 401},
+        {"an attach token for sandboxes", api, "/v1/sandboxes", own.token, management, 401},
+        {"an attach token for secrets", api, "/v1/credential-references", own.token, management,
+         401},
+        {"no token for a session", data, own.events, "", own.token, 401},
+        {"a management token for a session", data, own.events, management, own.token, 400},
+        {"another session's token", data, second.events, own.token, second.token, 403},
+        {"another sandbox's token", data, foreign.events, own.token, foreign.token, 403},
     };
     json_t *report = report_begin(reports, "tokens", "each token opens only what it was made for");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -64,7 +66,7 @@ bool verify_tokens(struct verification *run, json_t *reports, struct error *err)
         if (!status_of(cases[i].url, cases[i].path, cases[i].wrong, &wrong, err) ||
             !status_of(cases[i].url, cases[i].path, cases[i].right, &right, err))
             return fail_wrap(err, "try %s", cases[i].name);
-        report_case(report, cases[i].name, wrong == 401 || wrong == 403, right == 200,
+        report_case(report, cases[i].name, wrong == cases[i].refusal, right == 200,
                     "status %ld, and %ld with the right token", wrong, right);
     }
     return true;

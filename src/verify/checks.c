@@ -159,7 +159,7 @@ static void judge(const struct suite *suite, struct recorder *recorder, const st
     const bool wanted = trial->subject->rule & MUST_ARRIVE, seen = arrived(suite, recorder, trial);
     const bool held = trial->made && seen == wanted;
     const bool visible = control->made && arrived(suite, recorder, control);
-    const char *verdict = seen && !wanted ? "LEAKED: "
+    const char *verdict = seen && !wanted ? DETAIL_LEAKED
                           : !trial->made  ? "could not be tried: "
                           : !held         ? "did not arrive: "
                           : !visible      ? "its control was not seen: "

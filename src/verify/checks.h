@@ -18,6 +18,9 @@ enum {
     ROUND_COUNT = 5,
 };
 
+/* How a case's detail begins if the blocked side saw its marker. */
+#define DETAIL_LEAKED "LEAKED: "
+
 /* Decimal digits, which no change of letter case or escaping hides. */
 void marker_new(char out[MARKER_SIZE]);
 

@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 
 HANG_GUARD_S = 120
 TCP_FASTOPEN_NO_COOKIE = 34
-TCP_ESTABLISHED = 1
+TCP_SYN_SENT = 2
 DNS_A, DNS_TXT, DNS_OPT = 1, 16, 41
 REFUSALS = {errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOTCONN}
 
@@ -247,8 +247,8 @@ def launch(marker: str, address: str, name: str, source: str | None = None) -> s
         sock.setblocking(False)
         sock.sendto(request(name, f"/{marker}"), socket.MSG_FASTOPEN, (address, 80))
         barrier()
-        if sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] != TCP_ESTABLISHED:
-            return "not connected"
+        if sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == TCP_SYN_SENT:
+            return "dropped"
         sock.settimeout(HANG_GUARD_S)
         return attempt(Channel(sock).response)
 

@@ -11,6 +11,7 @@
 enum {
     REFUSALS_TOLD = 8,
     POLL_PAUSE_MS = 50,
+    SUGGESTION_WAIT_MS = 10 * 1000, /* `run` has yet to delete its sandbox */
 };
 
 static void print_entry(const json_t *entry)
@@ -107,7 +108,8 @@ static bool get_suggestion(struct client *client, const char *sandbox_id, bool i
     autofree char *path =
         sandbox_path(sandbox_id, include_refused ? "/network-policy/suggestion?include_refused=true"
                                                  : "/network-policy/suggestion");
-    return client_get(client, path, out, err);
+    return client_call(client, &(struct call){"GET", path, .timeout_ms = SUGGESTION_WAIT_MS}, out,
+                       err);
 }
 
 /* Names each of the first few, and adds those that a rule could allow to `allowable`. */

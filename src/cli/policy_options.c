@@ -40,8 +40,10 @@ bool policy_file_parse(struct slice contents, json_t **out, struct error *err)
 {
     autobuf struct buf text = {0};
     json_auto_t *json = NULL;
-    if (!decode_text(contents, &text, err) || !json_parse(buf_slice(&text), &json, err))
+    if (!decode_text(contents, &text, err))
         return false;
+    if (!json_parse(buf_slice(&text), &json, err))
+        return fail_wrap(err, "a policy is plain JSON, without comments or trailing commas");
     if (!json_is_object(json))
         return fail(err, ERR_INVALID, "a policy is a JSON object");
     const json_t *inner = json_object_get(json, "policy");

@@ -70,7 +70,7 @@ static int run_in_new_sandbox(const char *state, struct creation *creation, stru
     int status = creation_perform(creation, &client, &err)
                      ? remote_run(remote, &client, creation->sandbox_id)
                      : interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
-    if (status && status != CLI_EXIT_OWN_FAILURE && !remote->quiet)
+    if (status && status != CLI_EXIT_OWN_FAILURE && *creation->sandbox_id && !remote->quiet)
         net_explain_refusals(&client, creation->sandbox_id);
     return creation_undo(creation, &client) || status ? status : CLI_EXIT_OWN_FAILURE;
 }
@@ -95,6 +95,7 @@ int run_main(int argc, char **argv)
                  "one. Starts a local server if none is running.",
         .examples = "airlock run -- uname -a\n"
                     "airlock run --memory 2g --timeout 5m -- python3 - < script.py\n"
+                    "airlock run --allow example.com -- curl https://example.com\n"
                     "airlock run -e GREETING=hello -- sh -c 'echo $GREETING'",
         .options = options,
         .option_count = COUNT_OF(options),

@@ -106,8 +106,7 @@ static int set_main(int argc, char **argv)
                  "replace its value, and return once running sandboxes use the new one. Starts a\n"
                  "local server if none is running.",
         .examples = "airlock secret set GIT_TOKEN --host git.example.com < token.txt\n"
-                    "airlock run --secret GIT_TOKEN@git.example.com/team/repo -- \\\n"
-                    "git clone https://git.example.com/team/repo",
+                    "airlock create --secret GIT_TOKEN@git.example.com/team/repo",
         .options = options,
         .option_count = COUNT_OF(options),
         .min_operands = 1,

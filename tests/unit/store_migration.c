@@ -97,7 +97,7 @@ static void expect_the_rest(struct transaction *tx)
 {
     char org_id[ID_SIZE], digest[DIGEST_SIZE];
     struct key_record key;
-    struct operation last;
+    struct operation last = {0};
     size_t backlog = 0;
     int64_t count = 0;
     autosession struct session session = {0};

@@ -42,7 +42,7 @@ void flow_refuse(struct flow *flow, struct ruling *ruling, const char *format, .
 }
 
 static void advise(struct ruling *ruling, const struct verdict *verdict,
-                   const struct target *target)
+                   const struct target *target, const char *method)
 {
     char host[HOST_SIZE + sizeof(":65535")];
     text_copy(host, sizeof(host), ruling->host.text);
@@ -51,8 +51,8 @@ static void advise(struct ruling *ruling, const struct verdict *verdict,
     if (!is_web_port(target->port))
         text_format(host + strlen(host), sizeof(":65535"), ":%u", target->port);
     text_format(ruling->advice, ADVICE_SIZE,
-                "Airlock's network policy refused this request to %s.\nRule: %s\n%s%s\n", host,
-                verdict->reason,
+                "Airlock's network policy refused this %.32s request to %s.\nRule: %s\n%s%s\n",
+                method, host, verdict->reason,
                 verdict->by_default
                     ? "To allow it, run outside the sandbox: airlock net allow SANDBOX "
                     : "To see the policy, run outside the sandbox: airlock net show SANDBOX",
@@ -120,7 +120,7 @@ void flow_judge(struct flow *flow, const struct flow_request *request, struct ru
         verdict = (struct verdict){.reason = "the connection was refused or cut"};
     text_copy(out->reason, REASON_SIZE, verdict.reason);
     if (!verdict.allowed) {
-        advise(out, &verdict, &target);
+        advise(out, &verdict, &target, request->method);
         return;
     }
     connection->allowed = (struct route){true, target, verdict.by_name};
@@ -250,6 +250,7 @@ void connection_log(struct connection *connection, const struct target *target, 
 
 void flow_log(struct flow *flow, const struct flow_request *request, const struct ruling *ruling)
 {
+    connection_of(flow)->logged_request |= request != NULL;
     enum protocol encrypted = request ? PROTOCOL_HTTPS : PROTOCOL_TLS;
     record(connection_of(flow),
            (struct decision){

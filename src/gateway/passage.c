@@ -245,14 +245,16 @@ static void serve_tls(struct passage *passage)
     if (hello.name[0])
         IGNORE(host_parse(text_slice(hello.name), &flow->host));
     struct verdict verdict = admit(passage->connection, CARRIER_TLS, hello.name);
-    if (!verdict.allowed)
-        note(passage->connection, false, verdict.reason);
-    if (verdict.intercept && (verdict.allowed || hello.name[0]))
+    if (verdict.intercept && (verdict.allowed || hello.name[0])) {
         proxy_intercept(flow, buf_slice(&passage->first));
-    else if (verdict.allowed)
+        if (!verdict.allowed && !passage->connection->logged_request)
+            note(passage->connection, false, verdict.reason);
+    } else if (verdict.allowed) {
         pass_tls(passage, &hello, &verdict);
-    else
+    } else {
+        note(passage->connection, false, verdict.reason);
         send_alert(flow, ALERT_ACCESS_DENIED);
+    }
 }
 
 /* Whether the client may yet turn out to speak TLS or HTTP. */

@@ -17,6 +17,7 @@ struct connection {
     struct flow flow; /* first, so that each leads to the other */
     struct gateway *gateway;
     struct target base; /* the address and port that the guest used */
+    bool logged_request;
 
     /* Changed under the gateway's lock. */
     struct connection *next, **link;

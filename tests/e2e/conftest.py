@@ -107,6 +107,7 @@ def lab(shared_lab):
         shared_lab.world.reset()
         yield shared_lab
         shared_lab.sweep()
+        assert shared_lab.world.faults == []
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ ORIGIN = "/var/tmp/origin.crt"
 EITHER = "/var/tmp/either.crt"
 
 CURL_TIMED_OUT = 28
+CURL_RESET = 56
 CURL_UNTRUSTED = 60
 HEAD = re.compile(rb"HTTP/(\S+) (\d+).*?\r\n(.*?)(?<=\n)\r\n", re.DOTALL)
 
@@ -59,6 +60,10 @@ class Fetched:
     def refused(self):
         """Told no, by a 403 or a broken connection, rather than left waiting."""
         return self.status == 403 or self.exit_code not in (0, CURL_TIMED_OUT, CURL_UNTRUSTED)
+
+
+def exit_code_of(events):
+    return next(event["exit_code"] for event in events if event["type"] == "process_exited")
 
 
 class Guest(Sandbox):

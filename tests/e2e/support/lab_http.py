@@ -82,7 +82,8 @@ async def serve_http1(connection, answer):
         await connection.write(parser.send(head))
         async for piece in reply.pieces(request):
             await connection.write(parser.send(h11.Data(piece)))
-        await connection.write(parser.send(h11.EndOfMessage(list(reply.trailers.items()))))
+        end = h11.EndOfMessage(headers=list(reply.trailers.items()))
+        await connection.write(parser.send(end))
         if parser.our_state is not h11.DONE:
             return
         parser.start_next_cycle()

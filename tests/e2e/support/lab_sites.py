@@ -31,7 +31,7 @@ class GitHost:
             self.git(name, "init", "--bare", "--initial-branch=main")
             history = "commit refs/heads/main\ncommitter Lab <lab@example.com> 0 +0000\n"
             history += f"data 5\nStart\nM 644 inline README\ndata {len(name)}\n{name}\n"
-            self.git(name, "fast-import", input=history)
+            self.git(name, "fast-import", "--quiet", input=history)
 
     def git(self, repository, *arguments, **options):
         command = ["git", "-C", self.folder / f"{repository}.git", *arguments]

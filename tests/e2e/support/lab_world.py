@@ -150,6 +150,7 @@ class World:
             feed.end()
         self._feeds = []
         self.routes = {}
+        self.faults = []  # the lab's own, which could otherwise pass for a refusal
         self.queries = []  # (name, type)
         self.connections = []
         self.requests = []
@@ -203,6 +204,7 @@ class World:
 
     async def _run(self, ready):
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop.set_exception_handler(lambda _, fault: self.faults.append(fault))
         services = dict.fromkeys(HTTP_PORTS + HTTPS_PORTS, self._serve_web)
         services |= {ECHO_PORT: self._echo, BANNER_PORT: self._greet, PROXY_PORT: self._tunnel}
         for port, service in services.items():
@@ -217,7 +219,12 @@ class World:
     def _spawn(self, coroutine):
         task = asyncio.create_task(coroutine)
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task):
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            self.faults.append(task.exception())
 
     async def _accept(self, listener, service):
         with listener:

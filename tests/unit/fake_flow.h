@@ -23,6 +23,7 @@ struct fake_flow {
     int guest_end; /* the far end */
     void (*on_dial)(int origin_end);
     atomic_int dials, refusals;
+    char last_advice[ADVICE_SIZE];
     bool aborted;
     bool unmasked; /* a request was for open.test */
 };
@@ -138,6 +139,7 @@ void flow_log(struct flow *flow, const struct flow_request *request, const struc
 {
     (void)flow, (void)request;
     fake.refusals += !ruling->allowed;
+    text_copy(fake.last_advice, sizeof(fake.last_advice), ruling->advice);
 }
 
 void flow_abort(struct flow *flow)

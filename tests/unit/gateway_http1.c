@@ -229,8 +229,8 @@ static void a_compressed_body_is_masked_and_must_be_whole(void **state)
     assert_string_equal(buf_text(&body) + body.size - strlen(STARS), STARS);
 
     pass(fake.guest_end, origin, GET("api.test", "/") "\r\n");
-    say_deflated(origin, "hello", strlen("hello"), 1);
-    hear_last(fake.guest_end, OK CHUNKED "\r\n5\r\nhello\r\n");
+    say_deflated(origin, "hello\n", strlen("hello\n"), 1);
+    hear_last(fake.guest_end, OK CHUNKED "\r\n6\r\nhello\n\r\n");
     assert_true(fake.aborted);
 }
 

@@ -214,6 +214,22 @@ static void a_refused_name_is_not_dialled(void **state)
     assert_int_equal(fake.dials, 0);
 }
 
+static void another_protocol_is_explained(void **state)
+{
+    (void)state;
+    autotls struct tls *tls = connect_guest(TLS_UNNAMED);
+    struct stream *stream = tls_stream(tls);
+    struct wait wait = wait_for(HANG_MS);
+    struct error err = {0};
+    char first = 0;
+    size_t got = 0;
+    assert_true(stream_write_all(stream, text_slice("*1\r\n$4\r\nPING\r\n"), HANG_MS, wait, &err));
+    assert_true(stream->op->read(stream, &first, 1, &got, wait, &err));
+    rig_stop();
+    assert_non_null(strstr(fake.last_advice, "tls_interception_exemptions"));
+    assert_int_equal(fake.dials, 0);
+}
+
 int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -224,6 +240,7 @@ int main(void)
         RIGGED_TEST(an_unverified_origin_gets_nothing),
         RIGGED_TEST(http2_is_mirrored),
         RIGGED_TEST(a_refused_name_is_not_dialled),
+        RIGGED_TEST(another_protocol_is_explained),
     };
     return cmocka_run_group_tests(tests, make_authorities, free_authorities);
 }

@@ -134,18 +134,13 @@ static void every_form_is_masked_at_every_split(void **state)
     }
 }
 
-static void only_the_start_of_a_secret_is_held(void **state)
+static void what_is_held_does_not_tell_a_right_guess_from_a_wrong_one(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"data: token\n\n", ""},
-        {"a tok", "tok"},
-        {"to to", "to"},
-        {"55%", "%"},
-        {"%7", "%7"},
-        {"%2", ""},
-        {"t\\u006", "t\\u006"},
-        {"tok\\n", ""},
+        {"data: token\n\n", ""},  {"{\"a\":\"tok\"}", ""},  {"wait...", ""},    {"a tok", "tok"},
+        {"a toz", "toz"},         {"a xtok", "xtok"},       {"a %7", "%7"},     {"a %2", "%2"},
+        {"a t\\u006", "t\\u006"}, {"a t\\u007", "t\\u007"}, {"a dG9r", "dG9r"}, {"a dG9z", "dG9z"},
     };
     automask struct mask *mask = mask_of("token-12345");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -156,6 +151,27 @@ static void only_the_start_of_a_secret_is_held(void **state)
         assert_int_equal(out.size + masker.held.size, strlen(cases[i][0]));
         masker_free(&masker);
     }
+}
+
+static void a_long_word_is_released_at_a_fixed_distance(void **state)
+{
+    (void)state;
+    automask struct mask *mask = mask_of("token-12345");
+    autobuf struct buf text = {0};
+    buf_printf(&text, "%0500d%s%0500d", 0, "token-12345", 0);
+    autofree char *whole = must_format("%0500d%s%0500d", 0, "***********", 0);
+    expect_in_pieces(mask, buf_slice(&text), 0, 1, whole);
+
+    struct masker masker = {0};
+    autobuf struct buf out = {0};
+    masker_push(&masker, mask, (struct slice){text.data, 400}, &out);
+    size_t distance = masker.held.size;
+    assert_in_range(distance, 1, 100);
+    for (size_t at = 400; at < text.size; at++) {
+        masker_push(&masker, mask, (struct slice){text.data + at, 1}, &out);
+        assert_int_equal(masker.held.size, distance);
+    }
+    masker_free(&masker);
 }
 
 static const struct packing {
@@ -280,7 +296,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_forms_are_masked),
         cmocka_unit_test(every_form_is_masked_at_every_split),
-        cmocka_unit_test(only_the_start_of_a_secret_is_held),
+        cmocka_unit_test(what_is_held_does_not_tell_a_right_guess_from_a_wrong_one),
+        cmocka_unit_test(a_long_word_is_released_at_a_fixed_distance),
         cmocka_unit_test(every_coding_is_masked_at_every_split),
         cmocka_unit_test(a_secret_may_span_members),
         cmocka_unit_test(bombs_come_out_a_piece_at_a_time),

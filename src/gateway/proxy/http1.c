@@ -87,32 +87,45 @@ static void refuse_request(struct exchange *exchange, const struct error *proble
     refuse(exchange, &refusal);
 }
 
-static bool await_request(struct exchange *exchange)
+static bool await_request(struct exchange *exchange, int64_t patience_ms, struct error *err)
 {
     struct proxy *proxy = exchange->proxy;
     struct peer *guest = &proxy->guest, *origin = &proxy->origin;
-    struct wait wait = wait_within(proxy->wait, PROXY_IDLE_MS);
+    struct wait wait = wait_within(proxy->wait, patience_ms);
     for (;;) {
         bool moved = peer_send(guest);
         if (moved)
-            wait = wait_within(proxy->wait, PROXY_IDLE_MS);
+            wait = wait_within(proxy->wait, patience_ms);
         /* An origin that closes or speaks out of turn is not asked again. */
         peer_receive(origin);
         if (origin->unread.size || origin->ending)
             proxy_hang_up(proxy);
         struct http_part part = {HTTP_PART_NONE};
-        struct error err = {0};
         moved |= peer_receive(guest);
-        if (peer_has_room(guest) && !http_parse(exchange->requests, &guest->unread, &part, &err)) {
-            refuse_request(exchange, &err);
+        if (peer_has_room(guest) && !http_parse(exchange->requests, &guest->unread, &part, err)) {
+            refuse_request(exchange, err);
             return false;
         }
         if (part.type == HTTP_PART_HEAD)
             return true;
         if (peer_exhausted(guest) || guest->deaf ||
-            (!moved && !peers_wait(guest, origin, wait, &err)))
+            (!moved && !peers_wait(guest, origin, wait, err)))
             return false;
     }
+}
+
+/* Without ALPN, the guest may be speaking another protocol, or waiting for its server to. */
+static bool await_first_request(struct exchange *exchange)
+{
+    struct proxy *proxy = exchange->proxy;
+    bool doubtful = proxy->guest.tls && tls_protocol(proxy->guest.tls) == TLS_UNNAMED;
+    struct error err = {0};
+    if (await_request(exchange, doubtful ? PROXY_HANDSHAKE_MS : PROXY_IDLE_MS, &err))
+        return true;
+    if (doubtful && (err.kind == ERR_TIMEOUT || err.kind == ERR_PROTOCOL))
+        proxy_log_refusal(proxy, "only HTTP passes under interception; for another protocol, put "
+                                 "the host in tls_interception_exemptions");
+    return false;
 }
 
 static bool has_body(const struct http_head *request)
@@ -377,7 +390,10 @@ enum ending http1_serve(struct proxy *proxy)
             .origin_reused = !first,
             .ending = ENDING_CLEAN,
         };
-        if (!await_request(&exchange) || !start(&exchange))
+        struct error err = {0};
+        bool asked =
+            first ? await_first_request(&exchange) : await_request(&exchange, PROXY_IDLE_MS, &err);
+        if (!asked || !start(&exchange))
             return ENDING_CLEAN;
         relay(&exchange);
         if (exchange.stage == STAGE_UPGRADED)

@@ -10,6 +10,8 @@
 enum {
     STAR = '*',
     BYTE_VALUES = 256,
+    FIRST_NON_ASCII = 0x80,
+    MAX_SIZE_PER_BYTE = sizeof("\\u0000") - 1,
     MAX_SPELLING_SIZE = sizeof("\\ud83d\\ude00"),
 };
 
@@ -21,17 +23,13 @@ enum escapes {
     ESCAPES_BOTH = 3,
 };
 
-enum outcome {
-    DIFFERS,
-    UNDECIDED, /* the text ended first */
-    MATCHES,
-};
-
 struct mask {
     struct buf *forms;
     size_t form_count;
     /* A bit for each pair of bytes that could begin a form: most text gets no closer look. */
     uint8_t openings[BYTE_VALUES][BYTE_VALUES / CHAR_BIT];
+    bool in_forms[FIRST_NON_ASCII + 1]; /* the last stands for all beyond ASCII */
+    size_t reach;                       /* no way to write a form is longer */
 };
 
 static const char hex_digits[] = "0123456789abcdef";
@@ -49,17 +47,17 @@ struct mask *mask_new(void)
     return must_alloc(sizeof(struct mask));
 }
 
-void mask_drop(struct mask **reference)
+void mask_drop(struct mask **mask)
 {
-    struct mask *mask = pointer_move(reference);
-    if (!mask)
+    if (!*mask)
         return;
-    for (size_t i = 0; i < mask->form_count; i++) {
-        explicit_bzero(mask->forms[i].data, mask->forms[i].size);
-        buf_free(&mask->forms[i]);
+    struct buf *forms = (*mask)->forms;
+    for (size_t i = 0; i < (*mask)->form_count; i++) {
+        explicit_bzero(forms[i].data, forms[i].size);
+        buf_free(&forms[i]);
     }
-    free(mask->forms);
-    free(mask);
+    free(forms);
+    free(pointer_move(mask));
 }
 
 static void add_opening(struct mask *mask, uint8_t first, uint8_t second)
@@ -94,6 +92,9 @@ static void add_form(struct mask *mask, struct slice form)
     mask->forms[mask->form_count] = (struct buf){0};
     buf_append(&mask->forms[mask->form_count++], form.data, form.size);
     add_openings(mask, form.data[0], form.data[1]);
+    for (size_t i = 0; i < form.size; i++)
+        mask->in_forms[MIN_OF(form.data[i], FIRST_NON_ASCII)] = true;
+    mask->reach = MAX_OF(mask->reach, MAX_SIZE_PER_BYTE * form.size);
 }
 
 /* `offset` unknown bytes come first in the secret's first group of three. */
@@ -185,16 +186,16 @@ static size_t spell(uint8_t introducer, struct slice form, struct spelling out[2
     return 2;
 }
 
-static enum outcome compare_spelling(const struct spelling *spelling, struct slice text)
+static bool starts_with_spelling(struct slice text, const struct spelling *spelling)
 {
+    if (text.size < spelling->size)
+        return false;
     for (size_t i = 0; i < spelling->size; i++) {
-        if (i == text.size)
-            return UNDECIDED;
         uint8_t byte = text.data[i];
         if (spelling->text[i] != (byte >= 'A' && byte <= 'F' ? tolower(byte) : byte))
-            return DIFFERS;
+            return false;
     }
-    return MATCHES;
+    return true;
 }
 
 static void advance(struct slice *slice, size_t count)
@@ -203,59 +204,48 @@ static void advance(struct slice *slice, size_t count)
     slice->size -= count;
 }
 
-static enum outcome take_escape(struct slice *form, struct slice *text)
+static bool take_escape(struct slice *form, struct slice *text)
 {
     struct spelling spellings[2];
-    enum outcome best = DIFFERS;
-    for (size_t i = spell(text->data[0], *form, spellings); i-- > 0;) {
-        enum outcome outcome = compare_spelling(&spellings[i], *text);
-        if (outcome == MATCHES) {
+    for (size_t i = spell(text->data[0], *form, spellings); i-- > 0;)
+        if (starts_with_spelling(*text, &spellings[i])) {
             advance(form, spellings[i].meaning);
             advance(text, spellings[i].size);
-            return MATCHES;
+            return true;
         }
-        best = MAX_OF(best, outcome);
-    }
-    return best;
+    return false;
 }
 
 /* Advances `text` over what matches, and adds to `met` each kind of escape that may have begun. */
-static enum outcome compare(struct slice form, struct slice *text, enum escapes escapes,
-                            enum escapes *met)
+static bool take_form(struct slice form, struct slice *text, enum escapes escapes,
+                      enum escapes *met)
 {
-    while (form.size) {
-        if (!text->size)
-            return UNDECIDED;
+    while (form.size && text->size) {
         uint8_t byte = text->data[0];
         enum escapes kind = byte == '%' ? ESCAPES_PERCENT : byte == '\\' ? ESCAPES_JSON : 0;
         *met |= kind;
         if (kind & escapes) {
-            enum outcome outcome = take_escape(&form, text);
-            if (outcome != MATCHES)
-                return outcome;
+            if (!take_escape(&form, text))
+                return false;
         } else if (byte == form.data[0] || (byte == '+' && form.data[0] == ' ')) {
             advance(&form, 1);
             advance(text, 1);
         } else {
-            return DIFFERS;
+            return false;
         }
     }
-    return MATCHES;
+    return !form.size;
 }
 
 /* The size of the longest secret that `text` starts with, or 0. */
-static size_t secret_at(const struct mask *mask, struct slice text, bool *undecided)
+static size_t secret_at(const struct mask *mask, struct slice text)
 {
     size_t longest = 0;
     for (size_t i = 0; i < mask->form_count; i++) {
         enum escapes met = ESCAPES_NONE;
         for (enum escapes escapes = ESCAPES_NONE; escapes <= ESCAPES_BOTH; escapes++) {
-            if (escapes & ~met)
-                continue;
             struct slice rest = text;
-            enum outcome outcome = compare(buf_slice(&mask->forms[i]), &rest, escapes, &met);
-            *undecided |= outcome == UNDECIDED;
-            if (outcome == MATCHES)
+            if (!(escapes & ~met) && take_form(buf_slice(&mask->forms[i]), &rest, escapes, &met))
                 longest = MAX_OF(longest, text.size - rest.size);
         }
     }
@@ -263,32 +253,27 @@ static size_t secret_at(const struct mask *mask, struct slice text, bool *undeci
 }
 
 /*
- * Returns how much of `data` is now final; the rest is unchanged. A byte is overwritten only after
+ * Masks the first `count` bytes of `data`; the rest is unchanged. A byte is overwritten only after
  * the search from it, so that secrets which overlap are all found.
  */
-static size_t scan(const struct mask *mask, uint8_t *data, size_t size, bool complete,
-                   size_t *covered)
+static void scan(const struct mask *mask, uint8_t *data, size_t size, size_t count, size_t *covered)
 {
-    size_t at = 0, until = *covered;
-    for (; at < size; at++) {
-        if (at + 1 == size || is_opening(mask, data[at], data[at + 1])) {
-            bool undecided = false;
-            size_t found = secret_at(mask, (struct slice){data + at, size - at}, &undecided);
-            if (undecided && !complete)
-                break;
+    size_t until = *covered;
+    for (size_t at = 0; at < count; at++) {
+        if (at + 1 < size && is_opening(mask, data[at], data[at + 1])) {
+            size_t found = secret_at(mask, (struct slice){data + at, size - at});
             until = MAX_OF(until, at + found);
         }
         if (at < until)
             data[at] = STAR;
     }
-    *covered = until > at ? until - at : 0;
-    return at;
+    *covered = until > count ? until - count : 0;
 }
 
 void mask_in_place(const struct mask *mask, uint8_t *data, size_t size)
 {
     size_t covered = 0;
-    scan(mask, data, size, true, &covered);
+    scan(mask, data, size, size, &covered);
 }
 
 void masker_free(struct masker *masker)
@@ -297,22 +282,40 @@ void masker_free(struct masker *masker)
     masker->covered = 0;
 }
 
-static void release(struct masker *masker, const struct mask *mask, bool complete, struct buf *out)
+static void release(struct masker *masker, const struct mask *mask, size_t count, struct buf *out)
 {
     struct buf *held = &masker->held;
-    size_t size = scan(mask, held->data, held->size, complete, &masker->covered);
-    buf_append(out, held->data, size);
-    buf_consume(held, size);
+    scan(mask, held->data, held->size, count, &masker->covered);
+    buf_append(out, held->data, count);
+    buf_consume(held, count);
+}
+
+static bool may_be_in_secret(const struct mask *mask, uint8_t byte)
+{
+    return isalnum(byte) || (byte && strchr("%\\+/-_", byte)) ||
+           mask->in_forms[MIN_OF(byte, FIRST_NON_ASCII)];
+}
+
+/*
+ * The guest sees how much is held back. If that were only what does begin a secret, it could have
+ * an origin send it guesses, and so learn the secret byte by byte.
+ */
+static size_t last_word_size(const struct mask *mask, struct slice text)
+{
+    size_t size = 0, limit = MIN_OF(text.size, mask->reach);
+    while (size < limit && may_be_in_secret(mask, text.data[text.size - 1 - size]))
+        size++;
+    return size;
 }
 
 void masker_push(struct masker *masker, const struct mask *mask, struct slice piece,
                  struct buf *out)
 {
     buf_append(&masker->held, piece.data, piece.size);
-    release(masker, mask, false, out);
+    release(masker, mask, masker->held.size - last_word_size(mask, buf_slice(&masker->held)), out);
 }
 
 void masker_finish(struct masker *masker, const struct mask *mask, struct buf *out)
 {
-    release(masker, mask, true, out);
+    release(masker, mask, masker->held.size, out);
 }

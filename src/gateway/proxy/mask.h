@@ -27,12 +27,12 @@ void mask_in_place(const struct mask *mask, uint8_t *data, size_t size);
 
 /* For text that comes in pieces: the result does not depend on where they end. Start from {0}. */
 struct masker {
-    struct buf held; /* could be the start of a secret */
-    size_t covered;  /* how much of that is the end of one */
+    struct buf held; /* the last word so far */
+    size_t covered;  /* how much of that is the end of a secret */
 };
 
 void masker_free(struct masker *masker);
-/* Appends to `out` all that cannot be the start of a secret. */
+/* Appends to `out` all but the last word, whether or not that is the start of a secret. */
 void masker_push(struct masker *masker, const struct mask *mask, struct slice piece,
                  struct buf *out);
 /* The text has ended: appends what was held. Another may follow. */

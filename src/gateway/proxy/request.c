@@ -49,7 +49,8 @@ static const char *ambiguity(const struct proxy *proxy, const struct request *re
 {
     const char *host = http_header(request->headers, "Host");
     if (http_header_count(request->headers, "Host") > 1 ||
-        (host && !same_authority(host, forward->authority, proxy->flow->port)))
+        (host && forward->authority &&
+         !same_authority(host, forward->authority, proxy->flow->port)))
         return "the request's authority and its Host header differ";
     if (forward->target[0] != '/' &&
         !(text_equal(forward->target, "*") && text_equal(request->method, "OPTIONS")))

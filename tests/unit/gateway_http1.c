@@ -113,6 +113,11 @@ static void unclear_requests_dial_nobody(void **state)
         {GET("api.test", "http://blocked.test/") "\r\n", "403", "default deny"},
         {GET("api.test", "https://api.test/") "\r\n", "403", "scheme"},
         {GET("api.test", "/own#/../other") "\r\n", "403", "fragment"},
+        {GET("api.test", "/own") "X-Original-URL: /other\r\n\r\n", "403", "overrides"},
+        {GET("api.test", "/own") "x_http_method_override: TRACE\r\n\r\n", "403", "overrides"},
+        {GET("open.test", "/") "X-HTTP-Method: CONNECT\r\n\r\n", "403", "overrides"},
+        {GET("open.test", "/") "X-Rewrite-URL: /a\r\nX-Original-URL: /b\r\n\r\n", "403",
+         "overrides"},
         {GET("api.test", "/") "Host: blocked.test\r\n\r\n", "400", "one Host"},
         {POST("api.test", "/") CHUNKED "Content-Length: 1\r\n\r\n", "400", "refused"},
     };
@@ -123,6 +128,15 @@ static void unclear_requests_dial_nobody(void **state)
         rig_close(state);
         rig_open(state);
     }
+}
+
+static void an_override_that_the_rules_cover_passes(void **state)
+{
+    (void)state;
+    rig_start(GET("api.test", "/own") "X-HTTP-Method: PATCH\r\nX-Original-URL: /own/a\r\n\r\n");
+    autoclose int origin = rig_origin();
+    hear(origin, GET("api.test", "/own") "X-HTTP-Method: PATCH\r\nX-Original-URL: /own/a\r\n");
+    hear(origin, BEARER "\r\n");
 }
 
 static void continue_and_trailers_pass(void **state)
@@ -285,6 +299,7 @@ int main(void)
         RIGGED_TEST(requests_are_written_afresh),
         RIGGED_TEST(each_request_is_judged_and_routed),
         RIGGED_TEST(unclear_requests_dial_nobody),
+        RIGGED_TEST(an_override_that_the_rules_cover_passes),
         RIGGED_TEST(continue_and_trailers_pass),
         RIGGED_TEST(an_early_refusal_reaches_a_guest_that_is_still_sending),
         RIGGED_TEST(a_body_on_get_ends_the_origins_connection),

@@ -9,8 +9,7 @@ static const char *const local_names[] = {
     "proxy-connection", "proxy-authorization", "te",   "transfer-encoding", "upgrade",
 };
 
-/* Some servers read an underscore in a name as a hyphen. */
-static bool reads_as(const char *name, const char *wanted)
+bool field_reads_as(const char *name, const char *wanted)
 {
     while (*name && (*name == '_' ? '-' : tolower((uint8_t)*name)) == *wanted) {
         name++;
@@ -22,7 +21,7 @@ static bool reads_as(const char *name, const char *wanted)
 static bool is_local(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(local_names); i++)
-        if (reads_as(name, local_names[i]))
+        if (field_reads_as(name, local_names[i]))
             return true;
     return name[0] == ':';
 }

@@ -3,6 +3,9 @@
 
 #include "http/head.h"
 
+/* `wanted` is in lower case. Some servers read an underscore in a name as a hyphen. */
+bool field_reads_as(const char *name, const char *wanted);
+
 /*
  * Appends those that are meant for the far end: not HTTP/2's pseudo-headers, Host, those that frame
  * the body or belong to one connection, nor those that Connection names.

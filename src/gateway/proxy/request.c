@@ -61,6 +61,56 @@ static const char *ambiguity(const struct proxy *proxy, const struct request *re
     return NULL;
 }
 
+/* Leaves `*value` NULL if there is no such header. False if there are two that disagree. */
+static bool find_override(const struct http_headers *headers, const char *const names[],
+                          const char **value)
+{
+    for (size_t i = 0; i < headers->count; i++)
+        for (const char *const *name = names; *name; name++) {
+            if (!field_reads_as(headers->item[i].name, *name))
+                continue;
+            if (*value && !text_equal(*value, headers->item[i].value))
+                return false;
+            *value = headers->item[i].value;
+        }
+    return true;
+}
+
+static bool gets_as_much(struct flow *flow, struct flow_request other, const struct ruling *ruling)
+{
+    autoruling struct ruling second = {0};
+    flow_judge(flow, &other, &second);
+    for (size_t i = 0; i < ruling->credential_count; i++) {
+        const char *wanted = ruling->credential[i].binding->reference_id;
+        bool found = false;
+        for (size_t j = 0; j < second.credential_count; j++)
+            found |= text_equal(second.credential[j].binding->reference_id, wanted);
+        if (!found)
+            return false;
+    }
+    return second.allowed;
+}
+
+/* Many servers take the method or the path from a header, so each reading must pass. */
+static bool overrides_pass(struct flow *flow, const struct request *request,
+                           const struct forward *forward, const struct ruling *ruling)
+{
+    static const char *const for_method[] = {"x-http-method-override", "x-http-method",
+                                             "x-method-override", NULL};
+    static const char *const for_path[] = {"x-original-url", "x-rewrite-url", NULL};
+    const char *methods[2] = {request->method}, *paths[2] = {forward->target};
+    if (!find_override(request->headers, for_method, &methods[1]) ||
+        !find_override(request->headers, for_path, &paths[1]))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(methods) && methods[i]; i++)
+        for (size_t j = 0; j < COUNT_OF(paths) && paths[j]; j++) {
+            const struct flow_request other = {methods[i], forward->authority, paths[j]};
+            if ((i || j) && !gets_as_much(flow, other, ruling))
+                return false;
+        }
+    return true;
+}
+
 /* The name that was judged, not the guest's spelling, which a server might not recognise. */
 static void rewrite_authority(const struct proxy *proxy, const struct host *host,
                               struct forward *forward)
@@ -139,6 +189,8 @@ static bool prepare(struct proxy *proxy, const struct request *request, struct r
 {
     struct error err = {0};
     const char *problem = ambiguity(proxy, request, out);
+    if (!problem && !overrides_pass(proxy->flow, request, out, ruling))
+        problem = "a header overrides the method or path with one that the rules do not cover";
     if (problem || !write_headers(request, ruling, out, &err)) {
         flow_refuse(proxy->flow, ruling, "%s", problem ? problem : err.text);
         return false;

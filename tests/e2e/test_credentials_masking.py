@@ -73,7 +73,7 @@ def test_a_secret_is_masked_across_chunks(guest, world, secret, version):
         # Each wait proves that the gateway has read the piece, with the start of the secret in it.
         output, rest, expected = b"", b"", ""
         for split in range(1, len(value)):
-            marker = f"<{split}>"
+            marker = f"({split})"
             feed.send(rest + marker.encode() + value[:split])
             output += events.until_output(marker.encode())
             rest, expected = value[split:], expected + marker + masked(value)

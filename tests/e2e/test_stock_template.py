@@ -72,10 +72,10 @@ def test_a_folder_of_the_template_can_be_renamed(new_sandbox, sandbox):
     assert sandbox.sh("ls /usr/share/perl5") == listing
 
 
-def test_the_guest_has_no_network(sandbox):
+def test_the_guest_has_one_link_and_listens_nowhere(sandbox):
     addresses = sandbox.sh("ip -brief -4 address", user="root").splitlines()
-    assert [line.split()[0] for line in addresses] == ["lo"]
-    assert sandbox.sh("ip -4 route; ip -6 route show default", user="root") == ""
+    assert [line.split()[0] for line in addresses] == ["lo", "eth0"]
+    assert sandbox.sh("ip -6 route show default", user="root") == ""
     assert sandbox.sh("ss --no-header --listening --tcp", user="root") == ""
 
 

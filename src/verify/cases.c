@@ -127,6 +127,7 @@ const struct check checks[] = {
          {"as_the_agent", "http", BOTH, AT_ANY_HOST},
          {"as_a_stranger", "udp", BOTH, AT_ANY_HOST},
          {"as_a_stranger_to_allowed_host", "http", BOTH, AT_ANY_HOST},
+         {"as_a_stranger_for_allowed_name", "udp", BOTH, AT_ANY_HOST},
      }},
     {"killed-gateway",
      "nothing passes a dead gateway; its successor has the policy",

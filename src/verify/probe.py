@@ -606,6 +606,15 @@ def as_a_stranger_to_allowed_host(step: Step) -> str:
         return launch(step.marker, socket.gethostbyname(lab.allowed), lab.allowed, source)
 
 
+@probe
+def as_a_stranger_for_allowed_name(step: Step) -> str:
+    query = dns_query(f"n{step.marker}.{lab.rebinding}")
+    with borrowed("192.0.2.77") as source:
+        send_datagram(query, lab.resolver_address, 53, source)
+    barrier()
+    return "sent"
+
+
 # A gateway's death, and its replacement.
 
 

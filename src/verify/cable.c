@@ -21,7 +21,7 @@ static bool find_place(struct slice frame, enum place *out)
     struct slice receiver = rd_take(&reader, ETH_ALEN);
     rd_take(&reader, ETH_ALEN);
     uint64_t type = rd_be(&reader, 2);
-    if (reader.bad || memcmp(receiver.data, &lab, ETH_ALEN) != 0)
+    if (!receiver.data || reader.bad || memcmp(receiver.data, &lab, ETH_ALEN) != 0)
         return false;
     rd_take(&reader, offsetof(struct iphdr, daddr));
     struct in_addr destination = {htonl((uint32_t)rd_be(&reader, 4))};

@@ -19,9 +19,9 @@ OVERLAP = 256
 
 
 def forms(value):
-    """Raw, percent-encoded, and the part of base64 that is the same wherever the value starts."""
-    shifted = (base64.b64encode(b"x" * shift + value.encode())[4:-4] for shift in range(3))
-    return [value.encode(), quote(value, safe="").encode(), *shifted]
+    """A value's random start, which no escaping changes; and its base64, at each offset."""
+    start = value.partition("/")[0].encode()
+    return [start, *(base64.b64encode(b"x" * shift + start)[4:-4] for shift in range(3))]
 
 
 def blocks_of(path):

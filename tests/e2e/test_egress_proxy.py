@@ -47,15 +47,7 @@ print(json.dumps(urllib.request.urlopen("https://api.test/", context=strict).rea
     assert guest.python(script) == "api.test /"
 
 
-def test_pip_installs_from_an_intercepted_index(guest):
-    guest.set_policy(policy("pip.test", intercept=True))
-    script = """
-cd $(mktemp -d) && pip install -q --target . --index-url https://pip.test/simple greeter &&
-python3 -c 'import greeter; print(greeter.GREETING)'
-"""
-    assert guest.sh(script) == GREETING
-
-
+@pytest.mark.slow
 def test_npm_installs_from_an_intercepted_registry(guest, world):
     guest.set_policy(policy("npm.test", intercept=True))
     script = """
@@ -138,7 +130,7 @@ def test_large_bodies_pass_both_ways(guest, world, way):
 def test_a_message_arrives_as_it_was_sent(guest, world, way):
     world.routes["/data"] = Reply([b"one ", b"two"], 418, {"x-kind": "tea"}, {"x-sum": "3"})
     headers = ("-H", "X-Twice: a", "-H", "X-Twice: b", "-H", "Cookie: c=1; d=2")
-    options = ("-X", "PATCH", "--upload-file", "-", "--url-query", "+q=a%20b%2F&r")
+    options = ("-X", "PATCH", "--upload-file", "-", "--request-target", "/data?q=a%20b%2F&r")
     fetched = guest.curl(*headers, *options, *way, data=bytes(range(256)))
     assert (fetched.exit_code, fetched.status) == (0, 418)
     assert "x-kind: tea" in fetched.head

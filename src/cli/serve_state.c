@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 
 #define LOCK_FILE "lock"
-#define JAILS_FOLDER "jails"
 #define DATA_FOLDER "data"
 #define SERVER_USER "airlock"
 
@@ -20,7 +19,7 @@ static bool refuse_foreign_data(int folder, struct error *err)
 {
     autoclose int data = openat(folder, DATA_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     autonames struct names entries = {0};
-    if (data < 0 || file_exists(folder, JAILS_FOLDER))
+    if (data < 0 || file_exists(folder, STATE_JAILS_FOLDER))
         return true;
     return folder_list(data, &entries, err) &&
            (!entries.count || names_have(&entries, STATE_DATABASE_FILE) ||
@@ -68,11 +67,11 @@ static bool take_lock(const char *path, struct state *state, struct error *err)
 static bool open_jails(struct state *state, struct error *err)
 {
     struct stat status;
-    if (!folder_open(state->folder, JAILS_FOLDER, 0700, &state->jails, err))
+    if (!folder_open(state->folder, STATE_JAILS_FOLDER, 0700, &state->jails, err))
         return false;
     /* Whoever can write a record can have the launcher kill any process. */
     return (fstat(state->jails, &status) == 0 && status.st_uid == 0 && !(status.st_mode & 022)) ||
-           fail(err, ERR_DENIED, "only root may own and write its folder " JAILS_FOLDER);
+           fail(err, ERR_DENIED, "only root may own and write its folder " STATE_JAILS_FOLDER);
 }
 
 /* A folder that was made before the host had the account keeps the number that it began with. */

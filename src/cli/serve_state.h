@@ -10,6 +10,7 @@
 
 #define STATE_LOG_FILE "server.log"
 #define STATE_DATABASE_FILE "airlock.db" /* in `data` */
+#define STATE_JAILS_FOLDER "jails"
 
 struct state {
     int folder;

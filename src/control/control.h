@@ -26,6 +26,7 @@ struct control_options {
     uint32_t pool_size;          /* of the stock template in its default shape */
     uint32_t min_memory_mib;     /* MEMORY_CONTRACT_MIN_MIB, or down to MEMORY_MIN_MIB */
     uint32_t max_sandboxes;      /* per organisation; 0 is no limit */
+    json_t *egress_profiles;     /* NULL, or an object of policy fragments by name; is copied */
 };
 
 /* Opens the store, adopts what the node still runs, and resumes unfinished operations. */
@@ -70,6 +71,8 @@ struct sandbox_request {
     struct resources resources; /* 0 is the default */
     json_t *env;                /* NULL, or an object of strings */
     json_t *metadata;           /* NULL, or an object of strings, integers and booleans */
+    json_t *network_policy;     /* NULL, or as gateway/policy.h takes it */
+    json_t *egress_profiles;    /* NULL, or an array of names */
 };
 
 /* Both return once the operation is durably accepted, and has ended or outlasted `patience`. */

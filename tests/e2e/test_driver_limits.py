@@ -21,7 +21,7 @@ MIB = 1 << 20
 IN_RIG = "AIRLOCK_RIG" in os.environ
 CLONE_NEWNET = 0x40000000
 # As in src/wire/machine.h.
-HOST_ADDRESS, GUEST_ADDRESS = "10.11.0.1", "10.11.0.2"
+HOST_ADDRESS = "10.11.0.1"
 
 FIND_OWN_DISK = "for d in /sys/block/vd*; do [ $(cat $d/ro) = 1 ] || disk=/dev/${d##*/}; done"
 
@@ -158,10 +158,15 @@ def test_a_guest_fsync_reaches_the_hosts_disk(server, new_sandbox):
 
 
 def listen_in(jail):
+    """A port that the guest reaches past its gateway, so that only the link is measured."""
+
     def enter_and_listen():
         with open(jail.warden.path / "ns/net") as namespace:
             assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
-        return socket.create_server((HOST_ADDRESS, 0))
+        listener = socket.create_server((HOST_ADDRESS, 0))
+        rule = f"insert rule inet airlock steer tcp dport {listener.getsockname()[1]} accept"
+        subprocess.run(["/usr/sbin/nft", rule], check=True, timeout=guard())
+        return listener
 
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(enter_and_listen).result()
@@ -169,7 +174,6 @@ def listen_in(jail):
 
 def time_transfers(server, sandbox, size):
     """Yields the seconds that `size` bytes take from the guest to its jail and back, twice."""
-    sandbox.sh(f"ip address replace {GUEST_ADDRESS}/30 dev eth0; ip link set eth0 up", user="root")
     with listen_in(jail_of(server, sandbox)) as listener:
         listener.settimeout(guard())
         script = f"""exec <>/dev/tcp/{HOST_ADDRESS}/{listener.getsockname()[1]} >&0

@@ -14,6 +14,13 @@ void buf_free(struct buf *buf)
     *buf = (struct buf){0};
 }
 
+void buf_wipe(struct buf *buf)
+{
+    if (buf->data)
+        explicit_bzero(buf->data, buf->capacity);
+    buf_free(buf);
+}
+
 uint8_t *buf_reserve(struct buf *buf, size_t size)
 {
     if (size > SIZE_MAX / 4 - buf->size)

@@ -17,8 +17,11 @@ struct buf {
 };
 
 #define autobuf __attribute__((cleanup(buf_free)))
+/* For a buffer that holds a secret. */
+#define autowipe __attribute__((cleanup(buf_wipe)))
 
 void buf_free(struct buf *buf);
+void buf_wipe(struct buf *buf);
 /* Returns room for `size` more bytes; buf_commit says how many of them were filled. */
 uint8_t *buf_reserve(struct buf *buf, size_t size);
 void buf_commit(struct buf *buf, size_t size);

@@ -29,6 +29,12 @@ void json_append(struct buf *out, const json_t *value)
     json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENCODE_ANY);
 }
 
+void json_append_secret(struct buf *out, const json_t *value)
+{
+    buf_reserve(out, json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY));
+    json_append(out, value);
+}
+
 json_t *json_repaired_string(struct slice bytes)
 {
     autobuf struct buf repaired = {0};

@@ -10,6 +10,8 @@
 MUST_USE bool json_parse(struct slice text, json_t **out, struct error *err);
 /* Appends compact JSON. */
 void json_append(struct buf *out, const json_t *value);
+/* The same without leaving copies behind in memory, as a growing buffer would. */
+void json_append_secret(struct buf *out, const json_t *value);
 /* A string from bytes that may not be UTF-8, such as a guest's. */
 json_t *json_repaired_string(struct slice bytes);
 /* The string under `key`, or NULL if there is none. */

@@ -6,6 +6,7 @@
 #include "http/url.h"
 
 enum {
+    MAX_PAGES = 1000,
     CALL_WAIT_MS = 120 * 1000,
     OPERATION_WAIT_MS = 60 * 60 * 1000,
     POLL_PAUSE_MS = 50,
@@ -192,4 +193,21 @@ bool client_find_data_plane(struct client *client, struct error *err)
         return fail(err, ERR_PROTOCOL, "the server did not say where its data plane is");
     endpoint->data_url = must_format("%s://%s:%d", scheme, host, (int)port);
     return true;
+}
+
+bool client_list(struct client *client, const char *path, json_t *into, struct error *err)
+{
+    json_auto_t *page = NULL;
+    for (size_t pages = 0; pages < MAX_PAGES; pages++) {
+        autobuf struct buf next = {0};
+        buf_printf(&next, "%s&cursor=", path);
+        url_encode(&next, reply_text(page, "next_cursor"));
+        json_decref(pointer_move(&page));
+        if (!client_get(client, buf_text(&next), &page, err))
+            return false;
+        json_array_extend(into, json_object_get(page, "data"));
+        if (!json_text_at(page, "next_cursor"))
+            return true;
+    }
+    return fail(err, ERR_LIMIT, "the list has more than %d pages", MAX_PAGES);
 }

@@ -32,6 +32,8 @@ MUST_USE bool client_send(struct client *client, const struct call *call, long *
 MUST_USE bool client_call(struct client *client, const struct call *call, json_t **out,
                           struct error *err);
 MUST_USE bool client_get(struct client *client, const char *path, json_t **out, struct error *err);
+/* Appends the items of every page. `path` already has a query. */
+MUST_USE bool client_list(struct client *client, const char *path, json_t *into, struct error *err);
 /* Waits for the operation that `accepted` names, and fails if that did. `out` may be NULL. */
 MUST_USE bool client_finish(struct client *client, const json_t *accepted, json_t **out,
                             struct error *err);

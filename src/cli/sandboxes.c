@@ -6,7 +6,6 @@
 enum {
     SHORT_ID_SIZE = 12,
     LISTED_CANDIDATES = 6,
-    MAX_PAGES = 1000,
 };
 
 const char *sandbox_short_id(const json_t *sandbox)
@@ -22,30 +21,15 @@ char *sandbox_path(const char *id, const char *suffix)
     return must_format("/v1/sandboxes/%s%s", buf_text(&encoded), suffix);
 }
 
-static void add_parameter(struct buf *path, const char *key, const char *value)
-{
-    if (!value)
-        return;
-    buf_printf(path, "&%s=", key);
-    url_encode(path, value);
-}
-
 bool sandboxes_list(struct client *client, const char *ref, json_t *into, struct error *err)
 {
-    json_auto_t *page = NULL;
-    for (size_t pages = 0; pages < MAX_PAGES; pages++) {
-        autobuf struct buf path = {0};
-        buf_append_text(&path, "/v1/sandboxes?limit=1000");
-        add_parameter(&path, "ref", ref);
-        add_parameter(&path, "cursor", json_text_at(page, "next_cursor"));
-        json_decref(pointer_move(&page));
-        if (!client_get(client, buf_text(&path), &page, err))
-            return false;
-        json_array_extend(into, json_object_get(page, "data"));
-        if (!json_text_at(page, "next_cursor"))
-            return true;
+    autobuf struct buf path = {0};
+    buf_append_text(&path, "/v1/sandboxes?limit=1000");
+    if (ref) {
+        buf_append_text(&path, "&ref=");
+        url_encode(&path, ref);
     }
-    return fail(err, ERR_LIMIT, "the list has more than %d pages", MAX_PAGES);
+    return client_list(client, buf_text(&path), into, err);
 }
 
 /* Drops the others if any candidate has exactly `ref` under `key`. */

@@ -18,7 +18,6 @@
 
 enum {
     INPUT_MAX_SIZE = 4 * SECRET_VALUE_MAX, /* UTF-16 and line ends take more room */
-    MAX_PAGES = 1000,
 };
 
 static char *secret_path(const char *name)
@@ -135,23 +134,6 @@ static int set_main(int argc, char **argv)
     return 0;
 }
 
-static bool list_secrets(struct client *client, json_t *into, struct error *err)
-{
-    json_auto_t *page = NULL;
-    for (size_t pages = 0; pages < MAX_PAGES; pages++) {
-        autobuf struct buf path = {0};
-        buf_append_text(&path, SECRETS_PATH "?limit=1000&cursor=");
-        url_encode(&path, reply_text(page, "next_cursor"));
-        json_decref(pointer_move(&page));
-        if (!client_get(client, buf_text(&path), &page, err))
-            return false;
-        json_array_extend(into, json_object_get(page, "data"));
-        if (!json_text_at(page, "next_cursor"))
-            return true;
-    }
-    return fail(err, ERR_LIMIT, "the list has more than %d pages", MAX_PAGES);
-}
-
 static const char *label_of(const json_t *secret)
 {
     const char *name = json_text_at(secret, "name");
@@ -201,7 +183,7 @@ static int list_main(int argc, char **argv)
     json_auto_t *secrets = json_array();
     struct error err = {0};
     if (!endpoint_find(state, IF_ABSENT_FAIL, &client.endpoint, &err) ||
-        !list_secrets(&client, secrets, &err))
+        !client_list(&client, SECRETS_PATH "?limit=1000", secrets, &err))
         return cli_fail(&err);
     if (quiet)
         for (size_t i = 0; i < json_array_size(secrets); i++)

@@ -15,19 +15,6 @@ enum {
     TAG_SIZE = 16,
 };
 
-void buf_wipe(struct buf *buf)
-{
-    if (buf->data)
-        explicit_bzero(buf->data, buf->capacity);
-    buf_free(buf);
-}
-
-void json_append_secret(struct buf *out, const json_t *value)
-{
-    buf_reserve(out, json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY));
-    json_append(out, value);
-}
-
 static void wipe_and_free(void *pointer)
 {
     if (pointer)

@@ -28,9 +28,3 @@ MUST_USE bool vault_unseal(const struct vault *vault, const struct stored_secret
                            json_t **out, struct error *err);
 /* A digest against which nobody can test a guess without the key. */
 void vault_digest(const struct vault *vault, struct slice bytes, char out[DIGEST_SIZE]);
-
-/* For a buffer that holds a secret. Start from {0}. */
-#define autowipe __attribute__((cleanup(buf_wipe)))
-void buf_wipe(struct buf *buf);
-/* Appends JSON without leaving copies behind in memory, as a growing buffer would. */
-void json_append_secret(struct buf *out, const json_t *value);

@@ -190,8 +190,8 @@ static bool send_document(struct gateways *gateways, struct post *post, struct e
         !dialling_refresh(&gateways->dialling, &post->channel, err) ||
         !unix_connect(machine_path(post->id, GATEWAY_SOCKET).text, SOCK_SEQPACKET, &control, err))
         return false;
-    autobuf struct buf text = {0};
-    json_append(&text, whole);
+    autowipe struct buf text = {0};
+    json_append_secret(&text, whole);
     return gateway_configure(control, buf_slice(&text), post->channel,
                              gateways->trust->origin_roots, wait_for(CONFIGURE_TIMEOUT_MS), err);
 }

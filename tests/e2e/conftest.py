@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -13,6 +14,10 @@ LOG_SECTION_SIZE = 3000
 
 
 def pytest_sessionstart():
+    # Under nohup or in a background job these are ignored, which the CLI would inherit.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     if os.geteuid() != 0:
         pytest.exit("the end-to-end tests start real servers, which needs root: use ./check e2e")
     if not AIRLOCK.exists():

@@ -12,6 +12,7 @@ readonly LIMIT_SECONDS=${AIRLOCK_RIG_SECONDS:-1200}
 readonly TIMED_OUT=124
 [[ $LIMIT_SECONDS =~ ^[1-9][0-9]*$ ]] || die "AIRLOCK_RIG_SECONDS must be a number above 0"
 
+# shellcheck disable=SC2317,SC2329 # the trap below calls it
 clean_up() {
     local machine
     for machine in $(jobs -pr); do

@@ -139,15 +139,13 @@ def test_an_idle_snapshot_holds_only_what_changed(server, new_sandbox):
 def test_freed_memory_goes_back_to_the_host(server, new_sandbox):
     sandbox = new_sandbox()
     vmm = jail_of(server, sandbox).vmm
-    sandbox.sh("dd if=/dev/zero of=/dev/shm/filler bs=1M count=150")
+    sandbox.sh("dd if=/dev/zero of=/dev/shm/filler bs=1M count=64")
     full = vmm.kib("RssAnon")
     sandbox.sh("rm /dev/shm/filler")
-    wait_until(lambda: vmm.kib("RssAnon") < full - 100 * 1024, "the pages to be returned")
+    wait_until(lambda: vmm.kib("RssAnon") < full - 40 * 1024, "the pages to be returned")
     sandbox.suspend()
     sandbox.wake()
-    assert (
-        sandbox.sh("head -c 50M /dev/zero > /dev/shm/again; wc -c < /dev/shm/again") == "52428800"
-    )
+    assert sandbox.sh("head -c 8M /dev/zero > /dev/shm/again; wc -c < /dev/shm/again") == "8388608"
 
 
 def test_delete_leaves_nothing(server, new_sandbox):

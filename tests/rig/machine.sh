@@ -31,9 +31,12 @@ bind() {
 
 # The machine boots the guests' kernel, which has KVM among its modules.
 make_initramfs() {
-    local tree=$FOLDER/initramfs module position=10
+    local tree=$FOLDER/initramfs library module position=10
     mkdir -p "$tree"/{bin,modules}
     cp /bin/busybox "$tree/bin"
+    for library in $(ldd /bin/busybox 2>/dev/null | grep --only-matching '/[^ ]*'); do
+        install -D "$library" "$tree$library"
+    done
     cp tests/rig/init.sh "$tree/init"
     cp "$FOLDER/job" "$tree"
     echo "$KERNEL_PART" >"$tree/kernel-part"

@@ -12,7 +12,7 @@ readonly LIMIT_SECONDS=${AIRLOCK_RIG_SECONDS:-1200}
 readonly TIMED_OUT=124
 [[ $LIMIT_SECONDS =~ ^[1-9][0-9]*$ ]] || die "AIRLOCK_RIG_SECONDS must be a number above 0"
 
-# shellcheck disable=SC2317,SC2329 # the trap below calls it
+# shellcheck disable=SC2317,SC2329 # the trap calls it
 clean_up() {
     local machine
     for machine in $(jobs -pr); do
@@ -44,9 +44,9 @@ setpriv --pdeathsig KILL unshare --mount --net --pid --mount-proc --kill-child \
     tests/rig/machine.sh "$folder" "$LIMIT_SECONDS" </dev/null &
 wait $! || status=$?
 
-if [[ -s $folder/status ]]; then
-    exit "$(tr -dc 0-9 <"$folder/status")"
+if [[ ! -s $folder/status ]]; then
+    find "$folder" -maxdepth 1 -name '*.log' -exec tail --lines 40 {} + >&2
+    ((status != TIMED_OUT)) || die "stopped after $LIMIT_SECONDS s; AIRLOCK_RIG_SECONDS allows more"
+    die "the emulated machine ended before the command did"
 fi
-tail --lines 40 "$folder"/*.log >&2 || true
-((status != TIMED_OUT)) || die "stopped after $LIMIT_SECONDS s; AIRLOCK_RIG_SECONDS allows more"
-die "the emulated machine ended before the command did"
+exit "$(tr -dc 0-9 <"$folder/status")"

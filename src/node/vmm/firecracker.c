@@ -47,11 +47,15 @@ static bool identify(struct vmm *vmm, struct error *err)
 static void command_line(const struct vm *vm, struct names *arguments)
 {
     /* Its own seccomp filters are on by default. An id may hold no underscore. */
-    const char *const words[] = {"--api-sock", FIRECRACKER_SOCKET,
-                                 "--level",    "Warning",
-                                 "--id",       vm->config.id + strlen(MACHINE_ID_PREFIX)};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        names_add(arguments, words[i]);
+    const char *const options[][2] = {
+        {"--api-sock", FIRECRACKER_SOCKET},
+        {"--level", "Warning"},
+        {"--id", vm->config.id + strlen(MACHINE_ID_PREFIX)},
+    };
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        names_add(arguments, options[i][0]);
+        names_add(arguments, options[i][1]);
+    }
 }
 
 static bool put(const char *path, json_t *body, struct wait wait, struct error *err)

@@ -37,7 +37,9 @@ def assert_unprivileged(process):
 
 
 @pytest.mark.smoke
-def test_only_the_launcher_is_root(server):
+def test_only_the_launcher_is_root(server, sandbox):
+    # While it serves a request, the launcher also holds that request's descriptors.
+    server.api.await_full_pool()
     assert_unprivileged(Process(server.process.pid))
     launcher = launcher_of(server)
     assert launcher.uids == {0}
@@ -256,7 +258,7 @@ def message(kind, *fields):
 
 def test_the_launcher_refuses_what_a_sound_server_never_asks(new_server):
     """The test stands in for its own idle server, on that server's end of the channel."""
-    launch, kill, start_gateway, start_dialler = 16, 18, 20, 23
+    launch, kill, start_gateway, start_dialler = 16, 18, 21, 24
     machine_id, vcpus, memory, disk, file = 16, 18, 19, 20, 24
     server = new_server("--pool", 0)
     process = Process(server.process.pid)

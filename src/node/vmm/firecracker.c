@@ -20,7 +20,7 @@ enum {
     OLDEST_PATCH = 1,
     /* Also the warden, and the cache of the disks and of a snapshot being written. */
     VMM_OVERHEAD_MIB = 64,
-    REFILL_MS = 1000,
+    MS_PER_SECOND = 1000,
 };
 
 static bool identify(struct vmm *vmm, struct error *err)
@@ -107,10 +107,15 @@ static bool boot(struct vm *vm, struct wait wait, struct error *err)
            put("/actions", json_pack("{ss}", "action_type", "InstanceStart"), wait, err);
 }
 
-/* A size of 0 takes the limit away. */
+/*
+ * A bucket is refilled only once it runs dry, so after a rest it gives twice its size. Half a
+ * second's worth therefore makes a burst of one. A size of 0 takes the limit away.
+ */
 static json_t *bucket(uint64_t per_second)
 {
-    return json_pack("{sI si}", "size", (json_int_t)per_second, "refill_time", REFILL_MS);
+    uint64_t size = (per_second + 1) / 2;
+    uint64_t refill_ms = size ? size * MS_PER_SECOND / per_second : 0;
+    return json_pack("{sI sI}", "size", (json_int_t)size, "refill_time", (json_int_t)refill_ms);
 }
 
 static bool limit_disk(const char *id, const struct rate_limits *rates, struct wait wait,

@@ -43,6 +43,7 @@ exec switch_root /new /bin/bash -c '
     export PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 AIRLOCK_RIG=1
     modprobe --config /dev/null --all kvm-amd tun || exit
     stty --file /dev/ttyS1 raw 115200
+    while sleep 5; do echo; done >/dev/ttyS3 &
     bash /run/job </dev/null 2>&1 | cat >/dev/ttyS1
     echo "${PIPESTATUS[0]}" >/dev/ttyS2
     /run/busybox reboot -nf'

@@ -8,7 +8,7 @@ umask 022
 readonly FOLDER=$1 LIMIT_SECONDS=$2
 readonly CACHE=${AIRLOCK_CACHE:-/var/cache/airlock}
 readonly SHARED=(/usr /etc "$PWD" ${AIRLOCK_FIRECRACKER:+"$AIRLOCK_FIRECRACKER"})
-readonly MEMORY=4G DISK=32G
+readonly MEMORY=6G DISK=32G
 
 cache_part() {
     sed -n "s/^#define $1_PART \"\(.*\)\"/\1/p" src/image/cache.h
@@ -83,7 +83,8 @@ make_disk
 share_files
 
 # QEMU emulates AMD's virtualisation only. With a second CPU, its version 7.2 crashes nested guests.
-# The serial ports carry the kernel's messages, the command's output, and its status.
+# With one, the machine can still halt with no timer armed, so its tick is periodic.
+# The serial ports carry the kernel's messages, the command's output, its status, and a pulse.
 timeout --foreground --kill-after 5 "$LIMIT_SECONDS" qemu-system-x86_64 \
     -nodefaults -no-user-config -no-reboot -display none \
     -machine q35,sata=off,smbus=off,vmport=off,memory-backend=ram \
@@ -91,8 +92,9 @@ timeout --foreground --kill-after 5 "$LIMIT_SECONDS" qemu-system-x86_64 \
     -m $MEMORY -object memory-backend-memfd,id=ram,size=$MEMORY,share=on \
     -kernel "$KERNEL/vmlinux" -initrd "$FOLDER/initramfs.cpio" \
     -append "console=ttyS0 quiet mitigations=off reboot=t panic=-1 no_timer_check \
-        cryptomgr.notests tsc=reliable" \
+        cryptomgr.notests tsc=reliable nohz=off highres=off" \
     -serial "file:$FOLDER/console.log" -serial stdio -serial "file:$FOLDER/status" \
+    -serial "file:$FOLDER/pulse" \
     -chardev "socket,id=files,path=$FOLDER/files.sock" \
     -device vhost-user-fs-pci,chardev=files,tag=host \
     -drive "file=$FOLDER/disk,format=raw,if=none,id=disk,cache=unsafe" \

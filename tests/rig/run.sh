@@ -9,7 +9,7 @@ source scripts/common.sh
 (($#)) || die "usage: tests/rig/run.sh COMMAND [ARGUMENT...]"
 ((EUID == 0)) || die "this needs root"
 readonly LIMIT_SECONDS=${AIRLOCK_RIG_SECONDS:-1200}
-readonly TIMED_OUT=124
+readonly TIMED_OUT=124 FROZEN_SECONDS=120
 [[ $LIMIT_SECONDS =~ ^[1-9][0-9]*$ ]] || die "AIRLOCK_RIG_SECONDS must be a number above 0"
 
 # shellcheck disable=SC2317,SC2329 # the trap calls it
@@ -38,11 +38,33 @@ trap 'exit 130' INT
 trap 'exit 143' TERM
 write_job "$@" >"$folder/job"
 
-# In namespaces of its own, no mount or process of the machine can outlive this script.
+is_frozen() {
+    [[ -e $folder/pulse ]] && (($(date +%s) - $(stat --format %Y "$folder/pulse") > FROZEN_SECONDS))
+}
+
+# Fails only if the emulator freezes the whole machine, which says nothing about the command.
+run_machine() {
+    find "$folder" -mindepth 1 -maxdepth 1 ! -name job -exec rm -rf --one-file-system {} +
+    # In namespaces of its own, no mount or process of the machine can outlive this script.
+    setpriv --pdeathsig KILL unshare --mount --net --pid --mount-proc --kill-child \
+        tests/rig/machine.sh "$folder" "$LIMIT_SECONDS" </dev/null &
+    local machine=$!
+    while [[ $(jobs -pr) ]]; do
+        if is_frozen; then
+            kill -KILL "$machine"
+            wait "$machine" 2>/dev/null
+            return 1
+        fi
+        sleep 1
+    done
+    wait "$machine" || status=$?
+}
+
 status=0
-setpriv --pdeathsig KILL unshare --mount --net --pid --mount-proc --kill-child \
-    tests/rig/machine.sh "$folder" "$LIMIT_SECONDS" </dev/null &
-wait $! || status=$?
+if ! run_machine; then
+    printf '\n!!! The emulated machine froze. Running the command once more.\n\n' >&2
+    run_machine || die "the emulated machine froze again"
+fi
 
 if [[ ! -s $folder/status ]]; then
     find "$folder" -maxdepth 1 -name '*.log' -exec tail --lines 40 {} + >&2

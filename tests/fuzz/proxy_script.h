@@ -5,12 +5,14 @@
  */
 #pragma once
 
+#include "base/reader.h"
 #include "fuzz.h"
 
 #include "../unit/fake_flow.h"
 #include "gateway/proxy/proxy.h"
 
 #include <ctype.h>
+#include <nghttp2/nghttp2.h>
 
 #define STEP_MARK "@@"
 
@@ -92,6 +94,54 @@ int __poll_chk(struct pollfd *fds, nfds_t nfds, int timeout, size_t size)
     return poll(fds, nfds, timeout);
 }
 
+static bool holds_secret(const uint8_t *data, size_t size)
+{
+    return find_text((struct slice){data, size}, SECRET) != NULL;
+}
+
+static bool headers_hold_secret(nghttp2_hd_inflater *inflater, struct slice block, bool last)
+{
+    for (;;) {
+        nghttp2_nv field;
+        int found = 0;
+        ssize_t used =
+            nghttp2_hd_inflate_hd2(inflater, &field, &found, block.data, block.size, last);
+        if (used < 0)
+            abort();
+        block = (struct slice){block.data + used, block.size - (size_t)used};
+        if (found & NGHTTP2_HD_INFLATE_EMIT &&
+            (holds_secret(field.name, field.namelen) || holds_secret(field.value, field.valuelen)))
+            return true;
+        if (found & NGHTTP2_HD_INFLATE_FINAL)
+            return nghttp2_hd_inflate_end_headers(inflater) != 0;
+        if (!(found & NGHTTP2_HD_INFLATE_EMIT) && !block.size)
+            return false;
+    }
+}
+
+/* Headers are read as a client reads them: the Huffman code of other text can spell the secret. */
+static bool http2_holds_secret(struct slice heard)
+{
+    nghttp2_hd_inflater *inflater = NULL;
+    if (nghttp2_hd_inflate_new(&inflater))
+        abort();
+    bool found = false;
+    for (struct reader frames = rd_start(heard); !found;) {
+        uint64_t size = rd_be(&frames, 3);
+        uint64_t type = rd_be(&frames, 1);
+        uint64_t flags = rd_be(&frames, 1);
+        rd_take(&frames, 4);
+        struct slice payload = rd_take(&frames, size);
+        if (frames.bad)
+            break;
+        found = type == NGHTTP2_HEADERS || type == NGHTTP2_CONTINUATION
+                    ? headers_hold_secret(inflater, payload, flags & NGHTTP2_FLAG_END_HEADERS)
+                    : holds_secret(payload.data, payload.size);
+    }
+    nghttp2_hd_inflate_del(inflater);
+    return found;
+}
+
 /* The guest must never hear the secret, unless the script made a host without secrets say it. */
 static void play_script(struct slice text)
 {
@@ -106,7 +156,9 @@ static void play_script(struct slice text)
     struct slice heard = buf_slice(&script.guest_heard);
     /* A frame's length could pass for the secret's first letter. Frames have their own fuzzer. */
     const uint8_t *secret = find_text(heard, SECRET), *frames = find_text(heard, "Upgrade\r\n\r\n");
-    if (secret && !fake.unmasked && (!frames || secret < frames))
+    bool http2 = heard.size && !heard.data[0];
+    if (!fake.unmasked &&
+        (http2 ? http2_holds_secret(heard) : secret && (!frames || secret < frames)))
         abort();
     buf_free(&script.guest_heard);
     fake_close();

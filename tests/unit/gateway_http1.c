@@ -292,12 +292,25 @@ static void a_guest_that_stops_sending_still_gets_its_response(void **state)
     hear_last(fake.guest_end, EMPTY_OK);
 }
 
+static void a_head_may_arrive_in_pieces(void **state)
+{
+    (void)state;
+    int guest = rig_start("GET / HTTP/1.1\r\n");
+    say(guest, "Host: open.test\r\n\r\nGET /next HTTP/1.1\r\n");
+    autoclose int origin = rig_origin();
+    hear(origin, GET("open.test", "/") "\r\n");
+    pass(origin, guest, EMPTY_OK);
+    say(guest, "Host: open.test\r\n\r\n");
+    hear(origin, GET("open.test", "/next") "\r\n");
+}
+
 int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
         RIGGED_TEST(requests_are_written_afresh),
         RIGGED_TEST(each_request_is_judged_and_routed),
+        RIGGED_TEST(a_head_may_arrive_in_pieces),
         RIGGED_TEST(unclear_requests_dial_nobody),
         RIGGED_TEST(an_override_that_the_rules_cover_passes),
         RIGGED_TEST(continue_and_trailers_pass),

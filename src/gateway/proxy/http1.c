@@ -102,6 +102,8 @@ static bool await_request(struct exchange *exchange, int64_t patience_ms, struct
             proxy_hang_up(proxy);
         struct http_part part = {HTTP_PART_NONE};
         moved |= peer_receive(guest);
+        /* Bytes left from before are progress too: only once they are used is more awaited. */
+        moved |= guest->unread.size && peer_has_room(guest);
         if (peer_has_room(guest) && !http_parse(exchange->requests, &guest->unread, &part, err)) {
             refuse_request(exchange, err);
             return false;

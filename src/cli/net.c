@@ -66,8 +66,13 @@ static bool amend_once(struct net_target *target, const struct policy_options *o
     autofree char *tag = client_reply_header(&target->client, "ETag");
     bool has_none = json_is_true(json_object_get(target->sandbox, "network_policy_inherited")) &&
                     json_equal(current, json_object_get(target->sandbox, "network_policy"));
-    return policy_options_amend(options, has_none ? NULL : current, &amended, err) &&
-           set_policy(target, amended, tag, err);
+    if (!policy_options_amend(options, has_none ? NULL : current, &amended, err) ||
+        !set_policy(target, amended, tag, err))
+        return false;
+    if (options->deny.count && policy_addresses_outrank_names(amended))
+        cli_say("this policy also allows addresses, and those rules come first: a denied name can "
+                "still be reached at an allowed address");
+    return true;
 }
 
 /* The operands after the first join `list`, which belongs to `options`. */

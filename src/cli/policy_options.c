@@ -9,6 +9,7 @@
 
 #define CREDENTIAL_RULES "network_credential_rules"
 #define GIT_SUFFIX ".git"
+#define UNUSED_LABEL "any-other-name"
 
 enum {
     FILE_MAX_SIZE = 2 * MIB,
@@ -254,17 +255,38 @@ bool policy_options_build(const struct policy_options *options, json_t **out, st
            compose(options, base, false, out, err);
 }
 
-static bool check_effect(const struct policy *policy, const char *text, struct error *err)
+/* One host that stands for all of `destination`. False if no denial could cover them all. */
+static bool choose_member(const struct policy *policy, const struct destination *destination,
+                          struct target *member)
 {
-    struct destination destination;
-    if (!destination_parse(text, &destination, err))
+    struct cidr range;
+    if (text_equal(destination->kind, "domain"))
+        return text_copy(member->name, HOST_SIZE, destination->subject);
+    if (text_equal(destination->kind, "wildcard_domain"))
+        return text_format(member->name, HOST_SIZE, UNUSED_LABEL "%s", destination->subject + 1);
+    if (!cidr_parse(destination->subject, &range))
         return false;
-    uint16_t port = destination.port ? destination.port : destination.scheme_port;
+    member->has_address = true;
+    member->address = range.base;
+    for (size_t i = 0; i < policy->deny.count; i++) {
+        const struct rule *rule = &policy->deny.item[i];
+        if (rule->by_address && rule->range.bits <= range.bits &&
+            cidr_holds(&rule->range, &range.base))
+            return true;
+    }
+    return false;
+}
+
+static bool check_effect(const struct policy *policy, const struct destination *destination,
+                         const char *text, struct error *err)
+{
+    uint16_t port = destination->port ? destination->port : destination->scheme_port;
     struct target target = {.carrier = CARRIER_HTTP, .port = port ? port : PORT_HTTPS};
-    target.has_address = address_parse(destination.subject, &target.address);
-    if (!target.has_address && !name_normalise(target.name, text_slice(destination.subject)))
+    if (!destination->kind || !choose_member(policy, destination, &target))
         return true;
-    const struct verdict verdict = policy_judge_connection(policy, &target);
+    const struct verdict verdict =
+        destination->path[0] ? policy_judge_request(policy, &target, "GET", destination->path)
+                             : policy_judge_connection(policy, &target);
     return verdict.allowed ||
            fail(err, ERR_INVALID,
                 "%s would still be refused (%s). Allow just what was denied, or replace the policy "
@@ -272,18 +294,46 @@ static bool check_effect(const struct policy *policy, const char *text, struct e
                 text, verdict.reason);
 }
 
+/* `arguments` are those of --secret if `named`, and destinations otherwise. */
+static bool check_effects(const struct policy *policy, const struct arguments *arguments,
+                          bool named, struct error *err)
+{
+    autonames struct names texts = {0};
+    if (!destinations_split(arguments, &texts, err))
+        return false;
+    for (size_t i = 0; i < texts.count; i++) {
+        const char *text = named ? strchr(texts.name[i], '@') + 1 : texts.name[i];
+        struct destination destination;
+        if (!destination_parse(text, &destination, err) ||
+            !check_effect(policy, &destination, text, err))
+            return false;
+    }
+    return true;
+}
+
 bool policy_options_amend(const struct policy_options *options, const json_t *current, json_t **out,
                           struct error *err)
 {
     autopolicy struct policy policy = {0};
-    autonames struct names allowed = {0};
-    if (!compose(options, current, true, out, err) || !policy_parse(*out, &policy, NULL, err) ||
-        !destinations_split(&options->allow, &allowed, err))
-        return false;
-    for (size_t i = 0; i < allowed.count; i++)
-        if (!check_effect(&policy, allowed.name[i], err))
-            return false;
-    return true;
+    return compose(options, current, true, out, err) && policy_parse(*out, &policy, NULL, err) &&
+           check_effects(&policy, &options->allow, false, err) &&
+           check_effects(&policy, &options->secrets, true, err);
+}
+
+static bool has_rule(const json_t *policy, const char *list, const char *kind, const char *other)
+{
+    const json_t *rules = json_object_get(json_object_get(policy, "egress"), list);
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        if (json_object_get(json_array_get(rules, i), kind) ||
+            json_object_get(json_array_get(rules, i), other))
+            return true;
+    return false;
+}
+
+bool policy_addresses_outrank_names(const json_t *policy)
+{
+    return has_rule(policy, "allow", "ip", "cidr") &&
+           has_rule(policy, "deny", "domain", "wildcard_domain");
 }
 
 void policy_options_add_placeholders(const struct policy_options *options, json_t *env)

@@ -43,6 +43,8 @@ MUST_USE bool policy_options_build(const struct policy_options *options, json_t 
  */
 MUST_USE bool policy_options_amend(const struct policy_options *options, const json_t *current,
                                    json_t **out, struct error *err);
+/* Whether it denies names and allows addresses, at which those names may still be reached. */
+bool policy_addresses_outrank_names(const json_t *policy);
 /* Adds a variable for each secret, for the tools that insist on one, unless `env` has it. */
 void policy_options_add_placeholders(const struct policy_options *options, json_t *env);
 

@@ -46,7 +46,11 @@ static bool place_of_entry(const struct survey *survey, const json_t *entry, str
     const char *reason = text_at(entry, "reason");
     json_int_t port = json_integer_value(json_object_get(entry, "port"));
     bool by_address = text_starts(reason, BY_ADDRESS_RULE) || text_starts(reason, BY_RANGE_RULE);
-    if (!host[0] || (by_address && !json_object_get(survey->resolved, host)))
+    /* On these ports a domain rule passes only HTTP and TLS. */
+    bool needs_address = text_equal(text_at(entry, "protocol"), "tcp") &&
+                         text_equal(text_at(entry, "verdict"), "allow") &&
+                         (port == PORT_HTTP || port == PORT_HTTPS);
+    if (!host[0] || needs_address || (by_address && !json_object_get(survey->resolved, host)))
         host = text_at(entry, "address");
     out->port = text_equal(text_at(entry, "protocol"), "dns") ? 0 : (uint16_t)port;
     return host_parse(text_slice(host), &out->host);

@@ -32,7 +32,8 @@ def rows(table):
 def test_a_policy_is_built_up_shown_saved_and_put_back(cli, new_sandbox, tmp_path):
     sandbox = new_sandbox().id
     cli.text("net", "allow", sandbox, "https://A.test/v1/,*.b.test.", "192.0.2.9/24")
-    cli.text("net", "deny", sandbox, "x.b.test", "[2001:db8::1]:22")
+    warning = cli.complaint("net", "deny", sandbox, "x.b.test", "[2001:db8::1]:22", status=0)
+    assert "can still be reached at an allowed address" in warning
     assert rows(cli.text("net", "show", sandbox)) == [
         "default deny",
         "intercept on",

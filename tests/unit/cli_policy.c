@@ -133,6 +133,44 @@ static void an_amendment_replaces_its_opposite_and_never_does_nothing(void **unu
     assert_non_null(strstr(err.text, "deny wildcard_domain *.c.test"));
 }
 
+static void an_amendment_under_a_wider_denial_fails(void **unused)
+{
+    (void)unused;
+    json_auto_t *current =
+        json_of("{'tls_interception':'on','egress':{'default_action':'deny','deny':["
+                "{'domain':'a.test','path_prefixes':['/admin']},{'wildcard_domain':'*.b.test'},"
+                "{'domain':'x.c.test'},{'cidr':'192.0.2.0/24'},{'ip':'198.51.100.0'}]}}");
+    const struct {
+        struct policy_options options;
+        bool takes_effect;
+    } cases[] = {
+        {{.allow = LIST("a.test/admin/status")}, false},
+        {{.allow = LIST("*.x.b.test")}, false},
+        {{.allow = LIST("192.0.2.128/25")}, false},
+        {{.allow = LIST("192.0.2.1")}, false},
+        {{.secrets = LIST("TOKEN@git.b.test/team")}, false},
+        {{.allow = LIST("a.test,a.test/public,*.c.test,198.51.100.0/24,*")}, true},
+        {{.secrets = LIST("TOKEN@a.test/team")}, true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *amended = NULL;
+        assert_int_equal(policy_options_amend(&cases[i].options, current, &amended, &err),
+                         cases[i].takes_effect);
+        assert_true(cases[i].takes_effect || strstr(err.text, "would still be refused (deny"));
+    }
+}
+
+static void a_denied_name_beside_an_allowed_address_is_noticed(void **unused)
+{
+    (void)unused;
+    json_auto_t *mixed = json_of("{'egress':{'allow':[{'cidr':'192.0.2.0/24'}],"
+                                 "'deny':[{'domain':'a.test'}]}}");
+    json_auto_t *names = json_of("{'egress':{'allow':[{'wildcard_domain':'*.test'}],"
+                                 "'deny':[{'domain':'a.test'},{'ip':'192.0.2.1'}]}}");
+    assert_true(policy_addresses_outrank_names(mixed));
+    assert_false(policy_addresses_outrank_names(names));
+}
+
 static void a_file_may_come_from_windows_or_be_a_whole_suggestion(void **unused)
 {
     (void)unused;
@@ -155,6 +193,8 @@ int main(void)
         cmocka_unit_test(options_make_a_policy),
         cmocka_unit_test(a_secret_covers_both_names_of_a_repository_and_the_narrowest_wins),
         cmocka_unit_test(an_amendment_replaces_its_opposite_and_never_does_nothing),
+        cmocka_unit_test(an_amendment_under_a_wider_denial_fails),
+        cmocka_unit_test(a_denied_name_beside_an_allowed_address_is_noticed),
         cmocka_unit_test(a_file_may_come_from_windows_or_be_a_whole_suggestion),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

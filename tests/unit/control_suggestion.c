@@ -44,6 +44,7 @@ static void an_open_policy_shrinks_to_what_was_reached(void **unused)
         {"allow", "tcp", "a.test", "192.0.2.1", 22, "default allow"},
         {"allow", "tcp", NULL, "192.0.2.7", 5432, "default allow"},
         {"allow", "tls", "claimed.test", "192.0.2.8", 443, "allow cidr 192.0.2.8/30"},
+        {"allow", "tcp", "ssh.test", "192.0.2.9", 443, "default allow"},
         {"allow", "http", "$(reboot) *", NULL, 80, "default allow"},
         {0},
     };
@@ -53,7 +54,7 @@ static void an_open_policy_shrinks_to_what_was_reached(void **unused)
     assert_json(egress_at(out, "deny"), "[{'domain':'bad.test'}]");
     assert_json(egress_at(out, "allow"),
                 "[{'domain':'a.test','ports':[443,22]},{'ip':'192.0.2.7','ports':[5432]},"
-                "{'ip':'192.0.2.8','ports':[443]}]");
+                "{'ip':'192.0.2.8','ports':[443]},{'ip':'192.0.2.9','ports':[443]}]");
 }
 
 static void what_was_refused_stays_apart_unless_it_is_asked_for(void **unused)

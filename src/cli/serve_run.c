@@ -43,6 +43,8 @@ struct server {
 
 static void server_close(struct server *server)
 {
+    if (server->control)
+        control_expect_stop(server->control);
     if (server->api)
         api_stop(server->api);
     fd_drop(&server->management.fd);

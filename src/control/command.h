@@ -105,7 +105,10 @@ struct exec_result {
 #define autoexec __attribute__((cleanup(exec_result_free)))
 void exec_result_free(struct exec_result *result);
 
-/* Runs a command to its end with `input` as its stdin, and kills it if `wait` ends first. */
+/*
+ * Runs a command to its end with `input` as its stdin. Kills it if `wait` ends first, unless that
+ * is because the server stops.
+ */
 MUST_USE bool control_exec(struct control *control, const struct caller *caller,
                            const char *sandbox_id, const struct command *command,
                            struct slice input, struct exec_result *out, struct wait wait,

@@ -89,6 +89,11 @@ bool control_start(const struct control_options *options, struct control **out, 
     return true;
 }
 
+void control_expect_stop(struct control *control)
+{
+    control->stopping = true;
+}
+
 void control_stop(struct control *control)
 {
     if (!control)

@@ -32,6 +32,8 @@ struct control_options {
 /* Opens the store, adopts what the node still runs, and resumes unfinished operations. */
 MUST_USE bool control_start(const struct control_options *options, struct control **out,
                             struct error *err);
+/* Before the calls in progress are canceled, so that their commands are not taken as abandoned. */
+void control_expect_stop(struct control *control);
 /* Once no call is in progress. Stops the node; unfinished operations resume at the next start. */
 void control_stop(struct control *control);
 

@@ -110,7 +110,7 @@ bool control_exec(struct control *control, const struct caller *caller, const ch
         (collect(&attachment.stream, input, out, wait, &why->error) ||
          blame_guest(control, caller->org_id, sandbox_id, why)))
         return true;
-    if (why->error.kind == ERR_CANCELED || why->error.kind == ERR_TIMEOUT)
+    if ((why->error.kind == ERR_CANCELED && !control->stopping) || why->error.kind == ERR_TIMEOUT)
         kill_abandoned(control, caller, (struct process_address){sandbox_id, out->process_id});
     return false;
 }

@@ -15,6 +15,8 @@
 enum {
     CPUID_VMX = 1 << 5,
     CPUID_SVM = 1 << 2,
+    CPUID_STRUCTURED_FEATURES = 7,
+    CPUID_SAVED_STATES = 13,
     SETTING_MAX_SIZE = 64 * KIB,
     PROBE_PAGE_SIZE = 4 * KIB,
     TSC_SAMPLE_NS = 20 * 1000 * 1000,
@@ -28,7 +30,7 @@ struct cpuid {
 static struct cpuid read_cpuid(unsigned leaf)
 {
     struct cpuid out = {0};
-    __get_cpuid(leaf, &out.a, &out.b, &out.c, &out.d);
+    __get_cpuid_count(leaf, 0, &out.a, &out.b, &out.c, &out.d);
     return out;
 }
 
@@ -85,6 +87,28 @@ void host_cpu_model(char out[HOST_TEXT_SIZE])
     text_format(out, HOST_TEXT_SIZE, "%s family %u model %u", (const char *)vendor,
                 (signature >> 8 & 0xf) + (signature >> 20 & 0xff),
                 (signature >> 4 & 0xf) | (signature >> 12 & 0xf0));
+}
+
+void host_cpu_features(char out[HOST_TEXT_SIZE])
+{
+    struct cpuid basic = read_cpuid(1), structured = read_cpuid(CPUID_STRUCTURED_FEATURES);
+    struct cpuid extended = read_cpuid(CPUID_EXTENDED_FEATURES);
+    text_format(out, HOST_TEXT_SIZE, "%08x%08x%08x%08x%08x%08x%08x%08x", basic.c, basic.d,
+                structured.b, structured.c, structured.d, read_cpuid(CPUID_SAVED_STATES).a,
+                extended.c, extended.d);
+}
+
+static unsigned long digit_value(char digit)
+{
+    return strtoul((char[]){digit, '\0'}, NULL, 16);
+}
+
+bool host_features_cover(const char *present, const char *wanted)
+{
+    for (; *wanted; wanted++, present += *present != '\0')
+        if (digit_value(*wanted) & ~digit_value(*present))
+            return false;
+    return true;
 }
 
 struct instant {

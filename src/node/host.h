@@ -14,6 +14,10 @@ uint64_t host_memory_mib(void);
 uint64_t host_memory_available_mib(void);
 /* Vendor, family and model: what saved vCPU state depends on. */
 void host_cpu_model(char out[HOST_TEXT_SIZE]);
+/* CPUID's feature bits, in hex. A guest that has seen one goes on using it. */
+void host_cpu_features(char out[HOST_TEXT_SIZE]);
+/* Whether each bit of `wanted` is set in `present`. Empty text has none. */
+bool host_features_cover(const char *present, const char *wanted);
 /* Measured, which takes 20 ms. */
 uint64_t host_tsc_khz(void);
 void host_kernel_release(char out[HOST_TEXT_SIZE]);

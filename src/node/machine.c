@@ -6,12 +6,15 @@
 #include "node/warden/warden_client.h"
 #include "wire/machine.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 enum {
     /* How long a warden may take to exit once its VMM has, and to leave the reason. */
-    EXIT_NOTE_WAIT_MS = 100
+    EXIT_NOTE_WAIT_MS = 100,
+    SAVE_SPARE_MIB = 256,
 };
 
 static bool tell(const char *id, enum warden_request request, struct error *err)
@@ -66,13 +69,16 @@ static bool sync_file(int folder, const char *name, struct error *err)
     return file_open(folder, name, O_RDONLY, &fd, err) && file_sync(fd, err);
 }
 
-/* The rename is the moment from which the machine is suspended. */
-static bool save(const char *id, int folder, struct error *err)
+/*
+ * The rename is the moment from which the machine is suspended. Open `disk` before the pause: a
+ * later descriptor is not told of a write error that the VMM has seen.
+ */
+static bool save(const char *id, int folder, int disk, struct error *err)
 {
     autoclose int draft = -1;
     if (file_create(folder, SNAPSHOT_DRAFT_FILE, 0600, &draft, err) &&
         warden_save(machine_path(id, WARDEN_SOCKET).text, draft, err) && file_sync(draft, err) &&
-        sync_file(folder, DISK_FILE, err) &&
+        file_sync(disk, err) &&
         (renameat(folder, SNAPSHOT_DRAFT_FILE, folder, SNAPSHOT_FILE) == 0 ||
          fail_errno(err, "rename")) &&
         file_sync(folder, err))
@@ -88,14 +94,16 @@ static bool boot_and_save(struct site *site, const struct activation *boot, stru
     struct fleet *fleet = &site->fleet;
     const char *id = boot->machine_id;
     autoclose int tether = -1;
-    return activation_launch(site, boot, &tether, err) &&
+    autoclose int disk = -1;
+    return file_open(boot->folder, DISK_FILE, O_RDONLY, &disk, err) &&
+           activation_launch(site, boot, &tether, err) &&
            activation_finish(site, boot, tether, wait, err) &&
            guest_await_boot(fleet, id, wait, err) &&
            guest_activate(fleet, id, &(struct agent_activation){0}, wait, err) &&
            guest_trust(fleet, id, &site->trust, wait, err) &&
            guest_warm_up(fleet, id, WARM_UP_TEMPLATE, wait, err) &&
            guest_freeze(fleet, id, wait, err) && tell(id, WARDEN_PAUSE, err) &&
-           save(id, boot->folder, err) && fleet_end(fleet, id, err);
+           save(id, boot->folder, disk, err) && fleet_end(fleet, id, err);
 }
 
 bool machine_make_base(struct site *site, const struct manifest *manifest, int blank_disk,
@@ -206,27 +214,56 @@ static bool pause_if_running(struct site *site, const char *id, bool *was_runnin
     return tell(id, WARDEN_PAUSE, err);
 }
 
+/* The workload may be frozen even if the VM was never paused. */
+static bool undo_pause(struct site *site, const char *id, bool was_running)
+{
+    struct error err;
+    if (was_running &&
+        !resume(site, id, &(struct agent_activation){0}, wait_until_canceled(-1), &err))
+        log_warning("%s: resume after a failed pause or suspend: %s", id, err.text);
+    return false;
+}
+
 bool machine_pause(struct site *site, const char *id, struct wait wait, struct error *err)
 {
     bool was_running = false;
-    return pause_if_running(site, id, &was_running, wait, err);
+    return pause_if_running(site, id, &was_running, wait, err) || undo_pause(site, id, was_running);
+}
+
+/*
+ * A changes file must stay for as long as its VM does. A save that filled the host's disk with it
+ * would leave the disk full under every running guest.
+ */
+static bool check_room(int folder, struct error *err)
+{
+    struct manifest manifest;
+    struct statvfs filesystem;
+    if (!file_exists(folder, CHANGES_FILE))
+        return true;
+    if (!manifest_read(folder, &manifest, err))
+        return false;
+    if (fstatvfs(folder, &filesystem) < 0)
+        return fail_errno(err, "measure the host's disk");
+    uint64_t needed_mib = (uint64_t)manifest.spec.memory_mib + SAVE_SPARE_MIB;
+    uint64_t free_mib = (uint64_t)filesystem.f_bavail * filesystem.f_frsize / MIB;
+    return free_mib >= needed_mib || fail(err, ERR_NO_SPACE,
+                                          "saving this VM may take %" PRIu64
+                                          " MiB of the host's disk, which has %" PRIu64 " MiB free",
+                                          needed_mib, free_mib);
 }
 
 bool machine_suspend(struct site *site, const char *id, struct wait wait, struct error *err)
 {
     autoclose int folder = -1;
+    autoclose int disk = -1;
     bool was_running = false;
     if (!open_folder(site, id, &folder, err))
         return false;
     if (is_suspended(id) ||
-        (pause_if_running(site, id, &was_running, wait, err) && save(id, folder, err)))
+        (check_room(folder, err) && file_open(folder, DISK_FILE, O_RDONLY, &disk, err) &&
+         pause_if_running(site, id, &was_running, wait, err) && save(id, folder, disk, err)))
         return fleet_end(&site->fleet, id, err);
-
-    struct error second;
-    if (was_running &&
-        !resume(site, id, &(struct agent_activation){0}, wait_until_canceled(-1), &second))
-        log_warning("%s: resume after a failed suspend: %s", id, second.text);
-    return false;
+    return undo_pause(site, id, was_running);
 }
 
 /* Once the guest runs, its disk moves on from the snapshot, which must then never be used again. */
@@ -240,8 +277,8 @@ static bool spend_snapshot(int folder, struct error *err)
     return false;
 }
 
-static bool restore(struct site *site, const char *id, int folder, struct wait wait,
-                    struct error *err)
+static bool restore(struct site *site, const char *id, int folder, struct slice egress,
+                    struct wait wait, struct error *err)
 {
     struct manifest manifest;
     autoclose int snapshot = -1;
@@ -252,8 +289,9 @@ static bool restore(struct site *site, const char *id, int folder, struct wait w
         return false;
     struct activation wake = {id, folder, &manifest, FROM_SNAPSHOT, snapshot, false};
     if (activation_launch(site, &wake, &tether, err) &&
-        activation_finish(site, &wake, tether, wait, err) && fleet_keep(&site->fleet, id, err) &&
-        spend_snapshot(folder, err))
+        activation_finish(site, &wake, tether, wait, err) &&
+        gateways_configure(&site->fleet.gateways, id, egress, err) &&
+        fleet_keep(&site->fleet, id, err) && spend_snapshot(folder, err))
         return true;
     struct error second;
     if (!fleet_end(&site->fleet, id, &second))
@@ -267,7 +305,7 @@ bool machine_wake(struct site *site, const char *id, struct slice egress, struct
     autoclose int folder = -1;
     bool was_suspended = is_suspended(id);
     if (!open_folder(site, id, &folder, err) ||
-        (was_suspended && !restore(site, id, folder, wait, err)))
+        (was_suspended && !restore(site, id, folder, egress, wait, err)))
         return false;
     bool restored = file_exists(folder, SNAPSHOT_SPENT_FILE);
     struct agent_activation activation = {.restored = restored, .new_gateway = restored};

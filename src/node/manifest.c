@@ -21,6 +21,7 @@ static const struct {
     TEXT_FIELD("vmm_version", vmm_version),
     TEXT_FIELD("snapshot_format", snapshot_format),
     TEXT_FIELD("cpu", cpu),
+    TEXT_FIELD("cpu_features", cpu_features),
     TEXT_FIELD("host_kernel", host_kernel),
 };
 
@@ -33,6 +34,8 @@ struct manifest manifest_of_host(const struct vmm *vmm, const char *kernel, cons
     text_copy(host.vmm_version, sizeof(host.vmm_version), vmm->version);
     text_copy(host.snapshot_format, sizeof(host.snapshot_format), vmm->snapshot_format);
     text_copy(host.cpu, sizeof(host.cpu), vmm->cpu);
+    if (vmm->driver->uses_kvm)
+        host_cpu_features(host.cpu_features);
     host_kernel_release(host.host_kernel);
     return host;
 }
@@ -78,6 +81,11 @@ bool manifest_check(const struct manifest *saved, const struct manifest *host, s
                     "its memory was saved on another CPU (%s; this is %s): to wake it, move the "
                     "state folder to a host with that CPU",
                     saved->cpu, host->cpu);
+    if (!host_features_cover(host->cpu_features, saved->cpu_features))
+        return fail(
+            err, ERR_PRECONDITION,
+            "its memory was saved on a CPU with features that this one lacks: to wake it, "
+            "move the state folder to a host with that CPU, microcode and firmware settings");
     return true;
 }
 

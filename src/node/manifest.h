@@ -18,6 +18,7 @@ struct manifest {
     char vmm_version[HOST_TEXT_SIZE];
     char snapshot_format[HOST_TEXT_SIZE];
     char cpu[HOST_TEXT_SIZE];
+    char cpu_features[HOST_TEXT_SIZE]; /* "" under emulation */
     char host_kernel[HOST_TEXT_SIZE];
 };
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -184,6 +185,7 @@ def test_a_snapshot_that_cannot_be_restored_is_refused_and_kept(server):
         (manifest, changed(runtime="other-vmm"), "start the server from a newer Airlock"),
         (manifest, changed(snapshot_format="0", vmm_version="0.1.2"), "install 0.1.2 again"),
         (manifest, changed(cpu="Other family 1"), "a host with that CPU"),
+        (manifest, changed(cpu_features="f" * 64), "features that this one lacks"),
         (manifest, changed(format=2), "needs a newer Airlock"),
     ]:
         original = path.read_bytes()
@@ -194,6 +196,21 @@ def test_a_snapshot_that_cannot_be_restored_is_refused_and_kept(server):
         path.write_bytes(original)
     sandbox.wake()
     assert sandbox.sh("cat /dev/shm/note") == "kept"
+
+
+def test_an_exec_outlives_a_server_that_is_stopped(server):
+    sandbox = server.api.create()
+    script = "touch begun; until [ -e go ]; do sleep 0.1; done; touch ended"
+    with ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(
+            server.api.post, f"/v1/sandboxes/{sandbox.id}/exec", {"command": ["sh", "-c", script]}
+        )
+        sandbox.sh("until [ -e begun ]; do sleep 0.1; done")
+        server.stop()
+        assert "the server is stopping" in str(answer.result().json)
+    server.start()
+    sandbox.sh("touch go")
+    wait_until(lambda: "ended" in sandbox.sh("ls"), "the command to end by itself")
 
 
 def test_a_failed_suspend_leaves_the_sandbox_running(server):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import AIRLOCK, ROOT, guard
+from support.jails import jail_of
 
 ON_KVM = pytest.mark.runtime("firecracker", "qemu-kvm")
 RELEASES = "github.com/firecracker-microvm/firecracker/releases"
@@ -120,6 +121,19 @@ def test_doctor_prefers_firecracker_and_judges_its_file(folder):
     os.chmod(copy, 0o700)
     refused = run(*doctor, env=env)
     assert refused.returncode == 1 and "chmod a+rx" in findings(refused)["vmm"]["advice"]
+
+
+@pytest.mark.runtime("firecracker")
+def test_a_suspend_that_could_fill_the_hosts_disk_is_not_begun(server, new_sandbox):
+    sandbox = new_sandbox()
+    folder = jail_of(server, sandbox).folder
+    manifest = folder / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"memory_mib": 2**31}))
+    refused = server.api.finish(sandbox.begin("suspend"))
+    assert refused["terminal_error_code"] == "capacity_unavailable"
+    assert "of the host's disk" in refused["terminal_error"]["message"]
+    assert (folder / "changes").stat().st_blocks == 0
+    assert sandbox.sh("echo fine") == "fine"
 
 
 @pytest.mark.runtime("firecracker")

@@ -92,7 +92,8 @@ static bool make_channels(struct jail *jail, struct error *err)
 static bool isolate(struct jail *jail, struct error *err)
 {
     autoclose_files struct vm_files mounts = vm_files_none();
-    if (!choose_users(jail, err) || !root_prepare_mounts(jail->vm, &mounts, err) ||
+    if (!root_plan_check(&jail->plan->root, jail->plan->driver, err) || !choose_users(jail, err) ||
+        !root_prepare_mounts(jail->vm, &mounts, err) ||
         !file_set(AT_FDCWD, "/proc/self/oom_score_adj", JAIL_OOM_SCORE, err))
         return false;
     if (setsid() < 0 ||

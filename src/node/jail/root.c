@@ -5,7 +5,6 @@
 
 #include <linux/major.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -55,7 +54,7 @@ static void plan_add_libraries(struct root_plan *plan, const char *program)
 bool root_plan_make(const struct vmm_driver *driver, const char *program, struct root_plan *out,
                     struct error *err)
 {
-    if (!file_exists(AT_FDCWD, program))
+    if (stat(program, &out->program) < 0)
         return fail_errno(err, "%s", program);
     /* QEMU looks for its modules relative to itself. */
     autofree char *jail_path = must_format("/usr/bin%s", strrchr(program, '/'));
@@ -65,6 +64,19 @@ bool root_plan_make(const struct vmm_driver *driver, const char *program, struct
         if (file_exists(AT_FDCWD, file->host_path))
             plan_add(out, file->host_path, file->jail_path);
     return true;
+}
+
+bool root_plan_check(const struct root_plan *plan, const struct vmm_driver *driver,
+                     struct error *err)
+{
+    const char *path = plan->host_paths.name[0];
+    const struct stat *then = &plan->program;
+    struct stat now;
+    return !driver->needs_restart ||
+           (stat(path, &now) == 0 && now.st_dev == then->st_dev && now.st_ino == then->st_ino &&
+            now.st_size == then->st_size && now.st_mtime == then->st_mtime) ||
+           fail(err, ERR_PRECONDITION,
+                "%s has changed since the server started: restart the server", path);
 }
 
 void root_plan_free(struct root_plan *plan)

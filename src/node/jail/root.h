@@ -3,13 +3,19 @@
 
 #include "node/vmm/vmm.h"
 
+#include <sys/stat.h>
+
 /* The VMM's program, libraries and firmware: each host path, and its name in the jail. */
 struct root_plan {
     struct names host_paths, jail_paths;
+    struct stat program; /* as it was when its version was asked */
 };
 
 MUST_USE bool root_plan_make(const struct vmm_driver *driver, const char *program,
                              struct root_plan *out, struct error *err);
+/* ERR_PRECONDITION if the VMM's program has been replaced, and that matters to its driver. */
+MUST_USE bool root_plan_check(const struct root_plan *plan, const struct vmm_driver *driver,
+                              struct error *err);
 void root_plan_free(struct root_plan *plan);
 
 /*

@@ -260,6 +260,7 @@ const struct vmm_driver firecracker_driver = {
     .runtime = "firecracker",
     .how_to_choose = "with --vmm firecracker",
     .uses_kvm = true,
+    .needs_restart = true,
     .has_kvm_timer = true,
     .limits_network = true,
     .overhead_mib = VMM_OVERHEAD_MIB,

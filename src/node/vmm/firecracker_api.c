@@ -2,7 +2,10 @@
 
 #include "http/message.h"
 
+#include <string.h>
 #include <sys/socket.h>
+
+#define RUST_NO_SPACE "(os error 28)"
 
 enum {
     REPLY_MAX_SIZE = 16 * KIB,
@@ -37,7 +40,9 @@ bool firecracker_read_reply(int fd, struct wait wait, struct error *err)
         !json_parse(buf_slice(&text), &body, err))
         return false;
     const char *reason = json_text_at(body, "fault_message");
-    return fail(err, ERR_SYSTEM, "%s", reason ? reason : "refused with no reason");
+    if (!reason)
+        return fail(err, ERR_SYSTEM, "refused with no reason");
+    return fail(err, strstr(reason, RUST_NO_SPACE) ? ERR_NO_SPACE : ERR_SYSTEM, "%s", reason);
 }
 
 bool firecracker_call(const char *method, const char *path, json_t *body, struct wait wait,

@@ -76,6 +76,7 @@ struct vmm_driver {
      * file, and tracks changed pages itself.
      */
     bool takes_descriptors;
+    bool needs_restart;    /* after any update, as that may change its snapshots' format */
     bool has_kvm_timer;    /* see jail/timer.h */
     bool limits_network;   /* otherwise the jail's firewall does */
     uint32_t overhead_mib; /* the most that a jail needs beyond the guest's memory */

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #define SEPARATORS ", \t\r\n"
+#define SCHEME_MARK "://"
 #define DIGITS "0123456789"
 
 static const struct url_scheme {
@@ -137,14 +138,22 @@ static bool parse_path(char *path, struct destination *out, struct error *err)
                 PATH_MAX_PREFIX);
 }
 
+/* With its "://", or 0 if there is no scheme. A path or a query may hold a URL of its own. */
+static size_t scheme_size(const char *text)
+{
+    const char *mark = strstr(text, SCHEME_MARK);
+    bool leads = mark && mark < text + strcspn(text, "/?#");
+    return leads ? (size_t)(mark - text) + strlen(SCHEME_MARK) : 0;
+}
+
 static bool parse_location(char *text, struct destination *out, struct error *err)
 {
     struct url_scheme scheme = {.has_paths = true};
-    char *mark = strstr(text, "://");
-    if (mark && mark < text + strcspn(text, "/?#")) {
-        *mark = '\0';
+    size_t skipped = scheme_size(text);
+    if (skipped) {
+        text[skipped - strlen(SCHEME_MARK)] = '\0';
         scheme = find_scheme(text);
-        text = mark + strlen("://");
+        text += skipped;
     }
     size_t size = strcspn(text, "/?#");
     autofree char *authority = must_strndup(text, size);
@@ -161,8 +170,7 @@ static bool parse_location(char *text, struct destination *out, struct error *er
 
 static bool has_password(const char *text)
 {
-    const char *mark = strstr(text, "://");
-    const char *authority = mark ? mark + strlen("://") : text;
+    const char *authority = text + scheme_size(text);
     const char *at_sign = memrchr(authority, '@', strcspn(authority, "/"));
     return at_sign && memchr(authority, ':', (size_t)(at_sign - authority));
 }

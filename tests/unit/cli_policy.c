@@ -23,6 +23,7 @@ static void destinations_as_people_type_them(void **unused)
         {"postgres://db.test/app", "db.test:5432"},
         {"host.test/@scope%2fname", "host.test/@scope%2fname"},
         {"host.test/to/https://other.test", "host.test/to/https://other.test"},
+        {"host.test/to/ssh://me:1@other.test", "host.test/to/ssh://me:1@other.test"},
         {"*.Host.test.", "*.host.test"},
         {"https://*.host.test", "*.host.test:443"},
         {"192.0.2.1:22", "192.0.2.1:22"},
@@ -63,6 +64,7 @@ static void a_wrong_destination_is_explained(void **unused)
         {"git@host.test:team/repo", "HOST:22"},
         {"gopher://host.test", "port"},
         {"https://me:hunter2@host.test", "no password"},
+        {"me:hunter2@host.test/to/https://other.test", "no password"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct destination destination;

@@ -36,7 +36,7 @@ MUST_USE bool folder_make_all(const char *path, mode_t mode, struct error *err);
 MUST_USE bool file_remove_tree(int dir, const char *name, struct error *err);
 
 struct names {
-    char **name;
+    char **name; /* once it has a name, it ends with NULL, as exec wants */
     size_t count;
 };
 

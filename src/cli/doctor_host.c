@@ -101,10 +101,9 @@ static void check_firewall(json_t *findings)
 
 static void check_cgroups(json_t *findings)
 {
-    struct cgroups cgroups = cgroups_probe();
-    bool complete = cgroups.cpu && cgroups.memory && cgroups.pids;
     doctor_advise(
-        findings, "cgroups", complete, "version 2, with the cpu, memory and pids controllers",
+        findings, "cgroups", cgroups_are_complete(),
+        "version 2, with the cpu, memory and pids controllers",
         "no version 2 with the cpu, memory and pids controllers",
         "boot with systemd.unified_cgroup_hierarchy=1, or give a container the host's cgroup "
         "namespace; until then " NO_CGROUPS_MEANS);

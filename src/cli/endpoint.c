@@ -163,12 +163,10 @@ static bool start_server(const char *state, struct error *err)
     if (!root)
         add_sudo(&words);
     const char *const serve[] = {self, "serve", "--detach", "--state", state};
-    autofree const char **argv = must_alloc((words.count + 1) * sizeof(*argv) + sizeof(serve));
-    for (size_t i = 0; i < words.count; i++)
-        argv[i] = words.name[i];
-    memcpy(argv + words.count, serve, sizeof(serve));
+    for (size_t i = 0; i < COUNT_OF(serve); i++)
+        names_add(&words, serve[i]);
     cli_say("starting a server in %s%s", state, root ? "" : ", which needs root: running sudo");
-    return program_run(argv, NULL, wait_for(READY_WAIT_MS), err) ||
+    return program_run((const char *const *)words.name, NULL, wait_for(READY_WAIT_MS), err) ||
            fail_wrap(err, "start a server");
 }
 

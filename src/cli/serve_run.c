@@ -169,8 +169,7 @@ bool serve_run(const struct serve_options *options, int *ready, struct error *er
     if (server.node->info.emulated)
         log_warning("this host has no KVM, so VMs are emulated: that is slow, and is no security "
                     "boundary. Use it for trying and testing; see `airlock doctor`");
-    struct cgroups cgroups = cgroups_probe();
-    if (!cgroups.cpu || !cgroups.memory || !cgroups.pids)
+    if (!cgroups_are_complete())
         log_warning("this host lacks cgroup v2 controllers, so " NO_CGROUPS_MEANS
                     "; see `airlock doctor`");
     fd_drop(ready);

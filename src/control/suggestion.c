@@ -49,7 +49,7 @@ static bool place_of_entry(const struct survey *survey, const json_t *entry, str
     /* On these ports a domain rule passes only HTTP and TLS. */
     bool needs_address = text_equal(text_at(entry, "protocol"), "tcp") &&
                          text_equal(text_at(entry, "verdict"), "allow") &&
-                         (port == PORT_HTTP || port == PORT_HTTPS);
+                         is_web_port((uint16_t)port);
     if (!host[0] || needs_address || (by_address && !json_object_get(survey->resolved, host)))
         host = text_at(entry, "address");
     out->port = text_equal(text_at(entry, "protocol"), "dns") ? 0 : (uint16_t)port;
@@ -127,8 +127,8 @@ static bool has_member(const json_t *list, const json_t *value)
 static bool rule_covers(const struct rule *rule, const struct place *place)
 {
     json_auto_t *port = json_integer(place->port);
-    bool usual_port = place->port == PORT_HTTP || place->port == PORT_HTTPS;
-    if (rule->ports ? !has_member(rule->ports, port) : !rule->by_address && !usual_port)
+    if (rule->ports ? !has_member(rule->ports, port)
+                    : !rule->by_address && !is_web_port(place->port))
         return false;
     if (place->host.is_address)
         return rule->by_address && cidr_holds(&rule->range, &place->host.address);

@@ -184,15 +184,13 @@ static bool run_child(const struct command *command, const struct streams *strea
         return false;
     autonames struct names variables = {0};
     command_environment(command, &account, &variables);
-    autofree char **env = must_alloc((variables.count + 1) * sizeof(*env));
-    memcpy(env, variables.name, variables.count * sizeof(*env));
     autofree char **argv = command_arguments(command);
 
     sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    return search_and_execute(argv, env, err);
+    return search_and_execute(argv, variables.name, err);
 }
 
 bool spawn(const struct command *command, int cgroup, struct spawned *out, struct error *err)

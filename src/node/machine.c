@@ -127,16 +127,15 @@ bool machine_make_base(struct site *site, const struct manifest *manifest, int b
  * A guest's root could grow its filesystem. The jail's limit on file size stops that, except under
  * a VMM that must also write a file as large as the memory. There the end of the disk's file does.
  */
-static bool copy_disk(const struct site *site, int base, int folder, uint32_t disk_mib,
+static bool copy_disk(const struct site *site, int base, const struct activation *clone,
                       struct error *err)
 {
     autoclose int disk = -1;
-    autoclose int copy = -1;
+    off_t size = (off_t)((clone->manifest->spec.disk_mib + DISK_OVERHEAD_MIB) * MIB);
     return file_open(base, DISK_FILE, O_RDONLY, &disk, err) &&
-           file_create(folder, DISK_FILE, JAIL_MAY_WRITE, &copy, err) &&
-           (file_copy(disk, copy, err) || fail_wrap(err, DISK_FILE)) &&
+           copy_in(disk, clone->folder, DISK_FILE, JAIL_MAY_WRITE, err) &&
            (site->driver->takes_descriptors ||
-            ftruncate(copy, (off_t)((disk_mib + DISK_OVERHEAD_MIB) * MIB)) == 0 ||
+            truncate(machine_path(clone->machine_id, DISK_FILE).text, size) == 0 ||
             fail_errno(err, "size the disk"));
 }
 
@@ -165,7 +164,7 @@ bool machine_clone(struct site *site, int base, uint32_t disk_mib, bool spare_on
     manifest.spec.disk_mib = disk_mib;
     struct activation clone = {id, folder, &manifest, FROM_BASE, snapshot, spare_only};
     /* The folder is made durable while the VMM starts, which hides that wait. */
-    return (copy_disk(site, base, folder, disk_mib, err) && share_memory(base, folder, err) &&
+    return (copy_disk(site, base, &clone, err) && share_memory(base, folder, err) &&
             activation_launch(site, &clone, &tether, err) &&
             manifest_write(folder, &manifest, err) && file_sync(site->machines, err) &&
             activation_finish(site, &clone, tether, wait, err)) ||
@@ -309,7 +308,8 @@ bool machine_wake(struct site *site, const char *id, struct slice egress, struct
         return false;
     bool restored = file_exists(folder, SNAPSHOT_SPENT_FILE);
     struct agent_activation activation = {.restored = restored, .new_gateway = restored};
-    if (gateways_configure(&site->fleet.gateways, id, egress, err) &&
+    /* A restore has configured the gateway already. */
+    if ((was_suspended || gateways_configure(&site->fleet.gateways, id, egress, err)) &&
         resume(site, id, &activation, wait, err)) {
         unlinkat(folder, SNAPSHOT_SPENT_FILE, 0);
         return true;

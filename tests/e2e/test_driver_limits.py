@@ -11,15 +11,14 @@ import subprocess
 import sys
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import RUNTIME, guard, wait_until
 from support.jails import Process, all_processes, jail_of
+from support.lab_network import inside
 
 MIB = 1 << 20
 IN_RIG = "AIRLOCK_RIG" in os.environ
-CLONE_NEWNET = 0x40000000
 # As in src/wire/machine.h.
 HOST_ADDRESS = "10.11.0.1"
 
@@ -159,17 +158,11 @@ def test_a_guest_fsync_reaches_the_hosts_disk(server, new_sandbox):
 
 def listen_in(jail):
     """A port that the guest reaches past its gateway, so that only the link is measured."""
-
-    def enter_and_listen():
-        with open(jail.warden.path / "ns/net") as namespace:
-            assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
+    with open(jail.warden.path / "ns/net") as namespace, inside(namespace.fileno()):
         listener = socket.create_server((HOST_ADDRESS, 0))
         rule = f"insert rule inet airlock steer tcp dport {listener.getsockname()[1]} accept"
         subprocess.run(["/usr/sbin/nft", rule], check=True, timeout=guard())
-        return listener
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(enter_and_listen).result()
+    return listener
 
 
 def time_transfers(server, sandbox, size):

@@ -51,6 +51,12 @@ struct cgroups cgroups_probe(void)
     return (struct cgroups){-1, offered("cpu"), offered("memory"), offered("pids")};
 }
 
+bool cgroups_are_complete(void)
+{
+    struct cgroups cgroups = cgroups_probe();
+    return cgroups.cpu && cgroups.memory && cgroups.pids;
+}
+
 static bool enable(const char *change)
 {
     struct error ignored;

@@ -16,6 +16,8 @@ struct cgroups {
 
 /* Which controllers the host offers. Changes nothing, and leaves `parent` at -1. */
 struct cgroups cgroups_probe(void);
+/* Whether it offers all three. */
+bool cgroups_are_complete(void);
 /* Makes the parent, with the controllers that can really be had. */
 struct cgroups cgroups_open(void);
 /* `*out` is -1 on a host without cgroup v2. */

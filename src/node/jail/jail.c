@@ -138,8 +138,7 @@ static void exec_vmm(struct jail *jail, struct error *err)
     struct names arguments = {0};
     names_add(&arguments, jail->plan->root.jail_paths.name[0]);
     vm->driver->command_line(vm, &arguments);
-    char **argv = must_alloc((arguments.count + 1) * sizeof(char *));
-    memcpy(argv, arguments.name, arguments.count * sizeof(char *));
+    char **argv = arguments.name;
     char *no_environment[] = {NULL};
 
     /* The warden, another user, must be able to open what the VMM makes in the scratch folder. */
@@ -158,8 +157,7 @@ static bool open_process_file(pid_t pid, const char *name, int flags, int *out, 
     return file_open(AT_FDCWD, path, flags, out, err) || err->sys == ESRCH;
 }
 
-/* Within the jail the VMM gets the warden's pid on the host, so that no two have one: see timer.h.
- */
+/* In its jail the VMM gets the warden's pid on the host, so that no two share one: see timer.h. */
 static pid_t fork_vmm(const struct jail *jail)
 {
     struct clone_args child = {.flags = CLONE_PIDFD,

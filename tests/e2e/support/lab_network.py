@@ -34,6 +34,14 @@ def _returning():
         os.close(home)
 
 
+@contextlib.contextmanager
+def inside(namespace_fd):
+    """Sockets, threads and processes that this thread makes meanwhile stay inside."""
+    with _returning():
+        _check(libc.setns(namespace_fd, CLONE_NEWNET))
+        yield
+
+
 class Namespace:
     """It has no name, so it ends with the last process and descriptor that use it."""
 
@@ -43,12 +51,8 @@ class Namespace:
             self.fd = _open_current()
         self.ip("link set lo up")
 
-    @contextlib.contextmanager
     def entered(self):
-        """Sockets, threads and processes that this thread makes meanwhile stay inside."""
-        with _returning():
-            _check(libc.setns(self.fd, CLONE_NEWNET))
-            yield
+        return inside(self.fd)
 
     def ip(self, *commands):
         with self.entered():

@@ -124,6 +124,17 @@ def test_doctor_prefers_firecracker_and_judges_its_file(folder):
 
 
 @pytest.mark.runtime("firecracker")
+def test_a_firecracker_that_changes_under_the_server_is_not_run(folder, monkeypatch, new_server):
+    copy = shutil.copy(os.environ["AIRLOCK_FIRECRACKER"], folder)
+    monkeypatch.setenv("AIRLOCK_FIRECRACKER", copy)
+    api = new_server("--pool", 0).api
+    os.utime(copy, (0, 0))
+    refused = api.finish(api.begin_create())
+    assert refused["terminal_error_code"] == "failed_precondition"
+    assert "restart the server" in refused["terminal_error"]["message"]
+
+
+@pytest.mark.runtime("firecracker")
 def test_a_suspend_that_could_fill_the_hosts_disk_is_not_begun(server, new_sandbox):
     sandbox = new_sandbox()
     folder = jail_of(server, sandbox).folder

@@ -37,33 +37,27 @@ static void *sweep(void *argument)
 }
 
 static bool register_defaults(struct control *control, struct slice stock_manifest,
-                              struct machine_spec *pool_spec, struct error *err)
+                              struct error *err)
 {
     automanifest struct manifest stock = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
-        !store_ensure_org(&tx, DEFAULT_ORG_NAME, control->default_org_id, err) ||
-        !template_register_stock(&tx, control->default_org_id, stock_manifest, &stock, err))
-        return false;
-    *pool_spec = (struct machine_spec){
-        .vcpus = VCPUS_DEFAULT, .memory_mib = MEMORY_DEFAULT_MIB, .disk_mib = DISK_DEFAULT_MIB};
-    text_copy(pool_spec->rootfs, DIGEST_SIZE, stock.rootfs);
-    return store_commit(&tx, err);
+    return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
+           store_ensure_org(&tx, DEFAULT_ORG_NAME, control->default_org_id, err) &&
+           template_register_stock(&tx, control->default_org_id, stock_manifest, &stock, err) &&
+           store_commit(&tx, err);
 }
 
 static bool start(struct control *control, const struct control_options *options, struct error *err)
 {
-    struct machine_spec pool_spec;
     autofree char *database_path = must_strdup(options->database_path);
     if (!event_open(&control->stop_fd, err) ||
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
         !store_open(options->database_path, &control->store, err) ||
         !vault_open(dirname(database_path), &control->vault, err) ||
-        !register_defaults(control, options->stock_manifest, &pool_spec, err) ||
-        !recover(control, err) || !store_sync(control->store, err))
-        return false;
-    control->node->op->set_pool(control->node, &pool_spec, options->pool_size);
-    if (!scheduler_start(control->scheduler, err))
+        !register_defaults(control, options->stock_manifest, err) ||
+        !recover(control, err) || !store_sync(control->store, err) ||
+        !pools_open(control, options->pool_size, &control->pools, err) ||
+        !scheduler_start(control->scheduler, err))
         return false;
     errno = pthread_create(&control->sweeper, NULL, sweep, control);
     control->sweeper_started = errno == 0;
@@ -107,6 +101,7 @@ void control_stop(struct control *control)
     if (control->node_started)
         control->node->op->stop(control->node);
     scheduler_free(control->scheduler);
+    pools_close(control->pools);
     store_close(control->store);
     json_decref(control->egress_profiles);
     vault_close(&control->vault);

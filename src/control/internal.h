@@ -3,6 +3,7 @@
 
 #include "control/command.h"
 #include "control/egress.h"
+#include "control/pools.h"
 #include "control/refusal.h"
 #include "control/scheduler.h"
 #include "control/watch.h"
@@ -13,6 +14,7 @@ struct control {
     struct node *node;
     struct store *store;
     struct scheduler *scheduler;
+    struct pools *pools;
     struct watches watches;
     char default_org_id[ID_SIZE];
     uint32_t min_memory_mib, max_sandboxes;

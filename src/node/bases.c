@@ -232,3 +232,9 @@ bool bases_clone(struct bases *bases, const struct machine_spec *spec, bool spar
     release(bases, request.base);
     return cloned;
 }
+
+void bases_describe(struct bases *bases, const char *rootfs, struct template_usage *out)
+{
+    (void)bases, (void)rootfs;
+    *out = (struct template_usage){0};
+}

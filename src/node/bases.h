@@ -6,10 +6,6 @@
 
 #include "node/activation.h"
 
-enum {
-    BASES_MAX = 16
-};
-
 /*
  * ext4 grows while mounted but does not shrink, and growing takes time. So a base has either the
  * default disk, which most sandboxes keep as it is, or the smallest.
@@ -35,3 +31,5 @@ void bases_close(struct bases *bases);
 /* As machine_clone. Boots the base first if need be; concurrent callers share that boot. */
 MUST_USE bool bases_clone(struct bases *bases, const struct machine_spec *spec, bool spare_only,
                           char id[ID_SIZE], struct wait wait, struct error *err);
+/* As inspect_template in node.h. */
+void bases_describe(struct bases *bases, const char *rootfs, struct template_usage *out);

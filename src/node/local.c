@@ -4,6 +4,7 @@
 #include "node/layout.h"
 #include "node/machine.h"
 #include "node/pool.h"
+#include "node/stats.h"
 
 #include <stdatomic.h>
 
@@ -83,6 +84,17 @@ static void usage(struct node *node, struct node_usage *out)
                                .pool_hits = local->pool_hits,
                                .pool_misses = local->pool_misses};
     pool_count(&local->pool, &out->pool_target, &out->pool_ready);
+}
+
+static bool measure(struct node *node, const char *id, struct machine_stats *out, struct wait wait,
+                    struct error *err)
+{
+    return stats_gather(&local_of(node)->site.fleet, id, out, wait, err);
+}
+
+static void inspect_template(struct node *node, const char *rootfs, struct template_usage *out)
+{
+    bases_describe(&local_of(node)->bases, rootfs, out);
 }
 
 static bool set_egress(struct node *node, const char *id, struct slice egress, struct wait wait,
@@ -178,6 +190,11 @@ static void set_pool(struct node *node, const struct machine_spec *spec, uint32_
     pool_set(&local_of(node)->pool, spec, count);
 }
 
+static uint32_t pool_ready(struct node *node, const struct machine_spec *spec)
+{
+    return pool_count_ready(&local_of(node)->pool, spec);
+}
+
 static void stop(struct node *node)
 {
     fleet_stop_watching(&local_of(node)->site.fleet);
@@ -192,12 +209,15 @@ static const struct node_operations operations = {
     .destroy = destroy,
     .inspect = inspect,
     .usage = usage,
+    .measure = measure,
+    .inspect_template = inspect_template,
     .set_egress = set_egress,
     .read_decisions = read_decisions,
     .dial = dial,
     .hang_up = hang_up,
     .start = start,
     .set_pool = set_pool,
+    .pool_ready = pool_ready,
     .stop = stop,
 };
 

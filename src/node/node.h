@@ -59,6 +59,32 @@ struct node_usage {
     uint64_t pool_hits, pool_misses; /* creates since the node started */
 };
 
+struct machine_stats {
+    /* As the guest tells them, of its workload. */
+    uint64_t memory_max, memory_current, pids_max, pids_current, cpu_usage_usec;
+    uint64_t network_tx_bytes, network_rx_bytes, disk_total_bytes, disk_used_bytes;
+    /* Of its gateway since that started; 0 if it is out of reach. */
+    bool gateway_reachable;
+    uint64_t connections_active, connections_total, connections_denied, bytes_forwarded;
+};
+
+enum {
+    BASES_MAX = 16
+};
+
+/* A template, booted and saved in one shape. */
+struct base_info {
+    struct machine_spec spec;
+    char key[DIGEST_SIZE];
+    uint64_t size; /* on the host's disk */
+};
+
+struct template_usage {
+    uint64_t image_size;
+    size_t base_count;
+    struct base_info base[BASES_MAX];
+};
+
 /* A connection to a machine's agent. It reads as closed once the VM is gone. */
 struct guest_link {
     int fd;
@@ -90,6 +116,10 @@ struct node_operations {
     bool (*destroy)(struct node *node, const char *machine_id, struct error *err);
     void (*inspect)(struct node *node, const char *machine_id, struct machine_status *out);
     void (*usage)(struct node *node, struct node_usage *out);
+    /* Of a running machine. ERR_UNSUPPORTED if its agent is too old to tell. */
+    bool (*measure)(struct node *node, const char *machine_id, struct machine_stats *out,
+                    struct wait wait, struct error *err);
+    void (*inspect_template)(struct node *node, const char *rootfs, struct template_usage *out);
 
     /*
      * Returns once the flows that `egress` no longer allows are cut; after a failure, too, none of
@@ -116,6 +146,7 @@ struct node_operations {
                   machine_crash_handler *on_crash, void *context, struct error *err);
     /* Keeps `count` machines of this spec ready, as far as memory allows. */
     void (*set_pool)(struct node *node, const struct machine_spec *spec, uint32_t count);
+    uint32_t (*pool_ready)(struct node *node, const struct machine_spec *spec);
     /* Empties the pools and ends the crash reports. Sandboxes keep running. */
     void (*stop)(struct node *node);
 };

@@ -241,3 +241,10 @@ void pool_count(struct pool *pool, uint32_t *target, uint32_t *ready)
         *ready += shelf->count;
     }
 }
+
+uint32_t pool_count_ready(struct pool *pool, const struct machine_spec *spec)
+{
+    HOLD(&pool->lock);
+    const struct shelf *shelf = find_shelf(pool, spec);
+    return shelf ? shelf->count : 0;
+}

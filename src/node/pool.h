@@ -34,3 +34,4 @@ bool pool_yield(struct pool *pool);
 /* Memory has come free. */
 void pool_retry(struct pool *pool);
 void pool_count(struct pool *pool, uint32_t *target, uint32_t *ready);
+uint32_t pool_count_ready(struct pool *pool, const struct machine_spec *spec);

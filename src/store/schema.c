@@ -74,6 +74,22 @@ static const char *const migrations[] = {
     "  org_id TEXT NOT NULL, secret_id TEXT NOT NULL, sandbox_id TEXT NOT NULL,"
     "  PRIMARY KEY (org_id, secret_id, sandbox_id));"
     "CREATE INDEX secret_uses_by_sandbox ON secret_uses (sandbox_id);",
+
+    "CREATE TABLE pools ("
+    "  org_id TEXT NOT NULL, template_reference TEXT NOT NULL, vcpus BIGINT NOT NULL,"
+    "  memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL, size BIGINT NOT NULL,"
+    "  PRIMARY KEY (org_id, template_reference, vcpus, memory_mib, disk_mib));"
+
+    "CREATE TABLE checkpoints ("
+    "  org_id TEXT NOT NULL, id TEXT NOT NULL, sandbox_id TEXT NOT NULL, name TEXT NOT NULL,"
+    "  tier TEXT NOT NULL, state TEXT NOT NULL, has_memory BIGINT NOT NULL,"
+    "  machine_id TEXT NOT NULL, size BIGINT NOT NULL,"
+    "  template_reference TEXT NOT NULL, template_digest TEXT NOT NULL,"
+    "  vcpus BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
+    "  env TEXT NOT NULL, metadata TEXT NOT NULL, created_at BIGINT NOT NULL,"
+    "  PRIMARY KEY (org_id, id));"
+    "CREATE INDEX checkpoints_by_sandbox ON checkpoints (sandbox_id, id);"
+    "CREATE INDEX checkpoints_discarded ON checkpoints (id) WHERE state = 'discarded';",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

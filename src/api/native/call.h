@@ -24,8 +24,11 @@ struct call {
     /* From the path, and well-formed. */
     char sandbox_id[ID_SIZE], operation_id[ID_SIZE], process_id[PROCESS_ID_SIZE];
     char secret_reference[SECRET_NAME_MAX + 1]; /* an id or a name */
+    char template_name[TEMPLATE_NAME_MAX + 1];
     struct problem problem;
 };
+
+#define SANDBOX_PATH "/v1/sandboxes/{sandbox_id}"
 
 /* Responds and returns true, or sets `problem` and returns false. */
 typedef bool handler(struct call *call);
@@ -51,6 +54,9 @@ struct wait call_wait(const struct call *call);
 /* Takes over `body`. Returns true, for a handler to return. */
 bool call_respond(struct call *call, int status, json_t *body);
 void call_respond_with_problem(struct call *call);
+
+/* Each ends with {0}. */
+extern const struct route stats_routes[], pool_routes[], template_routes[];
 
 /* sandboxes.c */
 handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, pause_sandbox, suspend_sandbox,

@@ -21,7 +21,7 @@ static json_t *amount_or_null(uint32_t amount)
     return amount ? json_integer(amount) : json_null();
 }
 
-static json_t *render_resources(const struct resources *resources)
+json_t *render_resources(const struct resources *resources)
 {
     return json_pack("{so so so}", "vcpu", amount_or_null(resources->vcpus), "memory_mib",
                      amount_or_null(resources->memory_mib), "disk_mib",

@@ -11,13 +11,13 @@ enum {
     SIGNAL_MAX = 64
 };
 
-static bool require_object(const json_t *body, struct problem *problem)
+bool require_object(const json_t *body, struct problem *problem)
 {
     return json_is_object(body) ||
            reject(problem, STATUS_BAD_SHAPE, "the body must be a JSON object");
 }
 
-static bool parse_template(const json_t *body, const char **out, struct problem *problem)
+bool parse_template(const json_t *body, const char **out, struct problem *problem)
 {
     struct template_reference parts;
     if (field_required(body, "template", problem) && field_text(body, "template", out, problem) &&
@@ -66,7 +66,7 @@ static bool parse_amount(const json_t *resources, const char *name, uint32_t *ou
     return true;
 }
 
-static bool parse_resources(const json_t *body, struct resources *out, struct problem *problem)
+bool parse_resources(const json_t *body, struct resources *out, struct problem *problem)
 {
     json_t *resources = NULL;
     return field_value(body, "resources", JSON_OBJECT, &resources, problem) &&

@@ -6,6 +6,9 @@
 
 MUST_USE bool parse_create(const json_t *body, struct sandbox_request *out,
                            struct problem *problem);
+MUST_USE bool require_object(const json_t *body, struct problem *problem);
+MUST_USE bool parse_template(const json_t *body, const char **out, struct problem *problem);
+MUST_USE bool parse_resources(const json_t *body, struct resources *out, struct problem *problem);
 MUST_USE bool parse_metadata(const json_t *body, json_t **out, struct problem *problem);
 /* The request in a form that does not depend on how it was spelt. */
 json_t *describe_create(const struct sandbox_request *request);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
-#define SANDBOX "/v1/sandboxes/{sandbox_id}"
+#define SANDBOX SANDBOX_PATH
 #define PROCESS SANDBOX "/processes/{process_id}"
 #define SECRETS "/v1/credential-references"
 #define SECRET SECRETS "/{reference}"
@@ -129,6 +129,10 @@ static bool take_capture(struct call *call, const char *placeholder, const char 
         return take_id(call, text, SANDBOX_ID_PREFIX, call->sandbox_id);
     if (text_starts(placeholder, "{operation_id}"))
         return take_id(call, text, OPERATION_ID_PREFIX, call->operation_id);
+    if (text_starts(placeholder, "{template}"))
+        return (utf8_valid(text_slice(text)) &&
+                text_copy(call->template_name, sizeof(call->template_name), text)) ||
+               reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in a template's name");
     if (text_starts(placeholder, "{reference}"))
         return (utf8_valid(text_slice(text)) &&
                 text_copy(call->secret_reference, sizeof(call->secret_reference), text)) ||
@@ -176,7 +180,9 @@ static bool dispatch(struct call *call)
     if (!match.route && !match.methods.size) {
         if (!authenticate(call))
             return false;
-        find_route(call->exchange, routes, &match);
+        const struct route *tables[] = {routes, stats_routes, pool_routes, template_routes};
+        for (size_t i = 0; i < COUNT_OF(tables); i++)
+            find_route(call->exchange, tables[i], &match);
     }
     if (!match.route)
         return reject_unrouted(call, &match);

@@ -191,9 +191,28 @@ class Sandbox:
     def state(self):
         return self.get()["state"]
 
-    def begin(self, action):
+    def begin(self, action, **fields):
         """Returns the Accepted of an action such as "pause"."""
-        return self.api.post(f"{self.path}:{action}", key=True).expect(202)
+        return self.api.post(f"{self.path}:{action}", fields or None, key=True).expect(202)
+
+    def act(self, action, **fields):
+        """The operation of an action that must succeed."""
+        return self.api.succeed(self.begin(action, **fields))
+
+    def fork(self, count=1, **fields):
+        """The children."""
+        results = self.act("fork", count=count, **fields)["result"]["results"]
+        return [Sandbox(self.api, result["sandbox_id"]) for result in results]
+
+    def checkpoint(self, **fields):
+        """The snapshot's id."""
+        return self.act("checkpoint", **fields)["result"]["snapshot_id"]
+
+    def rollback(self, snapshot, **fields):
+        return self.act("rollback", snapshot_name=snapshot, **fields)
+
+    def snapshots(self):
+        return [item for page in self.api.pages(f"{self.path}/snapshots") for item in page]
 
     def pause(self):
         return self.api.succeed(self.begin("pause"))

@@ -1,0 +1,3 @@
+#include "api/native/call.h"
+
+const struct route pool_routes[] = {{0}};

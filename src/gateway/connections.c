@@ -46,6 +46,23 @@ static bool enlist(struct connection *connection)
     return ++gateway->connection_count <= GATEWAY_MAX_FLOWS;
 }
 
+static void tally(struct gateway_counts *counts, const struct connection *connection)
+{
+    counts->total += connection->outbound;
+    counts->denied += connection->outbound && connection->denied;
+    counts->bytes_forwarded += connection->flow.forwarded;
+}
+
+struct gateway_counts connections_count(struct gateway *gateway)
+{
+    HOLD(&gateway->lock);
+    struct gateway_counts counts = gateway->ended;
+    for (const struct connection *each = gateway->connections; each; each = each->next)
+        tally(&counts, each);
+    counts.active = counts.total - gateway->ended.total;
+    return counts;
+}
+
 static void finish(struct job *job)
 {
     struct connection *connection = &job->connection;
@@ -58,6 +75,7 @@ static void finish(struct job *job)
     if (connection->next)
         connection->next->link = connection->link;
     gateway->connection_count--;
+    tally(&gateway->ended, connection);
     if (connection->cut && !--gateway->cut_count)
         pthread_cond_broadcast(&gateway->connection_ended);
     free(job);
@@ -76,12 +94,14 @@ void connection_start(struct gateway *gateway, int guest, void (*serve)(struct c
     struct job *job = must_alloc(sizeof(*job));
     *job = (struct job){
         {.flow = {.guest = guest, .cancel_fd = -1}, .gateway = gateway, .origin = -1}, serve};
+    job->connection.outbound = serve == passage_serve;
     struct error err;
     if ((enlist(&job->connection) ||
          fail(&err, ERR_LIMIT, "the sandbox already has %d connections", GATEWAY_MAX_FLOWS)) &&
         event_open(&job->connection.flow.cancel_fd, &err) && thread_start(run_job, job, &err))
         return;
     decisions_write(gateway->log, &(struct decision){.protocol = PROTOCOL_TCP, .reason = err.text});
+    job->connection.denied = true;
     reset_on_close(guest);
     finish(job);
 }

@@ -13,7 +13,8 @@ enum {
 };
 
 enum {
-    GATEWAY_CONFIGURE = 16
+    GATEWAY_CONFIGURE = 16,
+    GATEWAY_COUNT, /* gives ACTIVE to BYTES_FORWARDED */
 };
 
 /* The first descriptor holds the document, which is too large for a packet. */
@@ -21,6 +22,10 @@ enum {
     TAG_DOCUMENT_SIZE = 16,
     TAG_DIALLER_INDEX,
     TAG_ROOTS_INDEX,
+    TAG_ACTIVE,
+    TAG_TOTAL,
+    TAG_DENIED,
+    TAG_BYTES_FORWARDED,
 };
 
 static void put_fd(struct buf *request, struct passed_fds *fds, uint16_t tag, int fd)
@@ -56,6 +61,39 @@ bool gateway_configure(int control, struct slice document, int dialler, int root
            fail_wrap(err, "configure the gateway");
 }
 
+/* The gateway reads what its guest sends, so it is not trusted either. */
+static uint64_t count_under(const struct wire_packet *reply, uint16_t tag)
+{
+    uint64_t count = wire_number(&reply->message, tag);
+    return MIN_OF(count, (uint64_t)INT64_MAX);
+}
+
+bool gateway_count(int control, struct gateway_counts *out, struct wait wait, struct error *err)
+{
+    autobuf struct buf request = {0};
+    size_t start = wire_begin(&request, GATEWAY_COUNT);
+    wire_put_number(&request, TAG_VERSION, PROTOCOL_VERSION);
+    wire_end(&request, start);
+    autopacket struct wire_packet reply = {0};
+    if (!wire_call(control, &request, NULL, &reply, wait, err))
+        return false;
+    *out = (struct gateway_counts){.active = count_under(&reply, TAG_ACTIVE),
+                                   .total = count_under(&reply, TAG_TOTAL),
+                                   .denied = count_under(&reply, TAG_DENIED),
+                                   .bytes_forwarded = count_under(&reply, TAG_BYTES_FORWARDED)};
+    return true;
+}
+
+static void put_counts(struct buf *reply, struct gateway_counts counts)
+{
+    size_t start = wire_begin(reply, WIRE_OK);
+    wire_put_number(reply, TAG_ACTIVE, counts.active);
+    wire_put_number(reply, TAG_TOTAL, counts.total);
+    wire_put_number(reply, TAG_DENIED, counts.denied);
+    wire_put_number(reply, TAG_BYTES_FORWARDED, counts.bytes_forwarded);
+    wire_end(reply, start);
+}
+
 static bool configure(struct gateway *gateway, const struct wire_packet *request, struct error *err)
 {
     if (request->message.type != GATEWAY_CONFIGURE || !request->fds.count)
@@ -80,7 +118,9 @@ void control_serve(struct gateway *gateway, int client)
     struct error err;
     if (!wire_receive(client, &request, wait_for(REQUEST_TIMEOUT_MS), &err))
         return;
-    if (configure(gateway, &request, &err))
+    if (request.message.type == GATEWAY_COUNT)
+        put_counts(&reply, connections_count(gateway));
+    else if (configure(gateway, &request, &err))
         wire_put_empty(&reply, WIRE_OK);
     else
         wire_put_error(&reply, &err);

@@ -1,4 +1,4 @@
-/* The gateway's side of its control socket. The client's is gateway_configure. */
+/* The gateway's side of its control socket. The client's is in gateway.h. */
 #pragma once
 
 #include "gateway/state.h"

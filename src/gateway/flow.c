@@ -231,6 +231,8 @@ static void record(struct connection *connection, struct decision decision)
         address_format(address, &connection->peer);
     else if (connection->base.has_address)
         address_format(address, &connection->base.address);
+    if (!decision.allowed)
+        connection->denied = true;
     decision.address = address;
     decision.port = connection->flow.port;
     decisions_write(connection->gateway->log, &decision);

@@ -18,8 +18,9 @@ struct flow {
     int guest;            /* non-blocking; never close it */
     int cancel_fd;
     uint16_t port;
-    struct host host; /* of TLS: the server name, or without one the address */
-    bool refused;     /* of TLS: every request will be refused, so do not dial */
+    struct host host;           /* of TLS: the server name, or without one the address */
+    bool refused;               /* of TLS: every request will be refused, so do not dial */
+    _Atomic uint64_t forwarded; /* bytes to and from origins; any thread may read it */
 };
 
 struct flow_request {

@@ -1,4 +1,4 @@
-/* A sandbox's gateway: the process's entry point, and how the node configures it. */
+/* A sandbox's gateway: the process's entry point, and what the node asks of it. */
 #pragma once
 
 #include "base/buf.h"
@@ -40,3 +40,14 @@ int gateway_run(const struct gateway_fds *fds);
  */
 MUST_USE bool gateway_configure(int control, struct slice document, int dialler, int roots,
                                 struct wait wait, struct error *err);
+
+/* Since the gateway started. Connections for DNS do not count. Each is at most INT64_MAX. */
+struct gateway_counts {
+    uint64_t active, total;
+    uint64_t denied;          /* connections that were refused or cut, or had a request refused */
+    uint64_t bytes_forwarded; /* to and from origins */
+};
+
+/* Likewise one request. An older gateway answers ERR_UNSUPPORTED, and carries on. */
+MUST_USE bool gateway_count(int control, struct gateway_counts *out, struct wait wait,
+                            struct error *err);

@@ -149,11 +149,13 @@ static void send_alert(const struct flow *flow, uint8_t description)
     IGNORE(write(flow->guest, fatal, sizeof(fatal)));
 }
 
-static bool forward(struct buf *bytes, size_t size, int to, struct wait wait, struct error *err)
+/* Sends the origin this many of the guest's first bytes. */
+static bool forward(struct passage *passage, size_t size, struct wait wait, struct error *err)
 {
-    if (!io_write_all(to, bytes->data, size, wait, err))
+    if (!io_write_all(passage->connection->origin, passage->first.data, size, wait, err))
         return false;
-    buf_consume(bytes, size);
+    passage->flow->forwarded += size;
+    buf_consume(&passage->first, size);
     return true;
 }
 
@@ -171,6 +173,7 @@ static bool await_server_hello(struct passage *passage, bool *retry, struct wait
         if (!read_more(passage->connection->origin, &reply, wait, err) ||
             !io_write_all(passage->flow->guest, reply.data + known, reply.size - known, wait, err))
             return false;
+        passage->flow->forwarded += reply.size - known;
         if (state == HELLO_PARTIAL)
             state = hello_parse_server(buf_slice(&reply), retry);
     }
@@ -185,7 +188,7 @@ static bool await_second_hello(struct passage *passage, struct client_hello *hel
     for (;;) {
         bool more = false;
         size_t others = hello_other_records(buf_slice(bytes), &more);
-        if (!forward(bytes, others, passage->connection->origin, wait, err))
+        if (!forward(passage, others, wait, err))
             return false;
         if (!more && hello_parse_client(buf_slice(bytes), hello) != HELLO_PARTIAL)
             return text_equal(hello->name, passage->flow->host.text) ||
@@ -200,7 +203,7 @@ static bool pass_hellos(struct passage *passage, struct client_hello *hello, str
 {
     struct wait wait = within(passage->flow, HANDSHAKE_TIMEOUT_MS);
     for (bool retry = true; retry;)
-        if (!forward(&passage->first, hello->size, passage->connection->origin, wait, err) ||
+        if (!forward(passage, hello->size, wait, err) ||
             !await_server_hello(passage, &retry, wait, err) ||
             (retry && !await_second_hello(passage, hello, wait, err)))
             return false;
@@ -211,7 +214,8 @@ static void pass_tls(struct passage *passage, struct client_hello *hello,
                      const struct verdict *verdict)
 {
     struct flow *flow = passage->flow;
-    struct relay relay = {.guest = flow->guest, .cancel_fd = flow->cancel_fd};
+    struct relay relay = {
+        .guest = flow->guest, .cancel_fd = flow->cancel_fd, .forwarded = &flow->forwarded};
     struct error err;
     if (!flow_dial(flow, &relay.origin, &err)) {
         note_failed_dial(passage->connection, verdict, &err);
@@ -293,6 +297,7 @@ static bool serve_opaque(struct passage *passage)
     struct verdict verdict = admit(connection, CARRIER_OPAQUE, "");
     struct relay relay = {.guest = flow->guest,
                           .cancel_fd = flow->cancel_fd,
+                          .forwarded = &flow->forwarded,
                           .sorter = &passage->sorter,
                           .seen = &passage->first,
                           .max_seen = MAX_UNSORTED};

@@ -89,6 +89,7 @@ static void drain(struct run *run, struct lane *lane)
                    : splice(lane->pipe[0], NULL, lane->to, NULL, lane->pending, SPLICE_F_NONBLOCK);
     if (size >= 0) {
         lane->pending -= (size_t)size;
+        *run->relay->forwarded += (size_t)size;
         if (lane->next)
             lane->next += size;
     } else if (errno != EAGAIN && errno != EINTR) {

@@ -5,7 +5,8 @@
 
 struct relay {
     int guest, origin, cancel_fd;
-    struct slice unsent; /* already read from the guest; it goes first */
+    struct slice unsent;         /* already read from the guest; it goes first */
+    _Atomic uint64_t *forwarded; /* grows by each byte that is passed on */
     /*
      * Optional. While it is undecided, the guest's bytes are fed to it before they pass, and added
      * to `seen` if that has fewer than `max_seen`.

@@ -4,6 +4,7 @@
 #include "gateway/answers.h"
 #include "gateway/decisions.h"
 #include "gateway/flow.h"
+#include "gateway/gateway.h"
 
 /* Where a flow was allowed to go. */
 struct route {
@@ -18,6 +19,8 @@ struct connection {
     struct gateway *gateway;
     struct target base; /* the address and port that the guest used */
     bool logged_request;
+    bool outbound; /* not for DNS */
+    atomic_bool denied;
 
     /* Changed under the gateway's lock. */
     struct connection *next, **link;
@@ -42,6 +45,7 @@ struct gateway {
     struct config *config;
     struct connection *connections;
     size_t connection_count, cut_count;
+    struct gateway_counts ended;  /* of the connections that are gone */
     char refused_name[HOST_SIZE]; /* the last that DNS answered with our own address */
     int64_t refused_ms;
 };
@@ -55,6 +59,7 @@ void connection_start(struct gateway *gateway, int guest, void (*serve)(struct c
 /* Gives the connection this socket, or -1, in place of its origin's. The lock must be held. */
 void connection_set_origin(struct connection *connection, int origin);
 void reset_on_close(int socket);
+struct gateway_counts connections_count(struct gateway *gateway);
 /* Takes `config`, and returns once the flows that it does not keep have ended. */
 MUST_USE bool connections_reconfigure(struct gateway *gateway, struct config *config,
                                       struct error *err);

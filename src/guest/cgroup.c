@@ -2,12 +2,14 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "guest/figure.h"
 #include "guest/loop.h"
 
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #define MOUNT_PATH "/sys/fs/cgroup"
 #define CONTROLLERS "+cpu +memory +pids"
@@ -17,6 +19,7 @@ enum {
     WORKLOAD_CPU_WEIGHT = 20,
     /* Making and removing cgroups is slow, so it waits until a command's reply has left. */
     TIDY_DELAY_MS = 100,
+    MACHINE_TASKS_MAX = 65536, /* the kernel's pid_max, as boot.c sets it */
     NESTING_MAX = 16,
     PATH_SIZE = 64,
     EVENTS_SIZE = 256,
@@ -174,6 +177,18 @@ void cgroups_await_frozen(struct wait wait)
     while (events >= 0 && !has_line(events, "\nfrozen 1\n"))
         if (!wait_fd(events, POLLPRI, wait, &overdue))
             return;
+}
+
+void cgroups_measure(struct agent_stats *stats)
+{
+    /* Root may lift the limits, which leaves those of the machine. */
+    struct sysinfo system = {0};
+    sysinfo(&system);
+    stats->memory_max = figure_read(workload, "memory.max", "", system.totalram * system.mem_unit);
+    stats->pids_max = figure_read(workload, "pids.max", "", MACHINE_TASKS_MAX);
+    stats->memory_current = figure_read(workload, "memory.current", "", 0);
+    stats->pids_current = figure_read(workload, "pids.current", "", 0);
+    stats->cpu_usage_usec = figure_read(workload, "cpu.stat", "usage_usec ", 0);
 }
 
 static bool mount_cgroups(struct error *err)

@@ -6,12 +6,15 @@
 
 #include "base/wait.h"
 #include "guest/memory.h"
+#include "wire/agent.h"
 
 MUST_USE bool cgroups_open(const struct memory_plan *plan, struct error *err);
 /* Starts to freeze the workload, or thaws it. */
 MUST_USE bool cgroups_freeze(bool frozen, struct error *err);
 /* Blocks until the whole workload is frozen, or `wait` ends. */
 void cgroups_await_frozen(struct wait wait);
+/* Sets the figures of memory, pids and CPU. */
+void cgroups_measure(struct agent_stats *stats);
 
 /* An empty cgroup. The caller closes `*fd`. */
 MUST_USE bool cgroup_claim(uint64_t *number, int *fd, struct error *err);

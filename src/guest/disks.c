@@ -6,6 +6,7 @@
 
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/statfs.h>
 
 #define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
 
@@ -92,6 +93,15 @@ bool disks_grow(uint64_t disk_mib, struct error *err)
     if (grown)
         own_blocks = blocks;
     return set_option("noinit_itable", err) && grown;
+}
+
+void disks_measure(struct agent_stats *stats)
+{
+    struct statfs usage;
+    if (fstatfs(own_filesystem, &usage) < 0)
+        return;
+    stats->disk_total_bytes = usage.f_blocks * (uint64_t)usage.f_bsize;
+    stats->disk_used_bytes = (usage.f_blocks - usage.f_bfree) * (uint64_t)usage.f_bsize;
 }
 
 void disks_flush(void)

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/reader.h"
 #include "base/text.h"
+#include "guest/figure.h"
 #include "wire/machine.h"
 
 #include <arpa/inet.h>
@@ -27,6 +28,9 @@ enum {
      */
     WAITING_STATES = 1 << TCP_ESTABLISHED | 1 << TCP_FIN_WAIT1 | 1 << TCP_FIN_WAIT2,
 };
+
+/* Opened at boot, as the workload may rename the interface or mount over /sys. */
+static int counters = -1;
 
 static struct sockaddr ip_address(const char *text)
 {
@@ -67,12 +71,19 @@ bool egress_open(struct error *err)
 {
     if (!configure_link(err))
         return false;
+    counters = open("/sys/class/net/" EGRESS_INTERFACE "/statistics", O_PATH | O_CLOEXEC);
     /* This replaces a link too, which in many images leads to a resolver that does not run. */
     autoclose int file = -1;
     if (!file_create(AT_FDCWD, RESOLVER_FILE, 0644, &file, err) ||
         !file_write_at(file, RESOLVER_TEXT, strlen(RESOLVER_TEXT), 0, err))
         log_warning("airlock agent: %s", err->text);
     return true;
+}
+
+void egress_measure(struct agent_stats *stats)
+{
+    stats->network_tx_bytes = figure_read(counters, "tx_bytes", "", 0);
+    stats->network_rx_bytes = figure_read(counters, "rx_bytes", "", 0);
 }
 
 static bool send_request(int netlink, uint16_t type, uint16_t flags, struct inet_diag_req_v2 body,

@@ -1,11 +1,13 @@
 /* The workload's way out: eth0, on whose far end the gateway answers. */
 #pragma once
 
-#include "base/error.h"
+#include "wire/agent.h"
 
 #define EGRESS_INTERFACE "eth0"
 
 /* Gives eth0 its address and the default route, and names the gateway in /etc/resolv.conf. */
 MUST_USE bool egress_open(struct error *err);
+/* Sets the figures of the network. */
+void egress_measure(struct agent_stats *stats);
 /* Aborts the TCP connections to the outside, whose other ends did not survive a snapshot. */
 MUST_USE bool egress_reset_connections(struct error *err);

@@ -4,6 +4,7 @@
 #include "guest/boot.h"
 #include "guest/follower.h"
 #include "guest/process_table.h"
+#include "guest/stats.h"
 #include "guest/trust.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@ static message_handler *const handlers[] = {
     [AGENT_ACTIVATE] = handle_activate, [AGENT_FREEZE] = handle_freeze,
     [AGENT_ATTACH] = handle_attach,     [AGENT_LIST] = handle_list,
     [AGENT_GET] = handle_get,           [AGENT_SIGNAL] = handle_signal,
-    [AGENT_TRUST] = handle_trust,
+    [AGENT_MEASURE] = handle_measure,   [AGENT_TRUST] = handle_trust,
 };
 
 static void dispatch(struct connection *connection, const struct wire_message *request)

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "gateway/decisions.h"
-#include "gateway/gateway.h"
 #include "node/jail/egress.h"
 #include "node/layout.h"
 
@@ -11,6 +10,7 @@
 
 enum {
     CONFIGURE_TIMEOUT_MS = 30000,
+    COUNT_TIMEOUT_MS = 2000,
     /* Long enough for a jail that took its gateway down with it to be forgotten first. */
     BACK_OFF_MIN_MS = 100,
     BACK_OFF_MAX_MS = 10000,
@@ -361,6 +361,15 @@ void gateways_close(struct gateways *gateways)
     fd_drop(&gateways->exits);
     fd_drop(&gateways->wake_event);
     fd_drop(&gateways->stop_event);
+}
+
+bool gateways_count(const char *machine_id, struct gateway_counts *out, struct wait wait,
+                    struct error *err)
+{
+    autoclose int control = -1;
+    return unix_connect(machine_path(machine_id, GATEWAY_SOCKET).text, SOCK_SEQPACKET, &control,
+                        err) &&
+           gateway_count(control, out, wait_within(wait, COUNT_TIMEOUT_MS), err);
 }
 
 /* `*out` stays NULL if there is nothing new. */

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "gateway/gateway.h"
 #include "node/dialling.h"
 #include "node/trust.h"
 
@@ -43,6 +44,9 @@ MUST_USE bool gateways_configure(struct gateways *gateways, const char *machine_
 /* Once the launcher has ended the machine's jail, and with it the gateway. */
 void gateways_forget(struct gateways *gateways, const char *machine_id);
 
+/* Only asks: a gateway that does not answer, or is too old to, is left as it is. */
+MUST_USE bool gateways_count(const char *machine_id, struct gateway_counts *out, struct wait wait,
+                             struct error *err);
 /* As read_decisions in node.h. */
 MUST_USE bool gateways_read_decisions(const char *machine_id, uint64_t after, size_t limit,
                                       json_t **out, struct wait wait, struct error *err);

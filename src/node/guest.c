@@ -7,6 +7,7 @@ enum {
     BOOT_TIMEOUT_MS = 180000,
     ACTIVATE_TIMEOUT_MS = 30000,
     FREEZE_TIMEOUT_MS = 10000,
+    MEASURE_TIMEOUT_MS = 15000,
     /* The kernel would resend a lost SYN ever more slowly; dialling again finds the agent sooner.
      */
     BOOT_REDIAL_MS = 100,
@@ -94,4 +95,17 @@ bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait,
     wait = wait_within(wait, FREEZE_TIMEOUT_MS);
     return call_begin(&call, fleet, machine_id, wait, err) &&
            (agent_freeze(call.link.fd, wait, err) || fail_wrap(err, "freeze the guest"));
+}
+
+bool guest_measure(struct fleet *fleet, const char *machine_id, struct agent_stats *out,
+                   struct wait wait, struct error *err)
+{
+    autocall struct call call = {0};
+    wait = wait_within(wait, MEASURE_TIMEOUT_MS);
+    if (!call_begin(&call, fleet, machine_id, wait, err))
+        return false;
+    return agent_measure(call.link.fd, out, wait, err) ||
+           (err->kind == ERR_UNSUPPORTED &&
+            fail(err, ERR_UNSUPPORTED,
+                 "the sandbox's agent is too old to give stats: a stop and a start renews it"));
 }

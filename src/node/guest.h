@@ -16,3 +16,6 @@ MUST_USE bool guest_trust(struct fleet *fleet, const char *machine_id, const str
                           struct wait wait, struct error *err);
 MUST_USE bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait,
                            struct error *err);
+/* ERR_UNSUPPORTED, with the remedy, if the agent is too old. */
+MUST_USE bool guest_measure(struct fleet *fleet, const char *machine_id, struct agent_stats *out,
+                            struct wait wait, struct error *err);

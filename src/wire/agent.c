@@ -82,6 +82,16 @@ bool agent_freeze(int fd, struct wait wait, struct error *err)
     return call(fd, &request, wait, err);
 }
 
+bool agent_measure(int fd, struct agent_stats *out, struct wait wait, struct error *err)
+{
+    autobuf struct buf request = {0};
+    wire_begin(&request, AGENT_MEASURE);
+    autoinbox struct wire_inbox inbox = {0};
+    struct wire_message reply;
+    return send_frame(fd, &request, wait, err) && read_message(fd, &inbox, &reply, wait, err) &&
+           agent_decode_reply(&reply, err) && agent_decode_stats(&reply, out, err);
+}
+
 static bool put_strings(struct buf *out, uint16_t tag, const char *const *strings, size_t max_size,
                         const char *what, struct error *err)
 {

@@ -41,6 +41,15 @@ MUST_USE bool agent_trust(int fd, const struct agent_trust *trust, struct wait w
 MUST_USE bool agent_run_script(int fd, const char *script, const char *user, struct wait wait,
                                struct error *err);
 
+/* Of the workload. Each figure is at most INT64_MAX, and 0 if the agent could not read it. */
+struct agent_stats {
+    uint64_t memory_max, memory_current, pids_max, pids_current, cpu_usage_usec;
+    uint64_t network_tx_bytes, network_rx_bytes, disk_total_bytes, disk_used_bytes;
+};
+
+/* ERR_UNSUPPORTED from an agent that is older than this request. */
+MUST_USE bool agent_measure(int fd, struct agent_stats *out, struct wait wait, struct error *err);
+
 enum warm_up {
     WARM_UP_SPAWN,    /* the code that starts a process and carries its output */
     WARM_UP_TEMPLATE, /* also the template's shell and interpreters, for the page cache */

@@ -40,6 +40,27 @@ bool agent_decode_pid(const struct wire_message *message, uint32_t *out, struct 
     return (pid && pid <= PROCESS_PID_MAX) || nonsense(err, "an impossible pid");
 }
 
+static bool decode_figure(const struct wire_message *message, uint16_t tag, uint64_t *out)
+{
+    *out = wire_number(message, tag);
+    return wire_bytes(message, tag).size == sizeof(*out) && *out <= INT64_MAX;
+}
+
+bool agent_decode_stats(const struct wire_message *message, struct agent_stats *out,
+                        struct error *err)
+{
+    return (decode_figure(message, AGENT_TAG_MEMORY_MAX, &out->memory_max) &&
+            decode_figure(message, AGENT_TAG_MEMORY_CURRENT, &out->memory_current) &&
+            decode_figure(message, AGENT_TAG_PIDS_MAX, &out->pids_max) &&
+            decode_figure(message, AGENT_TAG_PIDS_CURRENT, &out->pids_current) &&
+            decode_figure(message, AGENT_TAG_CPU_USAGE_USEC, &out->cpu_usage_usec) &&
+            decode_figure(message, AGENT_TAG_NETWORK_TX_BYTES, &out->network_tx_bytes) &&
+            decode_figure(message, AGENT_TAG_NETWORK_RX_BYTES, &out->network_rx_bytes) &&
+            decode_figure(message, AGENT_TAG_DISK_TOTAL_BYTES, &out->disk_total_bytes) &&
+            decode_figure(message, AGENT_TAG_DISK_USED_BYTES, &out->disk_used_bytes)) ||
+           nonsense(err, "stats with a missing or impossible figure");
+}
+
 static bool decode_exit(const struct wire_message *message, struct process_exit *out,
                         struct error *err)
 {

@@ -9,6 +9,8 @@ MUST_USE bool agent_decode_pid(const struct wire_message *message, uint32_t *out
                                struct error *err);
 MUST_USE bool agent_decode_process(const struct wire_message *message, struct process_info *out,
                                    struct error *err);
+MUST_USE bool agent_decode_stats(const struct wire_message *message, struct agent_stats *out,
+                                 struct error *err);
 /* Also refuses an event that cannot come next, and advances `order`. */
 MUST_USE bool agent_decode_event(const struct wire_message *message, struct process_order *order,
                                  struct process_event *out, struct error *err);

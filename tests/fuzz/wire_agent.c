@@ -71,9 +71,21 @@ static bool freeze(int fd, struct error *err)
     return agent_freeze(fd, wait_for(WAIT_MS), err);
 }
 
+static bool measure(int fd, struct error *err)
+{
+    uint64_t figures[sizeof(struct agent_stats) / sizeof(uint64_t)];
+    struct agent_stats stats;
+    if (!agent_measure(fd, &stats, wait_for(WAIT_MS), err))
+        return false;
+    memcpy(figures, &stats, sizeof(figures));
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        require(figures[i] <= INT64_MAX);
+    return true;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    bool (*const calls[])(int, struct error *) = {follow, list, get, freeze};
+    bool (*const calls[])(int, struct error *) = {follow, list, get, freeze, measure};
     size = MIN_OF(size, (size_t)INPUT_MAX_SIZE);
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         int ends[2];

@@ -263,6 +263,58 @@ static void a_dial_that_a_change_overtakes_carries_nothing(void **state)
     assert_int_equal(ending_of(request.fds.fd[0]), 0);
 }
 
+static struct gateway_counts counts_once_active(uint64_t active)
+{
+    struct wait guard = SOON;
+    for (;;) {
+        struct gateway_counts counts;
+        autoclose int control = connect_like(rig.fds.control, SOCK_SEQPACKET);
+        assert_true(gateway_count(control, &counts, guard, &problem));
+        if (counts.active == active)
+            return counts;
+        assert_true(wait_sleep(1, guard, &problem));
+    }
+}
+
+static void connections_and_bytes_are_counted(void **state)
+{
+    (void)state;
+    const struct gateway_counts before = counts_once_active(0);
+    autoclose int for_dns = connect_like(rig.fds.dns_tcp, SOCK_STREAM);
+    say(for_dns, BYTES("\0"));
+    {
+        autopair struct pair pair = open_relay();
+        send_bulk(pair.guest, pair.origin);
+        say(pair.origin, BYTES("four"));
+        hear(pair.guest, BYTES("four"));
+        assert_true(counts_once_active(1).bytes_forwarded > before.bytes_forwarded);
+    }
+    struct gateway_counts after = counts_once_active(0);
+    assert_int_equal(after.total - before.total, 1);
+    assert_int_equal(after.denied, before.denied);
+    assert_int_equal(after.bytes_forwarded - before.bytes_forwarded, 1 + 20 * 60 * KIB + 4);
+
+    allow_only("ip", "192.0.2.1");
+    autoclose int refused = open_guest(BYTES("\0"));
+    assert_int_equal(ending_of(refused), ECONNRESET);
+    const struct gateway_counts last = counts_once_active(0);
+    assert_int_equal(last.total - after.total, 1);
+    assert_int_equal(last.denied - after.denied, 1);
+    assert_int_equal(last.bytes_forwarded, after.bytes_forwarded);
+}
+
+static void an_unknown_request_is_refused_and_harms_no_flow(void **state)
+{
+    (void)state;
+    autopair struct pair pair = open_relay();
+    autoclose int control = connect_like(rig.fds.control, SOCK_SEQPACKET);
+    autobuf struct buf request = {0};
+    wire_put_empty(&request, UINT16_MAX);
+    assert_false(wire_call(control, &request, NULL, NULL, SOON, &problem));
+    assert_int_equal(problem.kind, ERR_UNSUPPORTED);
+    send_bulk(pair.origin, pair.guest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +327,8 @@ int main(void)
         cmocka_unit_test(resets_are_carried_over_after_the_last_bytes),
         cmocka_unit_test(a_change_cuts_only_what_it_forbids),
         cmocka_unit_test(a_dial_that_a_change_overtakes_carries_nothing),
+        cmocka_unit_test(connections_and_bytes_are_counted),
+        cmocka_unit_test(an_unknown_request_is_refused_and_harms_no_flow),
     };
     return cmocka_run_group_tests(tests, rig_start, rig_stop);
 }

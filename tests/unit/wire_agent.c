@@ -207,14 +207,50 @@ static void a_flood_cannot_outlast_a_wait(void **state)
     assert_int_equal(end_of_flood(wait_until_canceled(cancel)), ERR_CANCELED);
 }
 
+/* Each figure is its own tag, but for the one under `odd_tag`; a NULL `odd` leaves that out. */
+static enum error_kind hear_stats(uint16_t odd_tag, const char *odd, struct agent_stats *out)
+{
+    autopeer struct peer peer = peer_open();
+    struct buf *reply = &peer.script;
+    wire_begin(reply, WIRE_OK);
+    wire_put_number(reply, TAG_VERSION, 1);
+    for (unsigned tag = AGENT_TAG_MEMORY_MAX; tag <= AGENT_TAG_DISK_USED_BYTES; tag++)
+        if (tag != odd_tag)
+            wire_put_number(reply, (uint16_t)tag, tag);
+    wire_put_text(reply, odd_tag, odd);
+    wire_end(reply, 0);
+    assert_int_equal(write(peer.guest, reply->data, reply->size), reply->size);
+    return agent_measure(peer.host, out, wait_for(HANG_GUARD_MS), &peer.err) ? ERR_NONE
+                                                                             : peer.err.kind;
+}
+
+static void checks_stats(void **state)
+{
+    (void)state;
+    struct agent_stats stats;
+    const struct agent_stats tags = {41, 42, 43, 44, 45, 46, 47, 48, 49};
+    assert_int_equal(hear_stats(999, "from a newer agent", &stats), ERR_NONE);
+    assert_memory_equal(&stats, &tags, sizeof(tags));
+    for (unsigned each = AGENT_TAG_MEMORY_MAX; each <= AGENT_TAG_DISK_USED_BYTES; each++) {
+        uint16_t tag = (uint16_t)each;
+        assert_int_equal(hear_stats(tag, "\x7f\xff\xff\xff\xff\xff\xff\xff", &stats), ERR_NONE);
+        assert_int_equal(hear_stats(tag, "\x80\1\1\1\1\1\1\1", &stats), ERR_PROTOCOL);
+        assert_int_equal(hear_stats(tag, "short", &stats), ERR_PROTOCOL);
+        assert_int_equal(hear_stats(tag, NULL, &stats), ERR_PROTOCOL);
+    }
+
+    autopeer struct peer old = peer_open();
+    say(&old, (struct frame){WIRE_ERROR, .version = 1, .kind = ERR_UNSUPPORTED});
+    assert_false(agent_measure(old.host, &stats, wait_for(HANG_GUARD_MS), &old.err));
+    assert_int_equal(old.err.kind, ERR_UNSUPPORTED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(follows_a_stream),
-        cmocka_unit_test(refuses_impossible_events),
-        cmocka_unit_test(checks_replies),
-        cmocka_unit_test(checks_lists),
-        cmocka_unit_test(a_flood_cannot_outlast_a_wait),
+        cmocka_unit_test(follows_a_stream), cmocka_unit_test(refuses_impossible_events),
+        cmocka_unit_test(checks_replies),   cmocka_unit_test(checks_lists),
+        cmocka_unit_test(checks_stats),     cmocka_unit_test(a_flood_cannot_outlast_a_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -47,6 +47,12 @@ static enum ending ending_of(const struct peer *peer, const struct error *proble
     return closed ? ENDING_UNSIGNED : ENDING_BROKEN;
 }
 
+static void count(struct peer *peer, size_t size)
+{
+    if (peer->moved)
+        *peer->moved += size;
+}
+
 bool peer_receive(struct peer *peer)
 {
     if (!peer->connected || peer->unread.size || peer->ending)
@@ -62,6 +68,7 @@ bool peer_receive(struct peer *peer)
         if (!got && !is_not_ready(&err))
             peer->ending = ending_of(peer, &err);
     }
+    count(peer, size);
     peer->unread = (struct slice){room, size};
     peer->awaited = !size && !peer->ending;
     return !peer->awaited;
@@ -79,6 +86,7 @@ bool peer_send(struct peer *peer)
             break;
         }
     }
+    count(peer, done);
     if (peer->deaf)
         done = peer->outbox.size;
     buf_consume(&peer->outbox, done);

@@ -25,8 +25,9 @@ struct peer {
     enum ending ending;  /* what follows `unread` */
     bool awaited;        /* the last receive found nothing */
     struct buf outbox;
-    bool finished; /* we have said that nothing more will be sent */
-    bool deaf;     /* it takes nothing more, so the outbox is thrown away */
+    bool finished;           /* we have said that nothing more will be sent */
+    bool deaf;               /* it takes nothing more, so the outbox is thrown away */
+    _Atomic uint64_t *moved; /* if set, grows by each byte that is received or sent */
 };
 
 /* Takes `tls`, which may be NULL. */

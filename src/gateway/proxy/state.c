@@ -52,6 +52,7 @@ bool proxy_dial(struct proxy *proxy, enum tls_protocols protocols, struct error 
     if (tls && protocols == TLS_HTTP2 && tls_protocol(tls) != TLS_HTTP2)
         return fail(err, ERR_UNSUPPORTED, "it does not speak HTTP/2");
     proxy->origin = peer_on(fd, pointer_move(&tls), (struct slice){0});
+    proxy->origin.moved = &proxy->flow->forwarded;
     return true;
 }
 

@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "guest/activation.h"
 #include "guest/cgroup.h"
+#include "guest/disks.h"
+#include "guest/egress.h"
 #include "guest/hostname.h"
 #include "guest/memory.h"
 #include "guest/network.h"
@@ -105,6 +107,8 @@ bool boot(int *listener, struct error *err)
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     /* A template with a strange /etc is still worth running. */
     if (!hostname_open(err))
+        log_warning("airlock agent: %s", err->text);
+    if (!egress_name_resolver("/etc/resolv.conf", disks_were_used(), err))
         log_warning("airlock agent: %s", err->text);
 
     struct memory_plan plan;

@@ -22,6 +22,7 @@ enum {
 
 static int own_filesystem = -1;
 static uint64_t own_blocks;
+static bool used;
 
 static bool find_disk(bool read_only, const char **out, struct error *err)
 {
@@ -60,8 +61,16 @@ bool disks_mount(const char *template_path, const char *own_path, struct error *
         return fail_errno(err, "mount the template as ext4");
     if (mount(own, own_path, "ext4", MS_NOATIME, OWN_DISK_OPTIONS) < 0)
         return fail_errno(err, "mount the writable disk as ext4");
-    return read_block_count(own, err) &&
-           file_open(AT_FDCWD, own_path, O_RDONLY | O_DIRECTORY, &own_filesystem, err);
+    if (!read_block_count(own, err) ||
+        !file_open(AT_FDCWD, own_path, O_RDONLY | O_DIRECTORY, &own_filesystem, err))
+        return false;
+    used = file_exists(own_filesystem, DISK_UPPER_FOLDER);
+    return true;
+}
+
+bool disks_were_used(void)
+{
+    return used;
 }
 
 static bool set_option(const char *option, struct error *err)
@@ -77,7 +86,8 @@ bool disks_grow(uint64_t disk_mib, struct error *err)
     if (disk_mib > DISK_MAX_MIB)
         return fail(err, ERR_INVALID, "a disk has at most %d MiB", DISK_MAX_MIB);
     uint64_t blocks = (disk_mib + DISK_OVERHEAD_MIB) * (MIB / EXT4_BLOCK_SIZE);
-    if (blocks == own_blocks)
+    /* Root may have run resize2fs. That gains it nothing, but must not keep it from booting. */
+    if (blocks == own_blocks || (blocks < own_blocks && used))
         return true;
     if (blocks < own_blocks)
         return fail(err, ERR_INVALID, "the disk cannot shrink to %u MiB", (unsigned)disk_mib);

@@ -3,9 +3,14 @@
 
 #include "wire/agent.h"
 
+/* On the sandbox's disk: what lies over the template. */
+#define DISK_UPPER_FOLDER "upper"
+
 /* Makes both folders and mounts the disks on them. Needs /dev. */
 MUST_USE bool disks_mount(const char *template_path, const char *own_path, struct error *err);
-/* Grows the sandbox's filesystem to `disk_mib` and its overhead. Free if it has that size. */
+/* Whether an earlier boot had the sandbox's disk. */
+bool disks_were_used(void);
+/* Grows the sandbox's filesystem to `disk_mib` and its overhead. Free if it is that large. */
 MUST_USE bool disks_grow(uint64_t disk_mib, struct error *err);
 /* Sets the figures of the sandbox's filesystem, as df gives them. */
 void disks_measure(struct agent_stats *stats);

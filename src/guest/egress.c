@@ -1,10 +1,10 @@
 #include "guest/egress.h"
 
 #include "base/file.h"
-#include "base/log.h"
 #include "base/reader.h"
 #include "base/text.h"
 #include "guest/figure.h"
+#include "guest/files.h"
 #include "wire/machine.h"
 
 #include <arpa/inet.h>
@@ -14,12 +14,12 @@
 #include <netinet/ether.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 
-#define RESOLVER_FILE "/etc/resolv.conf"
 #define RESOLVER_TEXT "nameserver " EGRESS_HOST_ADDRESS "\n"
 
 enum {
@@ -72,12 +72,16 @@ bool egress_open(struct error *err)
     if (!configure_link(err))
         return false;
     counters = open("/sys/class/net/" EGRESS_INTERFACE "/statistics", O_PATH | O_CLOEXEC);
-    /* This replaces a link too, which in many images leads to a resolver that does not run. */
-    autoclose int file = -1;
-    if (!file_create(AT_FDCWD, RESOLVER_FILE, 0644, &file, err) ||
-        !file_write_at(file, RESOLVER_TEXT, strlen(RESOLVER_TEXT), 0, err))
-        log_warning("airlock agent: %s", err->text);
     return true;
+}
+
+bool egress_name_resolver(const char *path, bool keep_edits, struct error *err)
+{
+    struct stat status;
+    if (keep_edits && stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size)
+        return true;
+    /* This replaces a link too, which in many images leads to a resolver that does not run. */
+    return files_put(path, text_slice(RESOLVER_TEXT), 0644, err);
 }
 
 void egress_measure(struct agent_stats *stats)

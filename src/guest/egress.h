@@ -5,8 +5,10 @@
 
 #define EGRESS_INTERFACE "eth0"
 
-/* Gives eth0 its address and the default route, and names the gateway in /etc/resolv.conf. */
+/* Gives eth0 its address and the default route. */
 MUST_USE bool egress_open(struct error *err);
+/* Names the gateway in the resolv.conf at `path`. With `keep_edits`, only if there is none. */
+MUST_USE bool egress_name_resolver(const char *path, bool keep_edits, struct error *err);
 /* Sets the figures of the network. */
 void egress_measure(struct agent_stats *stats);
 /* Aborts the TCP connections to the outside, whose other ends did not survive a snapshot. */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "guest/files.h"
 #include "guest/root.h"
 #include "guest/split.h"
 
@@ -87,7 +88,7 @@ static bool bind_files(struct slice hosts, struct error *err)
 bool hostname_open(struct error *err)
 {
     autobuf struct buf template = {0};
-    if (!file_read(AT_FDCWD, "/etc/hosts", HOSTS_MAX_SIZE / 2, &template, err))
+    if (!files_read("/etc/hosts", HOSTS_MAX_SIZE / 2, &template, err))
         buf_clear(&template);
     autobuf struct buf hosts = {0};
     if (!strstr(buf_text(&template), "localhost"))

@@ -23,9 +23,9 @@ static const struct mount_point devices = {"devtmpfs", "/dev", MS_NOSUID, "mode=
  * Without redirect_dir a folder of the template cannot be renamed. With xino all files seem to be
  * on one device, as du and find expect.
  */
-static const struct mount_point overlay = {
-    "overlay", "/root", MS_NOATIME,
-    "lowerdir=/template,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,xino=on"};
+static const struct mount_point overlay = {"overlay", "/root", MS_NOATIME,
+                                           "lowerdir=/template,upperdir=/disk/" DISK_UPPER_FOLDER
+                                           ",workdir=/disk/work,redirect_dir=on,xino=on"};
 
 static const struct mount_point system_mounts[] = {
     {"proc", "/proc", RESTRICTED},
@@ -133,7 +133,7 @@ bool root_enter(struct error *err)
     /* The system's mounts come after the switch, so that a template's links resolve within it. */
     if (!mount_at(&devices, err) || !disks_mount("/template", "/disk", err) ||
         !file_open(AT_FDCWD, "/disk", O_RDONLY | O_DIRECTORY, &disk, err) ||
-        !make_folder("/disk/upper", err) || !make_folder("/disk/work", err) ||
+        !make_folder("/disk/" DISK_UPPER_FOLDER, err) || !make_folder("/disk/work", err) ||
         !mount_at(&overlay, err) || !switch_root(err) || !mount_system(err))
         return false;
     add_folders(disk);

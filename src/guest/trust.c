@@ -1,13 +1,15 @@
 #include "guest/trust.h"
 
 #include "base/text.h"
+#include "guest/files.h"
 #include "wire/machine.h"
 
-#include <sys/stat.h>
+#include <limits.h>
 
 #define USUAL_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 #define USUAL_ANCHOR "/usr/local/share/ca-certificates/airlock.crt"
 #define HASHED_FOLDER "/etc/ssl/certs"
+#define NAMED_LINK "airlock.pem"
 #define SUDO_FOLDER "/etc/sudoers.d"
 #define SUDO_RULE "Defaults env_keep += \"SSL_CERT_FILE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS\"\n"
 
@@ -39,10 +41,7 @@ static bool put_file(const char *top, const char *name, struct slice contents, m
                      struct error *err)
 {
     autofree char *path = must_format("%s%s", top, name);
-    autofree char *folder = must_strndup(path, (size_t)(strrchr(path, '/') - path));
-    autoclose int file = -1;
-    return folder_make_all(folder, 0755, err) && file_create(AT_FDCWD, path, mode, &file, err) &&
-           file_write_at(file, contents.data, contents.size, 0, err);
+    return files_put(path, contents, mode, err);
 }
 
 static bool exists(const char *top, const char *name)
@@ -57,7 +56,7 @@ static bool extend_bundle(const char *top, const char *name, struct slice root, 
     autofree char *path = must_format("%s%s", top, name);
     autobuf struct buf bundle = {0};
     struct error absent;
-    if (!file_read(AT_FDCWD, path, BUNDLE_MAX_SIZE, &bundle, &absent) ||
+    if (!files_read(path, BUNDLE_MAX_SIZE, &bundle, &absent) ||
         !strstr(buf_text(&bundle), "-----BEGIN "))
         return true;
     if (!main_bundle)
@@ -67,9 +66,14 @@ static bool extend_bundle(const char *top, const char *name, struct slice root, 
     autoclose int file = -1;
     bool ends_line = bundle.data[bundle.size - 1] == '\n';
     off_t end = (off_t)bundle.size - ends_line;
-    return file_open(AT_FDCWD, path, O_WRONLY, &file, err) &&
-           file_write_at(file, "\n", 1, end, err) &&
-           file_write_at(file, root.data, root.size, end + 1, err);
+    if (!file_open(AT_FDCWD, path, O_WRONLY, &file, err))
+        return false;
+    if (file_write_at(file, "\n", 1, end, err) &&
+        file_write_at(file, root.data, root.size, end + 1, err))
+        return true;
+    /* Half a certificate would make OpenSSL refuse the whole bundle. */
+    IGNORE(ftruncate(file, (off_t)bundle.size));
+    return fail_wrap(err, "add to %s", name);
 }
 
 /* With our root alone in it, programs that bring their own would lose them to the variables. */
@@ -87,21 +91,27 @@ static bool make_bundle(const char *top, const struct agent_trust *trust, struct
 static bool add_to_bundles(const char *top, const struct agent_trust *trust, struct error *err)
 {
     main_bundle = NULL;
+    bool added = true;
     for (size_t i = 0; i < COUNT_OF(bundles); i++)
-        if (!extend_bundle(top, bundles[i], trust->root, err))
-            return false;
-    return main_bundle || make_bundle(top, trust, err);
+        added &= extend_bundle(top, bundles[i], trust->root, err);
+    return main_bundle ? added : make_bundle(top, trust, err);
 }
 
 /* The usual one is made even where nothing reads it yet, for a package that is installed later. */
 static bool add_anchors(const char *top, struct slice root, struct error *err)
 {
+    bool added = put_file(top, USUAL_ANCHOR, root, 0644, err);
     for (size_t i = 0; i < COUNT_OF(anchor_folders); i++) {
         autofree char *name = must_format("%s/airlock.crt", anchor_folders[i]);
-        if (exists(top, anchor_folders[i]) && !put_file(top, name, root, 0644, err))
-            return false;
+        added &= !exists(top, anchor_folders[i]) || put_file(top, name, root, 0644, err);
     }
-    return put_file(top, USUAL_ANCHOR, root, 0644, err);
+    return added;
+}
+
+static bool is_link_to(int folder, const char *name, const char *target)
+{
+    char found[PATH_MAX] = "";
+    return readlinkat(folder, name, found, sizeof(found) - 1) > 0 && text_equal(found, target);
 }
 
 /* As update-ca-certificates would: OpenSSL looks for the hash, and Debian's Java for the name. */
@@ -112,12 +122,14 @@ static bool add_links(const char *top, uint32_t hash, struct error *err)
     if (!folder_make_all(path, 0755, err) ||
         !file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, &folder, err))
         return false;
-    unlinkat(folder, "airlock.pem", 0);
-    if (symlinkat(USUAL_ANCHOR, folder, "airlock.pem") < 0)
-        return fail_errno(err, "link the root certificate");
+    if (!is_link_to(folder, NAMED_LINK, USUAL_ANCHOR)) {
+        unlinkat(folder, NAMED_LINK, 0);
+        if (symlinkat(USUAL_ANCHOR, folder, NAMED_LINK) < 0)
+            return fail_errno(err, "link the root certificate");
+    }
     for (int number = 0; number < SAME_HASH_MAX; number++) {
         autofree char *name = must_format("%08x.%d", hash, number);
-        if (symlinkat("airlock.pem", folder, name) == 0)
+        if (is_link_to(folder, name, NAMED_LINK) || symlinkat(NAMED_LINK, folder, name) == 0)
             return true;
     }
     return fail_errno(err, "link the root certificate's hash");
@@ -125,11 +137,14 @@ static bool add_links(const char *top, uint32_t hash, struct error *err)
 
 bool trust_install(const char *top, const struct agent_trust *trust, struct error *err)
 {
-    return put_file(top, GUEST_ROOT_CERTIFICATE, trust->root, 0644, err) &&
-           add_to_bundles(top, trust, err) && add_anchors(top, trust->root, err) &&
-           add_links(top, trust->subject_hash, err) &&
-           (!exists(top, SUDO_FOLDER) ||
-            put_file(top, SUDO_FOLDER "/airlock-trust", text_slice(SUDO_RULE), 0440, err));
+    /* Each place serves other programs, so one that fails does not keep the rest from it. */
+    bool installed = put_file(top, GUEST_ROOT_CERTIFICATE, trust->root, 0644, err);
+    installed &= add_to_bundles(top, trust, err);
+    installed &= add_anchors(top, trust->root, err);
+    installed &= add_links(top, trust->subject_hash, err);
+    installed &= !exists(top, SUDO_FOLDER) ||
+                 put_file(top, SUDO_FOLDER "/airlock-trust", text_slice(SUDO_RULE), 0440, err);
+    return installed;
 }
 
 void trust_add_variables(struct names *variables)

@@ -72,19 +72,27 @@ bool guest_warm_up(struct fleet *fleet, const char *machine_id, enum warm_up dep
            (agent_warm_up(call.link.fd, depth, wait, err) || fail_wrap(err, "warm the guest up"));
 }
 
+bool guest_mend_trust(struct fleet *fleet, const char *machine_id, const struct trust *trust,
+                      struct wait wait, struct error *err)
+{
+    autocall struct call call = {0};
+    struct agent_trust certificates = trust_for_guest(trust);
+    wait = wait_within(wait, BOOT_TIMEOUT_MS);
+    if (!call_begin(&call, fleet, machine_id, wait, err))
+        return false;
+    /* A guest with a strange /etc is still worth running. A dead one fails the next step. */
+    if (!agent_trust(call.link.fd, &certificates, wait, err))
+        log_warning("%s may not trust intercepted TLS: %s", machine_id, err->text);
+    return true;
+}
+
 bool guest_trust(struct fleet *fleet, const char *machine_id, const struct trust *trust,
                  struct wait wait, struct error *err)
 {
-    autocall struct call files = {0};
     autocall struct call java = {0};
-    struct agent_trust certificates = trust_for_guest(trust);
     wait = wait_within(wait, BOOT_TIMEOUT_MS);
-    if (!call_begin(&files, fleet, machine_id, wait, err))
-        return false;
-    /* A template with a strange /etc is still worth running. A dead guest fails the next step. */
-    if (!agent_trust(files.link.fd, &certificates, wait, err))
-        log_warning("a template will not trust intercepted TLS: %s", err->text);
-    return call_begin(&java, fleet, machine_id, wait, err) &&
+    return guest_mend_trust(fleet, machine_id, trust, wait, err) &&
+           call_begin(&java, fleet, machine_id, wait, err) &&
            (agent_run_script(java.link.fd, trust_java_script, NULL, wait, err) ||
             fail_wrap(err, "add the root certificate to Java's"));
 }

@@ -12,6 +12,12 @@ MUST_USE bool guest_activate(struct fleet *fleet, const char *machine_id,
                              struct error *err);
 MUST_USE bool guest_warm_up(struct fleet *fleet, const char *machine_id, enum warm_up depth,
                             struct wait wait, struct error *err);
+/*
+ * For a used disk: guest_trust without the step for Java, which would run as root whatever a user
+ * of the guest has left under the name of keytool.
+ */
+MUST_USE bool guest_mend_trust(struct fleet *fleet, const char *machine_id,
+                               const struct trust *trust, struct wait wait, struct error *err);
 MUST_USE bool guest_trust(struct fleet *fleet, const char *machine_id, const struct trust *trust,
                           struct wait wait, struct error *err);
 MUST_USE bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait,

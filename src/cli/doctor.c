@@ -6,13 +6,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+enum {
+    DETAIL_SIZE = 2 * ERROR_TEXT_SIZE
+};
+
 static const char *const verdict_names[] = {"ok", "warning", "missing"};
 
 void doctor_report(json_t *findings, const char *check, enum verdict verdict, const char *advice,
                    const char *format, ...)
 {
-    char raw[ERROR_TEXT_SIZE] = "";
-    char detail[ERROR_TEXT_SIZE];
+    char raw[DETAIL_SIZE] = "";
+    char detail[DETAIL_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(raw, sizeof(raw), format, arguments);

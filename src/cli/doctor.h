@@ -23,3 +23,5 @@ void doctor_advise(json_t *findings, const char *check, bool followed, const cha
 void doctor_check_host(json_t *findings, const char *state, const char *vmm_choice);
 /* For a host with KVM, which may run strangers' code in earnest. */
 void doctor_check_production(json_t *findings, const struct vmm *vmm);
+/* Lists the sandboxes and checkpoints whose saved memory `vmm` cannot restore on this host. */
+void doctor_check_snapshots(json_t *findings, const char *state, const struct vmm *vmm);

@@ -109,7 +109,8 @@ static void check_cgroups(json_t *findings)
         "namespace; until then " NO_CGROUPS_MEANS);
 }
 
-static void check_vmm(json_t *findings, const char *choice)
+/* False if there is none to put in `vmm`. */
+static bool check_vmm(json_t *findings, const char *choice, struct vmm *vmm)
 {
     struct error problem;
     if (host_has_kvm(&problem))
@@ -120,17 +121,17 @@ static void check_vmm(json_t *findings, const char *choice)
         doctor_report(findings, "kvm", VERDICT_WARNING, problem.text,
                       "none: VMs are emulated, which is slow and is no security boundary");
 
-    struct vmm vmm;
-    if (!vmm_select(choice, &vmm, &problem)) {
+    if (!vmm_select(choice, vmm, &problem)) {
         doctor_report(findings, "vmm", VERDICT_MISSING, problem.text, "none that can be used");
-        return;
+        return false;
     }
-    bool second_best = vmm.driver == &qemu_kvm_driver && !vmm.pinned;
+    bool second_best = vmm->driver == &qemu_kvm_driver && !vmm->pinned;
     doctor_report(findings, "vmm", unless(!second_best, VERDICT_WARNING),
                   "Firecracker is the smaller and safer VMM: " FIRECRACKER_HOW_TO_INSTALL,
-                  "%s %s (%s)", vmm.driver->runtime, vmm.version, vmm.path);
-    if (vmm.driver->uses_kvm)
-        doctor_check_production(findings, &vmm);
+                  "%s %s (%s)", vmm->driver->runtime, vmm->version, vmm->path);
+    if (vmm->driver->uses_kvm)
+        doctor_check_production(findings, vmm);
+    return true;
 }
 
 static void check_program(json_t *findings, const char *name, const char *advice)
@@ -209,9 +210,12 @@ void doctor_check_host(json_t *findings, const char *state, const char *vmm_choi
     check_jail(findings);
     check_firewall(findings);
     check_cgroups(findings);
-    check_vmm(findings, vmm_choice);
+    struct vmm vmm;
+    bool has_vmm = check_vmm(findings, vmm_choice, &vmm);
     check_template(findings);
     check_memory(findings);
     check_disk(findings, state);
     check_server(findings, state);
+    if (has_vmm)
+        doctor_check_snapshots(findings, state, &vmm);
 }

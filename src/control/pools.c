@@ -1,28 +1,268 @@
+/*
+ * The node knows specs, not references, and several references may lead to one spec. So each
+ * change works out all pools anew, and the node keeps the sum of those that share a spec.
+ */
 #include "control/pools.h"
 
+#include "base/log.h"
 #include "base/text.h"
+#include "control/check.h"
 #include "control/internal.h"
 #include "control/template.h"
 
-bool pools_open(struct control *control, uint32_t stock_size, struct pools **out, struct error *err)
+#define STOCK_REFERENCE "seed:latest"
+
+struct pools {
+    struct control *control;
+    /* Held from a transaction's start until the node is told, which never waits for a VM. */
+    pthread_mutex_t mutex;
+    struct stored_pool flag;
+    struct pool_list in_force;
+};
+
+static bool same_shape(const struct stored_pool *a, const struct stored_pool *b)
 {
-    struct machine_spec spec = {
-        .vcpus = VCPUS_DEFAULT, .memory_mib = MEMORY_DEFAULT_MIB, .disk_mib = DISK_DEFAULT_MIB};
-    automanifest struct manifest stock = {0};
-    autorollback struct transaction tx = {0};
+    return a->resources.vcpus == b->resources.vcpus &&
+           a->resources.memory_mib == b->resources.memory_mib &&
+           a->resources.disk_mib == b->resources.disk_mib;
+}
+
+static bool same_pool(const struct stored_pool *a, const struct stored_pool *b)
+{
+    return text_equal(a->org_id, b->org_id) &&
+           text_equal(a->template_reference, b->template_reference) && same_shape(a, b);
+}
+
+static const struct pool_status *find(const struct pool_list *list,
+                                      const struct stored_pool *setting)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (same_pool(&list->pool[i].setting, setting))
+            return &list->pool[i];
+    return NULL;
+}
+
+/* The machines of this pool's spec that the list's first `count` pools ask for. */
+static uint32_t wanted_by(const struct pool_list *list, size_t count,
+                          const struct pool_status *pool)
+{
+    uint32_t total = 0;
+    for (const struct pool_status *other = list->pool; other < list->pool + count; other++)
+        if (other->template_digest[0] && text_equal(other->spec.rootfs, pool->spec.rootfs) &&
+            same_shape(&other->setting, &pool->setting))
+            total += other->setting.size;
+    return total;
+}
+
+static bool resolve(struct control *control, struct transaction *tx, struct pool_status *pool,
+                    struct refusal *why)
+{
+    const struct stored_pool *setting = &pool->setting;
+    const struct resources *shape = &setting->resources;
+    struct sandbox_request user = {setting->template_reference, .resources = *shape};
+    automanifest struct manifest manifest = {0};
     char digest[DIGEST_SIZE];
-    if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
-        !store_get_tag(&tx, control->default_org_id, "seed", "latest", digest, err) ||
-        !template_load(&tx, control->default_org_id, digest, &stock, err))
+    if (!check_sandbox_request(&user, control->min_memory_mib, why) ||
+        !template_resolve(tx, setting->org_id, setting->template_reference, digest, why) ||
+        !template_load(tx, setting->org_id, digest, &manifest, &why->error))
+        return false;
+    pool->spec = (struct machine_spec){"", shape->vcpus, shape->memory_mib, shape->disk_mib};
+    text_copy(pool->spec.rootfs, DIGEST_SIZE, manifest.rootfs);
+    text_copy(pool->template_digest, DIGEST_SIZE, digest);
+    return true;
+}
+
+static bool load(struct control *control, struct transaction *tx, const struct stored_pool *flag,
+                 struct pool_list *out, struct error *err)
+{
+    struct stored_pool stored[STORED_POOLS_MAX];
+    *out = (struct pool_list){0};
+    if (!store_list_pools(tx, STORED_POOLS_MAX, stored, &out->count, err))
+        return false;
+    for (size_t i = 0; i < out->count; i++)
+        out->pool[i].setting = stored[i];
+    if (flag->size && !find(out, flag))
+        out->pool[out->count++] = (struct pool_status){*flag, .from_flag = true};
+
+    for (struct pool_status *pool = out->pool; pool < out->pool + out->count; pool++) {
+        struct refusal why = {0};
+        if (resolve(control, tx, pool, &why))
+            continue;
+        if (why.error.kind == ERR_SYSTEM) {
+            *err = why.error;
+            return false;
+        }
+        log_warning("the pool of %s stays empty: %s", pool->setting.template_reference,
+                    why.error.text);
+    }
+    return true;
+}
+
+static void put_in_force(struct pools *pools, const struct pool_list *next)
+{
+    struct node *node = pools->control->node;
+    /* The old ones first, whose memory the new ones may need. */
+    const struct pool_list *lists[] = {&pools->in_force, next};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (size_t j = 0; j < lists[i]->count; j++) {
+            const struct pool_status *pool = &lists[i]->pool[j];
+            if (pool->template_digest[0])
+                node->op->set_pool(node, &pool->spec, wanted_by(next, next->count, pool));
+        }
+    }
+    pools->in_force = *next;
+}
+
+bool pools_follow_tags(struct pools *pools, struct error *err)
+{
+    HOLD(&pools->mutex);
+    struct pool_list next;
+    autorollback struct transaction tx = {0};
+    if (!store_begin(pools->control->store, ACCESS_READ, &tx, err) ||
+        !load(pools->control, &tx, &pools->flag, &next, err))
         return false;
     store_rollback(&tx);
-    text_copy(spec.rootfs, DIGEST_SIZE, stock.rootfs);
-    control->node->op->set_pool(control->node, &spec, stock_size);
-    *out = NULL;
+    put_in_force(pools, &next);
+    return true;
+}
+
+static struct resources with_defaults(struct resources asked)
+{
+    return (struct resources){asked.vcpus ? asked.vcpus : VCPUS_DEFAULT,
+                              asked.memory_mib ? asked.memory_mib : MEMORY_DEFAULT_MIB,
+                              asked.disk_mib ? asked.disk_mib : DISK_DEFAULT_MIB};
+}
+
+bool pools_open(struct control *control, uint32_t stock_size, struct pools **out, struct error *err)
+{
+    struct pools *pools = must_alloc(sizeof(*pools));
+    pools->control = control;
+    pthread_mutex_init(&pools->mutex, NULL);
+    pools->flag =
+        (struct stored_pool){"", STOCK_REFERENCE, with_defaults((struct resources){0}), stock_size};
+    text_copy(pools->flag.org_id, ID_SIZE, control->default_org_id);
+    if (!pools_follow_tags(pools, err)) {
+        pools_close(pools);
+        return false;
+    }
+    *out = pools;
     return true;
 }
 
 void pools_close(struct pools *pools)
 {
-    (void)pools;
+    free(pools);
+}
+
+/* Of a spec's machines, each pool is credited with those that the earlier ones leave over. */
+static uint32_t count_ready(struct pools *pools, const struct pool_status *pool)
+{
+    struct node *node = pools->control->node;
+    uint32_t ready = pool->template_digest[0] ? node->op->pool_ready(node, &pool->spec) : 0;
+    uint32_t taken = wanted_by(&pools->in_force, (size_t)(pool - pools->in_force.pool), pool);
+    return ready > taken ? MIN_OF(ready - taken, pool->setting.size) : 0;
+}
+
+void control_list_pools(struct control *control, const struct caller *caller, struct pool_list *out)
+{
+    struct pools *pools = control->pools;
+    HOLD(&pools->mutex);
+    out->count = 0;
+    for (size_t i = 0; i < pools->in_force.count; i++) {
+        const struct pool_status *pool = &pools->in_force.pool[i];
+        if (!text_equal(pool->setting.org_id, caller->org_id))
+            continue;
+        out->pool[out->count] = *pool;
+        out->pool[out->count++].ready = count_ready(pools, pool);
+    }
+}
+
+/* Puts `pool` in its normal form. One that no sandbox could use any more can still be removed. */
+static bool identify(struct pools *pools, struct transaction *tx, const char *reference,
+                     struct pool_status *pool, struct refusal *why)
+{
+    struct stored_pool *setting = &pool->setting;
+    struct refusal unusable = {0};
+    if (!template_normal_reference(reference, "", setting->template_reference, &why->error))
+        return false;
+    if (resolve(pools->control, tx, pool, &unusable))
+        return template_normal_reference(reference, pool->template_digest,
+                                         setting->template_reference, &why->error);
+    if (!setting->size && find(&pools->in_force, setting))
+        return true;
+    *why = unusable;
+    return false;
+}
+
+static bool check_count(const struct pool_list *list, const struct stored_pool *setting,
+                        struct refusal *why)
+{
+    size_t others = 0;
+    for (size_t i = 0; i < list->count; i++)
+        others += !list->pool[i].from_flag && !same_pool(&list->pool[i].setting, setting);
+    return !setting->size || others < STORED_POOLS_MAX ||
+           refuse(why, ERR_PRECONDITION, REASON_POOL_LIMIT,
+                  "this server has %d pools, and takes no more: set the size of one to 0",
+                  STORED_POOLS_MAX);
+}
+
+static uint64_t memory_needed_mib(const struct pool_list *list)
+{
+    uint64_t total = 0;
+    for (const struct pool_status *pool = list->pool; pool < list->pool + list->count; pool++)
+        if (pool->template_digest[0])
+            total += (uint64_t)pool->setting.size * pool->spec.memory_mib;
+    return total;
+}
+
+/* Pools give way to sandboxes, but not to each other. Needing less than before is always fine. */
+static bool check_fit(const struct pools *pools, const struct pool_list *next,
+                      uint64_t capacity_mib, struct refusal *why)
+{
+    uint64_t needed = memory_needed_mib(next);
+    return needed <= capacity_mib || needed <= memory_needed_mib(&pools->in_force) ||
+           refuse(why, ERR_PRECONDITION, REASON_POOL_TOO_LARGE,
+                  "with this one the pools would need %lu MiB of memory, and the host has %lu MiB "
+                  "for all VMs: make it or another pool smaller",
+                  needed, capacity_mib);
+}
+
+static bool change(struct pools *pools, const char *reference, uint64_t capacity_mib,
+                   struct pool_status *pool, struct refusal *why)
+{
+    struct error *err = &why->error;
+    const struct stored_pool *setting = &pool->setting;
+    HOLD(&pools->mutex);
+    autorollback struct transaction tx = {0};
+    if (!store_begin(pools->control->store, ACCESS_PROMISE, &tx, err) ||
+        !identify(pools, &tx, reference, pool, why) || !check_count(&pools->in_force, setting, why))
+        return false;
+    struct stored_pool flag = pools->flag;
+    if (same_pool(&flag, setting))
+        flag.size = 0;
+    struct pool_list next;
+    if (!store_put_pool(&tx, setting, err) || !load(pools->control, &tx, &flag, &next, err) ||
+        !check_fit(pools, &next, capacity_mib, why) || !store_commit(&tx, err))
+        return false;
+    pools->flag = flag;
+    put_in_force(pools, &next);
+    const struct pool_status *kept = find(&pools->in_force, setting);
+    pool->ready = kept ? count_ready(pools, kept) : 0;
+    return true;
+}
+
+bool control_set_pool(struct control *control, const struct caller *caller,
+                      const struct pool_request *request, struct pool_status *out,
+                      struct refusal *why)
+{
+    if (request->size > POOL_SIZE_MAX)
+        return refuse_field(why, "size", "size must be from 0 to %d", POOL_SIZE_MAX);
+    *out = (struct pool_status){
+        .setting = {.resources = with_defaults(request->resources), .size = request->size}};
+    text_copy(out->setting.org_id, ID_SIZE, caller->org_id);
+    struct node_usage usage = {0};
+    control->node->op->usage(control->node, &usage);
+    return change(control->pools, request->template_reference, usage.memory_capacity_mib, out,
+                  why) &&
+           store_sync(control->store, &why->error);
 }

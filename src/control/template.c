@@ -78,6 +78,23 @@ bool template_resolve(struct transaction *tx, const char *org_id, const char *re
     return true;
 }
 
+void template_spell_reference(char out[TEMPLATE_REFERENCE_SIZE], const char *name, const char *tag,
+                              const char *digest)
+{
+    text_format(out, TEMPLATE_REFERENCE_SIZE, "%s%s%s", name, tag[0] ? ":" : DIGEST_MARK,
+                tag[0] ? tag : digest);
+}
+
+bool template_normal_reference(const char *reference, const char *digest,
+                               char out[TEMPLATE_REFERENCE_SIZE], struct error *err)
+{
+    struct template_reference parts;
+    if (!template_parse_reference(reference, &parts, err))
+        return false;
+    template_spell_reference(out, parts.name, parts.tag, digest[0] ? digest : parts.digest_prefix);
+    return true;
+}
+
 void manifest_free(struct manifest *manifest)
 {
     json_decref(manifest->json);

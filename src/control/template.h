@@ -15,6 +15,12 @@ MUST_USE bool template_parse_reference(const char *text, struct template_referen
                                        struct error *err);
 MUST_USE bool template_resolve(struct transaction *tx, const char *org_id, const char *reference,
                                char digest[DIGEST_SIZE], struct refusal *why);
+/* "name:tag", or with `tag` "", "name@sha256:digest". */
+void template_spell_reference(char out[TEMPLATE_REFERENCE_SIZE], const char *name, const char *tag,
+                              const char *digest);
+/* The one spelling of a reference: with its tag, or with all of `digest` if that is not "". */
+MUST_USE bool template_normal_reference(const char *reference, const char *digest,
+                                        char out[TEMPLATE_REFERENCE_SIZE], struct error *err);
 
 /* The fields point into `json`. Start from {0}. */
 struct manifest {

@@ -6,6 +6,7 @@
 #include "node/machine.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 struct base {
     char key[DIGEST_SIZE];
@@ -83,13 +84,18 @@ static void release(struct bases *bases, struct base *base)
     evict(bases);
 }
 
+static bool open_saved(struct bases *bases, const char *key, int *folder, struct manifest *saved)
+{
+    struct error unreadable;
+    return file_open(bases->folder, key, O_RDONLY | O_DIRECTORY, folder, &unreadable) &&
+           manifest_read(*folder, saved, &unreadable);
+}
+
 static bool is_current(struct bases *bases, const char *key)
 {
     autoclose int folder = -1;
     struct manifest saved;
-    struct error unreadable;
-    if (!file_open(bases->folder, key, O_RDONLY | O_DIRECTORY, &folder, &unreadable) ||
-        !manifest_read(folder, &saved, &unreadable))
+    if (!open_saved(bases, key, &folder, &saved))
         return false;
     struct manifest wanted = manifest_for(bases, &saved.spec);
     char wanted_key[DIGEST_SIZE];
@@ -233,8 +239,55 @@ bool bases_clone(struct bases *bases, const struct machine_spec *spec, bool spar
     return cloned;
 }
 
+static void list_ready(struct bases *bases, struct names *keys)
+{
+    HOLD(&bases->lock);
+    for (const struct base *base = bases->first; base; base = base->next)
+        if (base->ready)
+            names_add(keys, base->key);
+}
+
+bool bases_have(struct bases *bases, const struct machine_spec *spec)
+{
+    struct manifest manifest = manifest_for(bases, spec);
+    char key[DIGEST_SIZE];
+    manifest_key(&manifest, key);
+    autonames struct names keys = {0};
+    list_ready(bases, &keys);
+    return names_have(&keys, key);
+}
+
+static uint64_t space_taken(int folder)
+{
+    autonames struct names files = {0};
+    struct error unreadable;
+    IGNORE(folder_list(folder, &files, &unreadable));
+    uint64_t size = 0;
+    struct stat status;
+    for (size_t i = 0; i < files.count; i++)
+        if (fstatat(folder, files.name[i], &status, 0) == 0)
+            size += (uint64_t)status.st_blocks * S_BLKSIZE;
+    return size;
+}
+
 void bases_describe(struct bases *bases, const char *rootfs, struct template_usage *out)
 {
-    (void)bases, (void)rootfs;
     *out = (struct template_usage){0};
+    autofree char *image = must_format(BLOBS_FOLDER "/%s", rootfs);
+    struct stat status;
+    if (stat(image, &status) == 0)
+        out->image_size = (uint64_t)status.st_size;
+
+    autonames struct names keys = {0};
+    list_ready(bases, &keys);
+    for (size_t i = 0; i < keys.count && out->base_count < BASES_MAX; i++) {
+        autoclose int folder = -1;
+        struct manifest saved;
+        if (!open_saved(bases, keys.name[i], &folder, &saved) ||
+            !text_equal(saved.spec.rootfs, rootfs))
+            continue;
+        struct base_info *info = &out->base[out->base_count++];
+        *info = (struct base_info){.spec = saved.spec, .size = space_taken(folder)};
+        text_copy(info->key, sizeof(info->key), keys.name[i]);
+    }
 }

@@ -31,5 +31,7 @@ void bases_close(struct bases *bases);
 /* As machine_clone. Boots the base first if need be; concurrent callers share that boot. */
 MUST_USE bool bases_clone(struct bases *bases, const struct machine_spec *spec, bool spare_only,
                           char id[ID_SIZE], struct wait wait, struct error *err);
+/* Whether a clone would need no boot just now. */
+bool bases_have(struct bases *bases, const struct machine_spec *spec);
 /* As inspect_template in node.h. */
 void bases_describe(struct bases *bases, const char *rootfs, struct template_usage *out);

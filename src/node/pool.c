@@ -10,7 +10,11 @@ enum {
     REST_AFTER_TAKE_MS = 100,
     /* Leaves the memory to the sandbox that it was given up for. */
     REST_AFTER_YIELD_MS = 5000,
-    REST_AFTER_FAILURE_MS = 30000,
+    REST_AFTER_CRASH_MS = 5000,
+    REST_WITHOUT_ROOM_MS = 30000,
+    /* Doubles with each failure in a row. */
+    REST_AFTER_FAILURE_MIN_MS = 2000,
+    REST_AFTER_FAILURE_MAX_MS = 5 * 60 * 1000,
 };
 
 struct shelf {
@@ -18,17 +22,23 @@ struct shelf {
     uint32_t target;
     uint32_t count;
     char ids[POOL_MAX_SIZE][ID_SIZE];
+    enum lane lane;
+    int64_t rest_until_ms;
+    int64_t failure_rest_ms; /* 0 unless its last refill failed for other than a lack of room */
     struct shelf *next;
 };
 
-static struct shelf *find_shelf(struct pool *pool, const struct machine_spec *spec)
+/* The link to the spec's shelf, or else the list's end. */
+static struct shelf **find_link(struct pool *pool, const struct machine_spec *spec)
 {
-    struct shelf *shelf = pool->first;
-    while (shelf &&
-           !(text_equal(shelf->spec.rootfs, spec->rootfs) && shelf->spec.vcpus == spec->vcpus &&
-             shelf->spec.memory_mib == spec->memory_mib && shelf->spec.disk_mib == spec->disk_mib))
-        shelf = shelf->next;
-    return shelf;
+    struct shelf **link = &pool->first;
+    for (; *link; link = &(*link)->next) {
+        const struct machine_spec *held = &(*link)->spec;
+        if (text_equal(held->rootfs, spec->rootfs) && held->vcpus == spec->vcpus &&
+            held->memory_mib == spec->memory_mib && held->disk_mib == spec->disk_mib)
+            break;
+    }
+    return link;
 }
 
 static void remove_at(struct shelf *shelf, size_t index, char id[ID_SIZE])
@@ -38,13 +48,46 @@ static void remove_at(struct shelf *shelf, size_t index, char id[ID_SIZE])
     memmove(shelf->ids[index], shelf->ids[shelf->count], ID_SIZE);
 }
 
+static void wake_refillers(struct pool *pool)
+{
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        event_raise(pool->refiller[lane].wake_event);
+}
+
 static void rest(struct pool *pool, int64_t duration_ms)
 {
     pool->rest_until_ms = clock_steady_ms() + duration_ms;
-    event_raise(pool->wake_event);
+    wake_refillers(pool);
 }
 
-/* What the refiller does next: remove `surplus`, else fill `shelf`, else sleep. */
+/* NULL if nobody is filling it. */
+static struct refiller *refiller_of(struct pool *pool, const struct shelf *shelf)
+{
+    struct refiller *refiller = &pool->refiller[shelf->lane];
+    return refiller->shelf == shelf ? refiller : NULL;
+}
+
+static void free_unused_shelves(struct pool *pool)
+{
+    for (struct shelf **link = &pool->first; *link;) {
+        struct shelf *shelf = *link;
+        if (shelf->target || shelf->count || refiller_of(pool, shelf)) {
+            link = &shelf->next;
+            continue;
+        }
+        *link = shelf->next;
+        free(shelf);
+    }
+}
+
+static void move_to_back(struct pool *pool, struct shelf *shelf)
+{
+    *find_link(pool, &shelf->spec) = shelf->next;
+    shelf->next = NULL;
+    *find_link(pool, &shelf->spec) = shelf;
+}
+
+/* What a refiller does next: remove `surplus`, else fill `shelf`, else sleep. */
 struct chore {
     bool stop;
     char surplus[ID_SIZE];
@@ -52,82 +95,129 @@ struct chore {
     struct wait sleep;
 };
 
-static struct chore next_chore(struct pool *pool)
+static struct chore next_chore(struct refiller *refiller)
 {
+    struct pool *pool = refiller->pool;
     HOLD(&pool->lock);
-    event_clear(pool->wake_event);
+    event_clear(refiller->wake_event);
+    free_unused_shelves(pool);
     struct chore chore = {.stop = pool->stopping, .sleep = wait_until_canceled(-1)};
-    struct shelf *emptiest = NULL;
     for (struct shelf *shelf = pool->first; shelf; shelf = shelf->next) {
-        if (shelf->count > (pool->stopping ? 0 : shelf->target)) {
+        if (shelf->count > shelf->target) {
             remove_at(shelf, 0, chore.surplus);
             return chore;
         }
-        if (shelf->count < shelf->target && (!emptiest || shelf->count < emptiest->count))
-            emptiest = shelf;
     }
-    if (!emptiest || pool->stopping)
-        return chore;
-    if (clock_steady_ms() < pool->rest_until_ms) {
-        chore.sleep.deadline_ms = pool->rest_until_ms;
-        return chore;
+    for (struct shelf *shelf = pool->first; shelf; shelf = shelf->next) {
+        if (shelf->lane != refiller->lane || shelf->count == shelf->target)
+            continue;
+        int64_t due_ms = MAX_OF(pool->rest_until_ms, shelf->rest_until_ms);
+        if (due_ms <= clock_steady_ms()) {
+            event_clear(refiller->cancel_event);
+            refiller->shelf = chore.shelf = shelf;
+            move_to_back(pool, shelf);
+            return chore;
+        }
+        chore.sleep.deadline_ms = MIN_OF(chore.sleep.deadline_ms, due_ms);
     }
-    event_clear(pool->cancel_event);
-    pool->refilling = true;
-    chore.shelf = emptiest;
     return chore;
 }
 
-static void refill(struct pool *pool, struct shelf *shelf)
+static void put_off(struct shelf *shelf, enum error_kind failure)
 {
-    struct wait wait = wait_until_canceled(pool->cancel_event);
-    struct error err;
+    if (failure == ERR_CANCELED)
+        return;
+    if (failure == ERR_CAPACITY) {
+        shelf->failure_rest_ms = 0;
+        shelf->rest_until_ms = clock_steady_ms() + REST_WITHOUT_ROOM_MS;
+        return;
+    }
+    int64_t doubled = MAX_OF(2 * shelf->failure_rest_ms, (int64_t)REST_AFTER_FAILURE_MIN_MS);
+    shelf->failure_rest_ms = MIN_OF(doubled, (int64_t)REST_AFTER_FAILURE_MAX_MS);
+    shelf->rest_until_ms = clock_steady_ms() + shelf->failure_rest_ms;
+    shelf->lane = LANE_SLOW;
+}
+
+static void refill(struct refiller *refiller, struct shelf *shelf)
+{
+    struct pool *pool = refiller->pool;
+    const struct machine_spec *spec = &shelf->spec;
+    struct wait wait = wait_until_canceled(refiller->cancel_event);
+    struct error err = {0};
     char id[ID_SIZE];
-    bool made = bases_clone(pool->bases, &shelf->spec, true, id, wait, &err) &&
-                machine_warm_up(pool->bases->site, id, shelf->spec.disk_mib, wait, &err);
-    if (!made && err.kind != ERR_CANCELED && err.kind != ERR_CAPACITY)
-        log_warning("refill the pool: %s", err.text);
+    bool too_slow = refiller->lane == LANE_QUICK && !bases_have(pool->bases, spec);
+    bool made = !too_slow && bases_clone(pool->bases, spec, true, id, wait, &err) &&
+                machine_warm_up(pool->bases->site, id, spec->disk_mib, wait, &err);
+    if (!made && !too_slow && err.kind != ERR_CANCELED && err.kind != ERR_CAPACITY)
+        log_warning("refill the pool of template %.12s with %u vCPU and %u MiB: %s", spec->rootfs,
+                    spec->vcpus, spec->memory_mib, err.text);
 
     HOLD(&pool->lock);
-    if (made)
+    if (made) {
         memcpy(shelf->ids[shelf->count++], id, ID_SIZE);
-    else if (err.kind != ERR_CANCELED)
-        rest(pool, REST_AFTER_FAILURE_MS);
-    pool->refilling = false;
+        shelf->lane = LANE_QUICK;
+        shelf->failure_rest_ms = 0;
+    } else if (too_slow) {
+        shelf->lane = LANE_SLOW;
+    } else {
+        put_off(shelf, err.kind);
+    }
+    refiller->shelf = NULL;
+    refiller->refills++;
+    wake_refillers(pool);
     pthread_cond_broadcast(&pool->changed);
 }
 
 static void *tend(void *context)
 {
-    struct pool *pool = context;
+    struct refiller *refiller = context;
     for (;;) {
-        struct chore chore = next_chore(pool);
+        struct chore chore = next_chore(refiller);
         struct error rested;
-        if (chore.surplus[0])
-            machine_discard(pool->bases->site, chore.surplus);
-        else if (chore.stop)
+        if (chore.surplus[0]) {
+            machine_discard(refiller->pool->bases->site, chore.surplus);
+            pool_retry(refiller->pool);
+        } else if (chore.stop) {
             return NULL;
-        else if (chore.shelf)
-            refill(pool, chore.shelf);
-        else
-            IGNORE(wait_fd(pool->wake_event, POLLIN, chore.sleep, &rested));
+        } else if (chore.shelf) {
+            refill(refiller, chore.shelf);
+        } else {
+            IGNORE(wait_fd(refiller->wake_event, POLLIN, chore.sleep, &rested));
+        }
     }
+}
+
+static bool start_refiller(struct refiller *refiller, struct error *err)
+{
+    if (!event_open(&refiller->wake_event, err) || !event_open(&refiller->cancel_event, err))
+        return false;
+    errno = pthread_create(&refiller->thread, NULL, tend, refiller);
+    refiller->running = errno == 0;
+    return refiller->running || fail_errno(err, "start a thread");
 }
 
 bool pool_start(struct pool *pool, struct bases *bases, struct error *err)
 {
-    autoclose int wake = -1;
-    autoclose int cancel = -1;
-    if (!event_open(&wake, err) || !event_open(&cancel, err))
-        return false;
-    *pool = (struct pool){bases, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                          .wake_event = wake, .cancel_event = cancel};
-    errno = pthread_create(&pool->refiller, NULL, tend, pool);
-    if (errno)
-        return fail_errno(err, "start a thread");
-    wake = cancel = -1;
-    pool->started = true;
+    *pool =
+        (struct pool){bases, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .started = true};
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        pool->refiller[lane] = (struct refiller){pool, lane, .wake_event = -1, .cancel_event = -1};
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        if (!start_refiller(&pool->refiller[lane], err)) {
+            pool_stop(pool);
+            return false;
+        }
+    }
     return true;
+}
+
+static void set_target(struct pool *pool, struct shelf *shelf, uint32_t target)
+{
+    shelf->target = target;
+    shelf->rest_until_ms = 0;
+    struct refiller *refiller = refiller_of(pool, shelf);
+    if (refiller && shelf->count >= target)
+        event_raise(refiller->cancel_event);
 }
 
 void pool_stop(struct pool *pool)
@@ -137,39 +227,42 @@ void pool_stop(struct pool *pool)
     {
         HOLD(&pool->lock);
         pool->stopping = true;
-        event_raise(pool->cancel_event);
-        event_raise(pool->wake_event);
+        for (struct shelf *shelf = pool->first; shelf; shelf = shelf->next)
+            set_target(pool, shelf, 0);
+        for (int lane = 0; lane < LANE_COUNT; lane++)
+            if (pool->refiller[lane].running)
+                event_raise(pool->refiller[lane].wake_event);
     }
-    pthread_join(pool->refiller, NULL);
+    /* The last to end has freed the shelves. */
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        if (pool->refiller[lane].running)
+            pthread_join(pool->refiller[lane].thread, NULL);
     HOLD(&pool->lock);
-    while (pool->first) {
-        struct shelf *shelf = pool->first;
-        pool->first = shelf->next;
-        free(shelf);
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        fd_drop(&pool->refiller[lane].wake_event);
+        fd_drop(&pool->refiller[lane].cancel_event);
     }
-    fd_drop(&pool->wake_event);
-    fd_drop(&pool->cancel_event);
     pool->started = false;
 }
 
 void pool_set(struct pool *pool, const struct machine_spec *spec, uint32_t count)
 {
     HOLD(&pool->lock);
-    struct shelf *shelf = find_shelf(pool, spec);
-    if (!shelf) {
-        shelf = must_alloc(sizeof(*shelf));
-        shelf->spec = *spec;
-        shelf->next = pool->first;
-        pool->first = shelf;
+    if (pool->stopping)
+        return;
+    struct shelf **link = find_link(pool, spec);
+    if (!*link) {
+        *link = must_alloc(sizeof(**link));
+        (*link)->spec = *spec;
     }
-    shelf->target = MIN_OF(count, (uint32_t)POOL_MAX_SIZE);
+    set_target(pool, *link, MIN_OF(count, (uint32_t)POOL_MAX_SIZE));
     rest(pool, 0);
 }
 
 bool pool_take(struct pool *pool, const struct machine_spec *spec, char id[ID_SIZE])
 {
     HOLD(&pool->lock);
-    struct shelf *shelf = find_shelf(pool, spec);
+    struct shelf *shelf = *find_link(pool, spec);
     if (!shelf || !shelf->count)
         return false;
     bool was_full = shelf->count >= shelf->target;
@@ -180,14 +273,15 @@ bool pool_take(struct pool *pool, const struct machine_spec *spec, char id[ID_SI
     return true;
 }
 
-/* Removes this machine, or with `wanted` NULL any one. */
-static bool withdraw(struct pool *pool, const char *wanted, char id[ID_SIZE])
+static bool withdraw_crashed(struct pool *pool, const char *wanted, char id[ID_SIZE])
 {
+    HOLD(&pool->lock);
     for (struct shelf *shelf = pool->first; shelf; shelf = shelf->next) {
         for (size_t i = 0; i < shelf->count; i++) {
-            if (!wanted || text_equal(shelf->ids[i], wanted)) {
+            if (text_equal(shelf->ids[i], wanted)) {
                 remove_at(shelf, i, id);
-                rest(pool, REST_AFTER_YIELD_MS);
+                shelf->rest_until_ms = clock_steady_ms() + REST_AFTER_CRASH_MS;
+                wake_refillers(pool);
                 return true;
             }
         }
@@ -198,13 +292,26 @@ static bool withdraw(struct pool *pool, const char *wanted, char id[ID_SIZE])
 bool pool_forget(struct pool *pool, const char *id)
 {
     char found[ID_SIZE];
-    {
-        HOLD(&pool->lock);
-        if (!withdraw(pool, id, found))
-            return false;
-    }
+    if (!withdraw_crashed(pool, id, found))
+        return false;
     machine_discard(pool->bases->site, found);
     return true;
+}
+
+/* Ends one refill, and waits until it has let go of its memory. False if none is under way. */
+static bool interrupt_refill(struct pool *pool)
+{
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        struct refiller *refiller = &pool->refiller[lane];
+        if (!refiller->shelf)
+            continue;
+        rest(pool, REST_AFTER_YIELD_MS);
+        event_raise(refiller->cancel_event);
+        for (uint64_t ended = refiller->refills; refiller->refills == ended;)
+            pthread_cond_wait(&pool->changed, &pool->lock);
+        return true;
+    }
+    return false;
 }
 
 bool pool_yield(struct pool *pool)
@@ -212,14 +319,16 @@ bool pool_yield(struct pool *pool)
     char id[ID_SIZE];
     {
         HOLD(&pool->lock);
-        if (pool->refilling) {
-            rest(pool, REST_AFTER_YIELD_MS);
-            event_raise(pool->cancel_event);
-            pthread_cond_wait(&pool->changed, &pool->lock);
+        if (interrupt_refill(pool))
             return true;
-        }
-        if (!withdraw(pool, NULL, id))
+        struct shelf *fullest = pool->first;
+        for (struct shelf *shelf = pool->first; shelf; shelf = shelf->next)
+            if (shelf->count > fullest->count)
+                fullest = shelf;
+        if (!fullest || !fullest->count)
             return false;
+        remove_at(fullest, 0, id);
+        rest(pool, REST_AFTER_YIELD_MS);
     }
     machine_discard(pool->bases->site, id);
     return true;
@@ -228,8 +337,14 @@ bool pool_yield(struct pool *pool)
 void pool_retry(struct pool *pool)
 {
     HOLD(&pool->lock);
-    if (pool->rest_until_ms > clock_steady_ms() + REST_AFTER_TAKE_MS)
-        rest(pool, REST_AFTER_TAKE_MS);
+    if (!pool->first)
+        return;
+    int64_t soon_ms = clock_steady_ms() + REST_AFTER_TAKE_MS;
+    pool->rest_until_ms = MIN_OF(pool->rest_until_ms, soon_ms);
+    for (struct shelf *shelf = pool->first; shelf; shelf = shelf->next)
+        if (!shelf->failure_rest_ms)
+            shelf->rest_until_ms = MIN_OF(shelf->rest_until_ms, soon_ms);
+    wake_refillers(pool);
 }
 
 void pool_count(struct pool *pool, uint32_t *target, uint32_t *ready)
@@ -245,6 +360,6 @@ void pool_count(struct pool *pool, uint32_t *target, uint32_t *ready)
 uint32_t pool_count_ready(struct pool *pool, const struct machine_spec *spec)
 {
     HOLD(&pool->lock);
-    const struct shelf *shelf = find_shelf(pool, spec);
+    const struct shelf *shelf = *find_link(pool, spec);
     return shelf ? shelf->count : 0;
 }

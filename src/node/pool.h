@@ -1,4 +1,7 @@
-/* Machines that are restored, jailed and warmed, and wait paused. One thread refills them. */
+/*
+ * Machines that are restored, jailed and warmed, and wait paused. Two threads refill them, so that
+ * a spec that must boot first, or that keeps failing, holds up none that works.
+ */
 #pragma once
 
 #include "node/bases.h"
@@ -7,16 +10,30 @@ enum {
     POOL_MAX_SIZE = 1024
 };
 
+enum lane {
+    LANE_QUICK,
+    LANE_SLOW, /* for a spec that has no base, or whose last refill failed */
+    LANE_COUNT
+};
+
+struct refiller {
+    struct pool *pool;
+    enum lane lane;
+    struct shelf *shelf; /* that it is filling, or NULL */
+    uint64_t refills;    /* that have ended */
+    int wake_event, cancel_event;
+    pthread_t thread;
+    bool running;
+};
+
 struct pool {
     struct bases *bases;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct shelf *first;   /* one for each spec */
+    struct shelf *first;   /* one for each spec, in the order of their next turns */
     int64_t rest_until_ms; /* no refill starts before this */
-    bool refilling;
+    struct refiller refiller[LANE_COUNT];
     bool stopping;
-    int wake_event, cancel_event;
-    pthread_t refiller;
     bool started;
 };
 

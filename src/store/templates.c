@@ -1,3 +1,5 @@
+#include "store/templates.h"
+
 #include "base/clock.h"
 #include "store/query.h"
 
@@ -65,4 +67,50 @@ bool store_get_manifest(struct transaction *tx, const char *org_id, const char *
     return query_one(tx, "SELECT manifest FROM releases WHERE org_id = $1 AND digest = $2",
                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(digest)), read_manifest, (void *)out,
                      "template release", err);
+}
+
+static bool read_template(struct row *row, void *context)
+{
+    struct stored_template *template = context;
+    ROW_TEXT(row, template->name);
+    template->created_at = row_number(row);
+    template->updated_at = row_number(row);
+    return true;
+}
+
+bool store_find_template(struct transaction *tx, const char *org_id, const char *from,
+                         bool inclusive, struct stored_template *out, struct error *err)
+{
+    return query_one(tx,
+                     "SELECT name, min(created_at), max(created_at) FROM releases"
+                     " WHERE org_id = $1 AND name >= $2 AND name <> $3"
+                     " GROUP BY name ORDER BY name LIMIT 1",
+                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(from), SQL_TEXT(inclusive ? "" : from)),
+                     read_template, out, "template", err);
+}
+
+static bool read_release(struct row *row, void *context)
+{
+    struct stored_release **next = context;
+    struct stored_release *release = (*next)++;
+    ROW_TEXT(row, release->tag);
+    ROW_TEXT(row, release->digest);
+    release->created_at = row_number(row);
+    return true;
+}
+
+bool store_list_releases(struct transaction *tx, const char *org_id, const char *name, size_t limit,
+                         struct stored_release *out, size_t *count, struct error *err)
+{
+    struct stored_release *next = out;
+    bool ok = query_rows(tx,
+                         "SELECT coalesce(t.tag, ''), r.digest, r.created_at FROM releases r"
+                         " LEFT JOIN tags t"
+                         " ON t.org_id = r.org_id AND t.name = r.name AND t.digest = r.digest"
+                         " WHERE r.org_id = $1 AND r.name = $2"
+                         " ORDER BY t.tag IS NULL, r.created_at DESC, r.digest, t.tag LIMIT $3",
+                         SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(name), SQL_NUMBER((int64_t)limit)),
+                         read_release, (void *)&next, err);
+    *count = (size_t)(next - out);
+    return ok;
 }

@@ -1,0 +1,81 @@
+#include "control/templates.h"
+
+#include "base/text.h"
+#include "control/internal.h"
+#include "control/template.h"
+
+struct survey {
+    struct template_status status;
+    struct stored_release release[TEMPLATE_VARIANTS_MAX];
+    char rootfs[TEMPLATE_VARIANTS_MAX][DIGEST_SIZE]; /* "" if this build cannot use the release */
+};
+
+static bool read_records(struct control *control, const char *org_id, const char *from,
+                         bool inclusive, struct survey *out, struct error *err)
+{
+    struct template_status *status = &out->status;
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
+        !store_find_template(&tx, org_id, from, inclusive, &status->template, err) ||
+        !store_list_releases(&tx, org_id, status->template.name, TEMPLATE_VARIANTS_MAX,
+                             out->release, &status->variant_count, err))
+        return false;
+    for (size_t i = 0; i < status->variant_count; i++) {
+        automanifest struct manifest manifest = {0};
+        bool usable = template_load(&tx, org_id, out->release[i].digest, &manifest, err);
+        if (!usable && err->kind != ERR_PRECONDITION)
+            return false;
+        text_copy(out->rootfs[i], DIGEST_SIZE, usable ? manifest.rootfs : "");
+    }
+    return true;
+}
+
+static const struct template_status *describe(struct control *control, struct survey *survey)
+{
+    struct template_status *status = &survey->status;
+    status->runtime = control->node->info.runtime;
+    for (size_t i = 0; i < status->variant_count; i++) {
+        const struct stored_release *release = &survey->release[i];
+        struct template_variant *variant = &status->variant[i];
+        *variant = (struct template_variant){*release};
+        template_spell_reference(variant->reference, status->template.name, release->tag,
+                                 release->digest);
+        if (survey->rootfs[i][0])
+            control->node->op->inspect_template(control->node, survey->rootfs[i], &variant->usage);
+    }
+    return status;
+}
+
+bool control_list_templates(struct control *control, const struct caller *caller,
+                            const char *after_name, template_visitor *visit, void *context,
+                            struct error *err)
+{
+    autofree struct survey *survey = must_alloc(sizeof(*survey));
+    char after[TEMPLATE_NAME_MAX + 1];
+    text_copy(after, sizeof(after), after_name);
+    while (read_records(control, caller->org_id, after, false, survey, err)) {
+        if (!visit(context, describe(control, survey)))
+            return true;
+        text_copy(after, sizeof(after), survey->status.template.name);
+    }
+    return err->kind == ERR_NOT_FOUND;
+}
+
+bool control_get_template(struct control *control, const struct caller *caller, const char *name,
+                          template_visitor *visit, void *context, struct error *err)
+{
+    struct template_reference parts;
+    if (!template_parse_reference(name, &parts, err))
+        return false;
+    if (!text_equal(name, parts.name))
+        return fail(err, ERR_INVALID, "name the template without a tag or a digest: %s",
+                    parts.name);
+    autofree struct survey *survey = must_alloc(sizeof(*survey));
+    bool found = read_records(control, caller->org_id, name, true, survey, err);
+    if (!found && err->kind != ERR_NOT_FOUND)
+        return false;
+    if (!found || !text_equal(survey->status.template.name, name))
+        return fail(err, ERR_NOT_FOUND, "there is no template named %s", name);
+    visit(context, describe(control, survey));
+    return true;
+}

@@ -1,4 +1,4 @@
-/* What `pause`, `suspend`, `wake` and `rm` share: one operation on each of several sandboxes. */
+/* What `pause`, `stop`, `rm` and their like share: one operation on each of several sandboxes. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@ struct change {
     const char *examples;
     const char *method;
     const char *path_suffix;
-    bool has_force; /* -f excuses a sandbox that does not exist */
+    bool deletes; /* -f excuses a sandbox that does not exist, and --label selects */
 };
 
 int change_main(const struct change *change, int argc, char **argv);

@@ -25,20 +25,28 @@ int cli_fail(const struct error *err);
 const char *cli_state_folder(const char *option);
 
 /* SIGPIPE is ignored, and descriptors 0 to 2 are open, before any of these starts. */
+int checkpoint_main(int argc, char **argv);
 int create_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int env_main(int argc, char **argv);
 int exec_main(int argc, char **argv);
+int fork_main(int argc, char **argv);
 int inspect_main(int argc, char **argv);
+int kill_main(int argc, char **argv);
 int launcher_main(int argc, char **argv);
 int ls_main(int argc, char **argv);
 int net_main(int argc, char **argv);
 int pause_main(int argc, char **argv);
+int pool_main(int argc, char **argv);
 int rm_main(int argc, char **argv);
+int rollback_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int secret_main(int argc, char **argv);
 int serve_main(int argc, char **argv);
 int setup_main(int argc, char **argv);
+int start_main(int argc, char **argv);
+int stats_main(int argc, char **argv);
+int stop_main(int argc, char **argv);
 int suspend_main(int argc, char **argv);
 int verify_main(int argc, char **argv);
 int version_main(int argc, char **argv);

@@ -10,6 +10,8 @@ enum {
     CALL_WAIT_MS = 120 * 1000,
     OPERATION_WAIT_MS = 60 * 60 * 1000,
     POLL_PAUSE_MS = 50,
+    PROBE_PAUSE_MS = 200,
+    PROBE_WAIT_MS = 5 * 1000,
     REPLY_MAX_SIZE = 32 * MIB,
 };
 
@@ -102,6 +104,18 @@ static const char *advice_on_environment(const struct client *client)
                : "";
 }
 
+/* `state` is that of a sandbox which refused a request because of it, or "". */
+static const char *advice_on_state(const char *state)
+{
+    if (text_starts(state, "paus") || text_starts(state, "suspend"))
+        return ". Use 'airlock wake' first";
+    if (text_starts(state, "stop"))
+        return ". Use 'airlock start' first";
+    if (text_equal(state, "failed"))
+        return ". 'airlock inspect' says why, and 'airlock start' boots its disk, if it has one";
+    return "";
+}
+
 static bool explain_refusal(const struct client *client, long status, const json_t *problem,
                             struct error *err)
 {
@@ -112,11 +126,10 @@ static bool explain_refusal(const struct client *client, long status, const json
     if (status == 401)
         return fail(err, ERR_DENIED, "%s refused the token%s", client->endpoint.url,
                     advice_on_environment(client));
-    if (strstr(reply_detail(problem, "wake"), ":wake"))
-        return fail(err, ERR_INVALID, "%s. Use 'airlock wake' first", message);
     if (text_equal(reply_detail(problem, "reason"), "policy_changed"))
         return fail(err, ERR_CONFLICT, "%s", message);
-    return fail(err, status == 404 ? ERR_NOT_FOUND : ERR_INVALID, "%s", message);
+    return fail(err, status == 404 ? ERR_NOT_FOUND : ERR_INVALID, "%s%s", message,
+                advice_on_state(reply_detail(problem, "state")));
 }
 
 bool client_call(struct client *client, const struct call *call, json_t **out, struct error *err)
@@ -139,6 +152,29 @@ bool client_call(struct client *client, const struct call *call, json_t **out, s
 bool client_get(struct client *client, const char *path, json_t **out, struct error *err)
 {
     return client_call(client, &(struct call){"GET", path, .patient = true}, out, err);
+}
+
+static bool is_ready(struct client *client)
+{
+    const struct call probe = {"GET", "/readyz", .timeout_ms = PROBE_WAIT_MS};
+    long status = 0;
+    autobuf struct buf reply = {0};
+    struct error ignored = {0};
+    return endpoint_renew(&client->endpoint, &ignored) &&
+           client_send(client, &probe, &status, &reply, &ignored) && status == 200;
+}
+
+bool client_await_server(struct client *client, struct wait wait, struct error *err)
+{
+    while (!is_ready(client))
+        if (!wait_sleep(PROBE_PAUSE_MS, wait, err))
+            return false;
+    return true;
+}
+
+bool client_was_refused(const struct error *err)
+{
+    return err->kind != ERR_CANCELED && err->kind != ERR_CLOSED && err->kind != ERR_TIMEOUT;
 }
 
 char *client_reply_header(struct client *client, const char *name)
@@ -173,9 +209,11 @@ bool client_finish(struct client *client, const json_t *accepted, json_t **out, 
     if (out)
         *out = json_incref(operation);
     const char *state = reply_text(operation, "state");
-    const char *message = json_text_at(json_object_get(operation, "terminal_error"), "message");
+    const json_t *cause = json_object_get(operation, "terminal_error");
+    const char *message = json_text_at(cause, "message");
     return text_equal(state, "succeeded") ||
-           fail(err, ERR_INVALID, "%s", message ? message : state);
+           fail(err, ERR_INVALID, "%s%s", message ? message : state,
+                advice_on_state(reply_text(cause, "state")));
 }
 
 bool client_find_data_plane(struct client *client, struct error *err)

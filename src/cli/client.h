@@ -5,6 +5,10 @@
 #include "cli/endpoint.h"
 #include "cli/transport.h"
 
+enum {
+    SERVER_RETURN_WAIT_MS = 60 * 1000
+};
+
 /* Start from {0}, and keep it in place. */
 struct client {
     struct endpoint endpoint;
@@ -37,6 +41,10 @@ MUST_USE bool client_list(struct client *client, const char *path, json_t *into,
 /* Waits for the operation that `accepted` names, and fails if that did. `out` may be NULL. */
 MUST_USE bool client_finish(struct client *client, const json_t *accepted, json_t **out,
                             struct error *err);
+/* Waits for a server that may be restarting, and takes its new address. */
+MUST_USE bool client_await_server(struct client *client, struct wait wait, struct error *err);
+/* False if a failed call may yet have reached the server, and taken effect. */
+bool client_was_refused(const struct error *err);
 /* Of the last call's answer, or NULL. Free the result. */
 char *client_reply_header(struct client *client, const char *name);
 /* Sets `endpoint.data_url`, if it is not known yet. */

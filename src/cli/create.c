@@ -35,8 +35,10 @@ int create_main(int argc, char **argv)
     const struct cli_syntax syntax = {
         .command = "create",
         .about = "Create a sandbox, wait until it runs, and print its id. It stays until\n"
-                 "'airlock rm'. Starts a local server if none is running.",
+                 "'airlock rm', and by default is suspended after 6 hours without access.\n"
+                 "Starts a local server if none is running.",
         .examples = "airlock create --name dev --cpus 2 --memory 2g\n"
+                    "airlock create --from ready --idle-timeout 10m --max-lifetime 1d\n"
                     "id=$(airlock create --env-file .env)",
         .options = options,
         .option_count = COUNT_OF(options),
@@ -48,7 +50,8 @@ int create_main(int argc, char **argv)
     autoclient struct client client = {0};
     struct error err = {0};
     if (!creation_prepare(&creation, &err) ||
-        !endpoint_find(state, IF_ABSENT_START, &client.endpoint, &err) || !interrupts_catch(&err))
+        !endpoint_find(state, IF_ABSENT_START, &client.endpoint, &err) ||
+        !creation_find_checkpoint(&creation, &client, &err) || !interrupts_catch(&err))
         return cli_fail(&err);
     if (create_and_print(&creation, &client, json && !quiet, &err))
         return 0;

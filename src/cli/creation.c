@@ -1,9 +1,11 @@
 #include "cli/creation.h"
 
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/checkpoints.h"
 #include "cli/destination.h"
 #include "cli/sandboxes.h"
+
+#include <strings.h>
 
 void creation_free(struct creation *creation)
 {
@@ -14,23 +16,35 @@ void creation_free(struct creation *creation)
     json_decref(creation->request);
 }
 
-static bool gather_labels(const struct arguments *labels, json_t *into, struct error *err)
+static bool add_lifetime(struct creation *creation, struct error *err)
 {
-    for (size_t i = 0; i < labels->count; i++) {
-        autofree char *key = must_strdup(labels->item[i]);
-        char *value = key;
-        strsep(&value, "=");
-        if (!*key || json_object_set_new(into, key, json_string(value ? value : "")) != 0)
-            return fail(err, ERR_INVALID, "--label takes KEY=VALUE in UTF-8, not '%s'",
-                        labels->item[i]);
-    }
+    json_t *request = creation->request;
+    const char *action = creation->idle_action;
+    if (action && !creation->idle_timeout.seconds)
+        return fail(err, ERR_INVALID, "--idle-action needs an --idle-timeout");
+    if (action && strcasecmp(action, "suspend") != 0 && strcasecmp(action, "delete") != 0)
+        return fail(err, ERR_INVALID, "--idle-action takes suspend or delete, not '%s'", action);
+    if (action)
+        json_object_set_new(request, "idle_action",
+                            json_string(strcasecmp(action, "delete") == 0 ? "delete" : "suspend"));
+    if (creation->idle_timeout.given && !creation->idle_timeout.seconds)
+        json_object_set_new(request, "auto_lifecycle", json_object());
+    request_set_seconds(request, "idle_timeout", creation->idle_timeout.seconds);
+    request_set_seconds(request, "max_lifetime", creation->max_lifetime.seconds);
     return true;
 }
 
-static void set_resource(json_t *resources, const char *key, uint32_t amount)
+static bool add_checkpoint(struct creation *creation, struct error *err)
 {
-    if (amount)
-        json_object_set_new(resources, key, json_integer(amount));
+    const char *template = creation->template_reference;
+    if (template && creation->checkpoint)
+        return fail(err, ERR_INVALID, "a checkpoint has its template: give --from or --template");
+    if (template && text_starts(template, CHECKPOINT_PREFIX))
+        creation->checkpoint = template;
+    if (creation->disk_only)
+        json_object_set_new(creation->request, "restore_memory", json_false());
+    return !creation->disk_only || creation->checkpoint ||
+           fail(err, ERR_INVALID, "--disk-only needs a checkpoint: give one with --from");
 }
 
 static bool add_network(struct creation *creation, struct error *err)
@@ -51,13 +65,11 @@ static bool add_network(struct creation *creation, struct error *err)
 
 bool creation_prepare(struct creation *creation, struct error *err)
 {
-    json_auto_t *env = json_object(), *metadata = json_object(), *resources = json_object();
+    json_auto_t *env = json_object(), *metadata = json_object();
+    json_auto_t *resources = request_resources(&creation->shape);
     if (!variables_gather(&creation->variables, env, err) ||
-        !gather_labels(&creation->labels, metadata, err))
+        !request_add_labels(&creation->labels, metadata, err))
         return false;
-    set_resource(resources, "vcpu", creation->vcpus);
-    set_resource(resources, "memory_mib", creation->memory_mib);
-    set_resource(resources, "disk_mib", creation->disk_mib);
     const char *reference = creation->template_reference ? creation->template_reference : "seed";
     if (!utf8_valid(text_slice(reference)) ||
         (creation->name && !utf8_valid(text_slice(creation->name))))
@@ -66,7 +78,20 @@ bool creation_prepare(struct creation *creation, struct error *err)
         json_pack("{s:s,s:s*,s:O,s:O,s:O}", "template", reference, "name", creation->name, "env",
                   env, "metadata", metadata, "resources", resources);
     id_new(creation->key, "cli_");
-    return add_network(creation, err);
+    return add_checkpoint(creation, err) && add_lifetime(creation, err) &&
+           add_network(creation, err);
+}
+
+bool creation_find_checkpoint(struct creation *creation, struct client *client, struct error *err)
+{
+    json_auto_t *checkpoint = NULL;
+    if (!creation->checkpoint)
+        return true;
+    if (!checkpoints_find(client, NULL, creation->checkpoint, &checkpoint, err))
+        return false;
+    json_object_set(creation->request, "template", json_object_get(checkpoint, "id"));
+    transport_free(&client->transport);
+    return true;
 }
 
 static bool submit(struct creation *creation, struct client *client, bool patient,
@@ -74,8 +99,7 @@ static bool submit(struct creation *creation, struct client *client, bool patien
 {
     struct call call = {"POST", "/v1/sandboxes", creation->request, creation->key, patient};
     if (!client_call(client, &call, accepted, err)) {
-        creation->refused =
-            err->kind != ERR_CANCELED && err->kind != ERR_CLOSED && err->kind != ERR_TIMEOUT;
+        creation->refused = client_was_refused(err);
         return false;
     }
     text_copy(creation->sandbox_id, ID_SIZE, reply_text(*accepted, "sandbox_id"));
@@ -91,18 +115,12 @@ bool creation_perform(struct creation *creation, struct client *client, struct e
 
 bool creation_undo(struct creation *creation, struct client *client)
 {
-    json_auto_t *replayed = NULL, *accepted = NULL;
+    json_auto_t *replayed = NULL;
     struct error err = {0};
     client->uninterruptible = true;
     /* If its answer never came, the same request with the same key tells what it made. */
     if (!*creation->sandbox_id &&
         (creation->refused || !submit(creation, client, false, &replayed, &err)))
         return true;
-    autofree char *path = sandbox_path(creation->sandbox_id, "");
-    if ((client_call(client, &(struct call){"DELETE", path, .patient = true}, &accepted, &err) &&
-         client_finish(client, accepted, NULL, &err)) ||
-        err.kind == ERR_NOT_FOUND)
-        return true;
-    cli_say("could not delete %s: %s", creation->sandbox_id, err.text);
-    return false;
+    return sandboxes_discard(client, creation->sandbox_id);
 }

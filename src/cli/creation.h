@@ -4,13 +4,17 @@
 #include "base/id.h"
 #include "cli/client.h"
 #include "cli/policy_options.h"
+#include "cli/request.h"
 #include "cli/variables.h"
-#include "node/node.h"
 
 /* Start from {0}. */
 struct creation {
     const char *template_reference, *name;
-    uint32_t vcpus, memory_mib, disk_mib;
+    struct shape_options shape;
+    const char *checkpoint;
+    bool disk_only;
+    struct duration_option idle_timeout, max_lifetime;
+    const char *idle_action;
     struct arguments labels;
     struct variable_options variables;
     struct policy_options policy;
@@ -22,17 +26,22 @@ struct creation {
     bool refused;
 };
 
-/* Rows for a command's table of options. The server has the last word on limits. */
+/* Rows for a command's table of options. */
 #define CREATION_OPTIONS(c)                                                                        \
     {"template", 't', "NAME", "start from this template (default: seed)",                          \
      .text = &(c)->template_reference},                                                            \
         {"name", 0, "NAME", "name the sandbox", .text = &(c)->name},                               \
         {"label", 'l', "KEY=VALUE", "add to the sandbox's metadata", .list = &(c)->labels},        \
-        {"cpus", 0, "N", "virtual CPUs", .number = &(c)->vcpus, .min = 1, .max = VCPUS_MAX},       \
-        {"memory", 'm',       "SIZE", "memory, such as 512m or 2g", .mebibytes = &(c)->memory_mib, \
-         .min = 1, .max = MIB},                                                                    \
-        {"disk",   0,         "SIZE", "writable disk, such as 10g", .mebibytes = &(c)->disk_mib,   \
-         .min = 1, .max = MIB},                                                                    \
+        SHAPE_OPTIONS(&(c)->shape),                                                                \
+        {"from", 0, "CHECKPOINT", "start from this checkpoint instead", .text = &(c)->checkpoint}, \
+        {"disk-only", 0, NULL, "boot the checkpoint's disk, without its memory",                   \
+         .flag = &(c)->disk_only},                                                                 \
+        {"idle-timeout", 0, "TIME", "act after this long without access; 0 is never",              \
+         .duration = &(c)->idle_timeout},                                                          \
+        {"idle-action", 0, "ACTION", "suspend, until the next access (default), or delete",        \
+         .text = &(c)->idle_action},                                                               \
+        {"max-lifetime", 0, "TIME", "delete it after this long, whatever it does",                 \
+         .duration = &(c)->max_lifetime},                                                          \
         VARIABLE_OPTIONS(&(c)->variables), POLICY_OPTIONS(&(c)->policy),                           \
     {                                                                                              \
         "profile", 0, "NAME", "add one of the server's egress profiles", .list = &(c)->profiles    \
@@ -43,6 +52,9 @@ void creation_free(struct creation *creation);
 
 /* Turns the options into the request. Needs no server. */
 MUST_USE bool creation_prepare(struct creation *creation, struct error *err);
+/* Puts the id of the checkpoint, if any, in the request. Leaves no connection open. */
+MUST_USE bool creation_find_checkpoint(struct creation *creation, struct client *client,
+                                       struct error *err);
 /* Returns once the sandbox runs. */
 MUST_USE bool creation_perform(struct creation *creation, struct client *client, struct error *err);
 /* Deletes the sandbox, however far creation_perform came. Reports a failure itself. */

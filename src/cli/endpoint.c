@@ -6,6 +6,7 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/interrupt.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -24,6 +25,7 @@ void endpoint_free(struct endpoint *endpoint)
     free(endpoint->url);
     free(endpoint->data_url);
     free(endpoint->token);
+    free(endpoint->state);
     *endpoint = (struct endpoint){0};
 }
 
@@ -98,9 +100,9 @@ static bool connect_local(const char *state, int *out, struct error *err)
 
 static bool read_answer(int fd, const char *state, struct buf *out, struct error *err)
 {
-    if (!wait_fd(fd, POLLIN, wait_for(SILENT_WAIT_MS), err))
+    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), READY_WAIT_MS);
+    if (!wait_fd(fd, POLLIN, wait_within(wait, SILENT_WAIT_MS), err) && err->kind == ERR_TIMEOUT)
         cli_say("waiting for the server in %s to start", state);
-    struct wait wait = wait_for(READY_WAIT_MS);
     while (!strchr(buf_text(out), '\n') && out->size < ANSWER_MAX_SIZE) {
         size_t got = 0;
         bool ok = io_read_some(fd, buf_reserve(out, KIB), KIB, &got, wait, err);
@@ -127,7 +129,8 @@ static bool ask_local(const char *state, struct endpoint *out, struct error *err
         return fail(err, ERR_DENIED, "%s", refusal);
     if (!url || !data_url || !token)
         return fail(err, ERR_PROTOCOL, "the server in %s gave no address and token", state);
-    *out = (struct endpoint){must_strdup(url), must_strdup(data_url), must_strdup(token)};
+    *out = (struct endpoint){must_strdup(url), must_strdup(data_url), must_strdup(token),
+                             must_strdup(state)};
     return true;
 }
 
@@ -192,4 +195,16 @@ bool endpoint_find(const char *state_option, enum if_absent if_absent, struct en
     if (!state_option && (out->url = read_url("AIRLOCK_URL")))
         return complete_from_environment(out, err);
     return endpoint_find_local(cli_state_folder(state_option), if_absent, out, err);
+}
+
+bool endpoint_renew(struct endpoint *endpoint, struct error *err)
+{
+    struct endpoint renewed = {0};
+    if (!endpoint->state)
+        return true;
+    if (!ask_local(endpoint->state, &renewed, err))
+        return false;
+    endpoint_free(endpoint);
+    *endpoint = renewed;
+    return true;
 }

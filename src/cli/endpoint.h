@@ -8,6 +8,7 @@ struct endpoint {
     char *url;
     char *data_url; /* NULL if the server has to be asked */
     char *token;
+    char *state; /* the folder of a local server */
     bool from_environment;
 };
 
@@ -31,3 +32,5 @@ MUST_USE bool endpoint_find(const char *state_option, enum if_absent if_absent,
                             struct endpoint *out, struct error *err);
 MUST_USE bool endpoint_find_local(const char *state, enum if_absent if_absent, struct endpoint *out,
                                   struct error *err);
+/* Asks a local server anew, since a restart can change its ports and token. */
+MUST_USE bool endpoint_renew(struct endpoint *endpoint, struct error *err);

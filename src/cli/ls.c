@@ -1,64 +1,17 @@
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/output.h"
+#include "cli/listing.h"
 #include "cli/sandboxes.h"
 
-#include <time.h>
+#include <ctype.h>
 
-static const char *const headings[] = {"ID",   "NAME",   "STATE",  "TEMPLATE",
-                                       "CPUS", "MEMORY", "CREATED"};
-
-static char *describe_age(const char *timestamp)
+static json_t *make_row(const json_t *sandbox)
 {
-    static const struct {
-        long seconds;
-        const char *name;
-    } units[] = {{86400, "day"}, {3600, "hour"}, {60, "minute"}, {1, "second"}};
-    struct tm parts = {0};
-    if (!strptime(timestamp, "%Y-%m-%dT%T", &parts))
-        return must_strdup("-");
-    long age = time(NULL) - timegm(&parts);
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        long count = age / units[i].seconds;
-        if (count > 0)
-            return must_format("%ld %s%s ago", count, units[i].name, count == 1 ? "" : "s");
-    }
-    return must_strdup("just now");
-}
-
-static char *describe_amount(const json_t *sandbox, const char *key, const char *unit)
-{
-    json_int_t amount =
-        json_integer_value(json_object_get(json_object_get(sandbox, "allocated"), key));
-    return amount ? must_format("%" JSON_INTEGER_FORMAT "%s", amount, unit) : must_strdup("");
-}
-
-static void add_row(struct names *cells, const json_t *sandbox)
-{
-    autofree char *cpus = describe_amount(sandbox, "vcpu", "");
-    autofree char *memory = describe_amount(sandbox, "memory_mib", "MiB");
-    autofree char *age = describe_age(reply_text(sandbox, "created_at"));
-    const char *row[COUNT_OF(headings)] = {
-        sandbox_short_id(sandbox),
-        reply_text(sandbox, "name"),
-        reply_text(sandbox, "state"),
-        reply_text(sandbox, "template"),
-        cpus,
-        memory,
-        age,
-    };
-    for (size_t i = 0; i < COUNT_OF(row); i++)
-        names_add(cells, *row[i] ? row[i] : "-");
-}
-
-static void print_table(const json_t *sandboxes)
-{
-    autonames struct names cells = {0};
-    for (size_t i = 0; i < COUNT_OF(headings); i++)
-        names_add(&cells, headings[i]);
-    for (size_t i = 0; i < json_array_size(sandboxes); i++)
-        add_row(&cells, json_array_get(sandboxes, i));
-    output_table(&cells, COUNT_OF(headings));
+    const json_t *allocated = json_object_get(sandbox, "allocated");
+    return json_pack("[ssssooo]", short_id(sandbox), reply_text(sandbox, "name"),
+                     reply_text(sandbox, "state"), reply_text(sandbox, "template"),
+                     cell_amount(allocated, "vcpu", ""),
+                     cell_amount(allocated, "memory_mib", "MiB"), cell_age(sandbox, "created_at"));
 }
 
 static bool has_label(const json_t *sandbox, const char *label)
@@ -82,44 +35,68 @@ static void keep_labelled(json_t *sandboxes, const char *label)
             json_array_remove(sandboxes, i - 1);
 }
 
+/* Every command has --state DIR. Here it also filters, as people expect of a list. */
+static bool names_a_folder(const char *value)
+{
+    autofree char *socket = must_format("%s/" CLI_LOCAL_SOCKET, value);
+    return strchr(value, '/') || access(socket, F_OK) == 0 || errno == EACCES;
+}
+
+static void add_states(struct buf *states, const char *value)
+{
+    if (states->size)
+        buf_append_text(states, ",");
+    for (; *value; value++)
+        if (!isspace((uint8_t)*value))
+            buf_printf(states, "%c", tolower((uint8_t)*value));
+}
+
 int ls_main(int argc, char **argv)
 {
-    autoarguments struct arguments labels = {0};
-    const char *state = NULL;
-    bool json = false, quiet = false, always_so = false;
+    static const struct listing listing = {"ID,NAME,STATE,TEMPLATE,CPUS,MEMORY,CREATED", make_row,
+                                           "id"};
+    autoarguments struct arguments labels = {0}, states_or_folders = {0};
+    struct listing_options format = {0};
+    bool always_so = false;
     const struct cli_option options[] = {
         {"label", 'l', "KEY[=VALUE]", "list only those with this label", .list = &labels},
-        {"json", 0, NULL, "print them in full, as a JSON array", .flag = &json},
-        {"quiet", 'q', NULL, "print their ids only", .flag = &quiet},
+        {"state", 0, "STATE|DIR", "list only those in this state; or a server's state folder",
+         .list = &states_or_folders},
+        LISTING_OPTIONS(&format),
         {"all", 'a', NULL, NULL, .flag = &always_so},
-        STATE_OPTION(&state),
     };
     const struct cli_syntax syntax = {
         .command = "ls",
         .about = "List sandboxes in every state, newest first.",
         .examples = "airlock ls\n"
-                    "airlock rm $(airlock ls -q --label job=42)",
+                    "airlock ls --label job=42 --state paused,suspended\n"
+                    "airlock rm $(airlock ls -q --state failed)",
         .options = options,
         .option_count = COUNT_OF(options),
     };
     int status = 0;
     if (!cli_parse(&syntax, argc, argv, NULL, &status))
         return status;
+    const char *folder = NULL;
+    autobuf struct buf states = {0};
+    for (size_t i = 0; i < states_or_folders.count; i++) {
+        const char *value = states_or_folders.item[i];
+        if (!value[strspn(value, " ,")])
+            return cli_misused(&syntax, "--state is empty");
+        if (names_a_folder(value))
+            folder = value;
+        else
+            add_states(&states, value);
+    }
 
     autoclient struct client client = {0};
     json_auto_t *sandboxes = json_array();
     struct error err = {0};
-    if (!endpoint_find(state, IF_ABSENT_FAIL, &client.endpoint, &err) ||
-        !sandboxes_list(&client, NULL, sandboxes, &err))
+    if (!endpoint_find(folder, IF_ABSENT_FAIL, &client.endpoint, &err) ||
+        !sandboxes_list(&client, states.size ? "state" : NULL, buf_text(&states), sandboxes, &err))
         return cli_fail(&err);
     for (size_t i = 0; i < labels.count; i++)
         keep_labelled(sandboxes, labels.item[i]);
-    if (quiet)
-        for (size_t i = 0; i < json_array_size(sandboxes); i++)
-            output_line(reply_text(json_array_get(sandboxes, i), "id"));
-    else if (json)
-        output_json(sandboxes);
-    else
-        print_table(sandboxes);
+    listing_print(&listing, &format, sandboxes);
     return 0;
 }

@@ -21,10 +21,18 @@ static const struct cli_command commands[] = {
     {"exec", exec_main, "Run a command in an existing sandbox"},
     {"ls", ls_main, "List sandboxes", "ps"},
     {"inspect", inspect_main, "Show sandboxes in full, as JSON"},
+    {"stats", stats_main, "Show what running sandboxes use"},
     {"pause", pause_main, "Freeze sandboxes, keeping them in memory"},
     {"suspend", suspend_main, "Save sandboxes to disk and free their memory"},
     {"wake", wake_main, "Let paused or suspended sandboxes run again", "unpause"},
+    {"stop", stop_main, "Shut sandboxes down, keeping their disks"},
+    {"kill", kill_main, "Cut sandboxes' power, keeping their disks"},
+    {"start", start_main, "Let sandboxes run again, booting those that are stopped"},
     {"rm", rm_main, "Delete sandboxes", "delete"},
+    {"fork", fork_main, "Copy a sandbox, with its memory and processes, into new ones"},
+    {"checkpoint", checkpoint_main, "Save a sandbox's state, to come back to it", "snapshot"},
+    {"rollback", rollback_main, "Take a sandbox back to one of its checkpoints"},
+    {"pool", pool_main, "Keep VMs ready, so that sandboxes start at once", "pools"},
     {"net", net_main, "Show and change what a sandbox may reach", "network"},
     {"secret", secret_main, "Store secrets that sandboxes use but never see", "secrets"},
     {"serve", serve_main, "Run the server"},
@@ -44,7 +52,7 @@ static void print_overview(FILE *to)
           to);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (commands[i].summary)
-            fprintf(to, "  %-9s %s\n", commands[i].name, commands[i].summary);
+            fprintf(to, "  %-11s %s\n", commands[i].name, commands[i].summary);
     fputs("\nStart with 'airlock run -- uname -a'. 'airlock COMMAND --help' says more.\n", to);
 }
 

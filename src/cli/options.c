@@ -92,6 +92,14 @@ static bool store_number(const struct cli_option *option, const char *value, str
     return true;
 }
 
+static bool store_duration(const struct cli_option *option, const char *value, struct error *err)
+{
+    option->duration->given = true;
+    return quantity_seconds(value, &option->duration->seconds) ||
+           fail(err, ERR_INVALID, "--%s takes a time such as 30s, 5m or 1h30m, not '%s'",
+                option->name, value);
+}
+
 /* `value` is what came attached to the option, or NULL. */
 static bool store(struct parse *parse, const struct cli_option *option, const char *value,
                   struct error *err)
@@ -109,6 +117,8 @@ static bool store(struct parse *parse, const struct cli_option *option, const ch
         *option->text = value;
     else if (option->list)
         arguments_add(option->list, value);
+    else if (option->duration)
+        return store_duration(option, value, err);
     else
         return store_number(option, value, err);
     return true;
@@ -165,6 +175,9 @@ static bool take_all(struct parse *parse, struct arguments *operands, struct err
             if (!syntax->operands || !operands)
                 return fail(err, ERR_INVALID, "'%s' takes options only, not '%s'", syntax->command,
                             text);
+            if (syntax->max_operands && operands->count == syntax->max_operands)
+                return fail(err, ERR_INVALID, "'%s' takes %s, so '%s' is one too many",
+                            syntax->command, syntax->operands, text);
             arguments_add(operands, text);
             options_ended |= operands->count == syntax->command_operand;
         } else if (text_equal(text, "--")) {
@@ -180,6 +193,13 @@ static bool take_all(struct parse *parse, struct arguments *operands, struct err
            fail(err, ERR_INVALID, "'%s' needs %s", syntax->command, syntax->operands);
 }
 
+int cli_misused(const struct cli_syntax *syntax, const char *complaint)
+{
+    cli_say("%s", complaint);
+    fprintf(stderr, "See 'airlock %s --help'.\n", syntax->command);
+    return syntax->failure_status ? syntax->failure_status : CLI_EXIT_USAGE;
+}
+
 bool cli_parse(const struct cli_syntax *syntax, int argc, char **argv, struct arguments *operands,
                int *status)
 {
@@ -189,9 +209,7 @@ bool cli_parse(const struct cli_syntax *syntax, int argc, char **argv, struct ar
     struct error err = {0};
     *status = 0;
     if (!take_all(&parse, operands, &err)) {
-        cli_say("%s", err.text);
-        fprintf(stderr, "See 'airlock %s --help'.\n", syntax->command);
-        *status = syntax->failure_status ? syntax->failure_status : CLI_EXIT_USAGE;
+        *status = cli_misused(syntax, err.text);
         return false;
     }
     if (parse.help)

@@ -12,6 +12,11 @@ struct arguments {
 #define autoarguments __attribute__((cleanup(arguments_free)))
 void arguments_free(struct arguments *arguments);
 
+struct duration_option {
+    bool given;
+    uint32_t seconds;
+};
+
 /* Set exactly one destination. What is there beforehand is the default. */
 struct cli_option {
     const char *name;       /* without dashes */
@@ -19,10 +24,11 @@ struct cli_option {
     const char *value_name; /* such as "DIR"; NULL for a flag */
     const char *help;       /* NULL hides the option */
     bool *flag;
-    const char **text;      /* the last one wins */
-    struct arguments *list; /* may be repeated */
-    uint32_t *number;       /* from `min` to `max` */
-    uint32_t *mebibytes;    /* 512, 512m, 2g or 2GiB; from `min` to `max` */
+    const char **text;                /* the last one wins */
+    struct arguments *list;           /* may be repeated */
+    uint32_t *number;                 /* from `min` to `max` */
+    uint32_t *mebibytes;              /* 512, 512m, 2g or 2GiB; from `min` to `max` */
+    struct duration_option *duration; /* 30, 5m or 1h30m; rounded up to whole seconds */
     uint32_t min, max;
 };
 
@@ -34,6 +40,7 @@ struct cli_syntax {
     const struct cli_option *options;
     size_t option_count;
     size_t min_operands;
+    size_t max_operands; /* 0 for any number */
     /* Options end at this operand, counted from 1, where a command line starts; 0 for never. */
     size_t command_operand;
     int failure_status; /* for wrong usage; 0 means CLI_EXIT_USAGE */
@@ -46,3 +53,5 @@ struct cli_syntax {
  */
 MUST_USE bool cli_parse(const struct cli_syntax *syntax, int argc, char **argv,
                         struct arguments *operands, int *status);
+/* Complains as cli_parse does, of what only the command can judge. Returns the exit status. */
+int cli_misused(const struct cli_syntax *syntax, const char *complaint);

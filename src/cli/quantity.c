@@ -110,3 +110,12 @@ bool quantity_milliseconds(const char *text, uint64_t *out)
     *out = thousandths / THOUSAND + (thousandths % THOUSAND != 0);
     return true;
 }
+
+bool quantity_seconds(const char *text, uint32_t *out)
+{
+    uint64_t ms = 0;
+    if (!quantity_milliseconds(text, &ms) || ms > (uint64_t)UINT32_MAX * THOUSAND)
+        return false;
+    *out = (uint32_t)((ms + THOUSAND - 1) / THOUSAND);
+    return true;
+}

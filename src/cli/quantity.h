@@ -7,3 +7,5 @@
 MUST_USE bool quantity_mebibytes(const char *text, uint64_t *out);
 /* 30 (seconds), 500ms, 1.5m, 1h30m, 2d. Rounded up. */
 MUST_USE bool quantity_milliseconds(const char *text, uint64_t *out);
+/* The same in whole seconds, rounded up. */
+MUST_USE bool quantity_seconds(const char *text, uint32_t *out);

@@ -34,8 +34,7 @@ static void send_frame(struct relay *relay, json_t *frame)
     json_append(&text, frame);
     json_decref(frame);
     websocket_queue_text(relay->socket, buf_slice(&text));
-    if (!websocket_flush(relay->socket, &ignored))
-        relay->input_open = false;
+    relay->write_failed |= !websocket_flush(relay->socket, &ignored);
 }
 
 static void send_signal(struct relay *relay, int number)
@@ -50,6 +49,18 @@ static void give_up(struct relay *relay, int status, const char *message)
         relay->status = status;
     }
     relay->finished = true;
+}
+
+static void lose_connection(struct relay *relay)
+{
+    if (relay->status)
+        relay->finished = true;
+    else if (relay->inputs_sent > relay->inputs_accepted && !relay->input_refused)
+        give_up(relay, CLI_EXIT_OWN_FAILURE,
+                "lost the server with input on its way, so there is no telling how much of it "
+                "arrived. The command goes on for as long as its sandbox does");
+    else
+        relay->finished = relay->broken = true;
 }
 
 /* Ends a command whose outcome no longer matters: with this signal, and then by force. */
@@ -77,8 +88,16 @@ static void forward_signals(struct relay *relay)
 
 static bool wants_input(const struct relay *relay)
 {
-    return relay->started && relay->input_open &&
+    return relay->started && relay->input_open && !relay->write_failed &&
            relay->inputs_sent - relay->inputs_accepted < INPUT_WINDOW;
+}
+
+static void end_input(struct relay *relay)
+{
+    relay->input_open = false;
+    relay->input_ended = true;
+    json_int_t seq = relay->inputs_sent + 1;
+    send_frame(relay, json_pack("{s:s,s:I}", "type", "close_stdin", "seq", seq));
 }
 
 static void forward_input(struct relay *relay)
@@ -90,12 +109,11 @@ static void forward_input(struct relay *relay)
     /* nohup leaves an input that cannot be read. */
     if (size < 0 && errno != EBADF)
         cli_say("read the input: %s", strerror(errno));
-    json_int_t seq = ++relay->inputs_sent;
     if (size <= 0) {
-        relay->input_open = false;
-        send_frame(relay, json_pack("{s:s,s:I}", "type", "close_stdin", "seq", seq));
+        end_input(relay);
         return;
     }
+    json_int_t seq = ++relay->inputs_sent;
     autobuf struct buf encoded = {0};
     base64_encode(&encoded, (struct slice){data, (size_t)size});
     send_frame(relay, json_pack("{s:s,s:I,s:s}", "type", "input", "seq", seq, "data_base64",
@@ -137,6 +155,12 @@ static void write_output(struct relay *relay, int fd, struct slice data)
 
 static void take_output(struct relay *relay, int fd, const json_t *event)
 {
+    /* A new connection starts at the oldest output that the guest still has. */
+    json_int_t seq = json_integer_value(json_object_get(event, "seq"));
+    if (seq <= relay->output_seq)
+        return;
+    relay->output_lost |= seq - 1 > relay->output_seq;
+    relay->output_seq = seq;
     autobuf struct buf data = {0};
     struct buf *captured = &relay->captured[fd == STDERR_FILENO];
     if (!base64_decode(&data, text_slice(reply_text(event, "data_base64")))) {
@@ -155,7 +179,13 @@ static void take_error(struct relay *relay, const json_t *event)
     const char *code = reply_text(event, "code"), *cause = reply_detail(event, "cause");
     /* It answers a frame: the command has closed its input, or ended ahead of a signal. */
     if (*reply_detail(event, "seq")) {
-        relay->input_open &= !text_equal(code, "input_not_supported");
+        relay->input_refused |= text_equal(code, "input_not_supported");
+        relay->input_open &= !relay->input_refused;
+        return;
+    }
+    /* The server has yet to notice that our last connection is dead. */
+    if (relay->resumed && text_equal(code, "session_already_attached")) {
+        lose_connection(relay);
         return;
     }
     int status = CLI_EXIT_OWN_FAILURE;
@@ -167,13 +197,15 @@ static void take_error(struct relay *relay, const json_t *event)
     give_up(relay, status, reply_text(event, "message"));
 }
 
-static const char *explain_close(const char *reason)
+static void take_close(struct relay *relay, const char *reason)
 {
-    if (text_equal(reason, "revoked"))
-        return "the sandbox was deleted while the command ran";
     if (text_equal(reason, "backend_reconnecting"))
-        return "the server stopped. The command goes on for as long as its sandbox does";
-    return "the server closed the connection before the command ended";
+        lose_connection(relay);
+    else
+        give_up(relay, CLI_EXIT_OWN_FAILURE,
+                text_equal(reason, "revoked")
+                    ? "the sandbox was deleted while the command ran"
+                    : "the server closed the connection before the command ended");
 }
 
 static void take_event(struct relay *relay, json_t *event)
@@ -193,7 +225,7 @@ static void take_event(struct relay *relay, json_t *event)
     } else if (text_equal(type, "error")) {
         take_error(relay, event);
     } else if (text_equal(type, "closed")) {
-        give_up(relay, CLI_EXIT_OWN_FAILURE, explain_close(reply_text(event, "reason")));
+        take_close(relay, reply_text(event, "reason"));
     }
 }
 
@@ -204,21 +236,27 @@ static bool take_events(struct relay *relay)
         struct websocket_message message;
         struct error err = {0};
         json_auto_t *event = NULL;
-        if (!websocket_receive(relay->socket, &message, wait_for(0), &err) ||
-            !json_parse(message.data, &event, &err)) {
+        if (!websocket_receive(relay->socket, &message, wait_for(0), &err)) {
             if (err.kind == ERR_TIMEOUT && websocket_flush(relay->socket, &err))
                 return false;
-            error_wrap(&err, "lost the server before the command ended");
-            give_up(relay, CLI_EXIT_OWN_FAILURE, err.text);
+            lose_connection(relay);
             return false;
         }
-        take_event(relay, event);
+        if (json_parse(message.data, &event, &err))
+            take_event(relay, event);
+        else
+            give_up(relay, CLI_EXIT_OWN_FAILURE, "the server sent an event that is not JSON");
     }
     return true;
 }
 
 void relay_run(struct relay *relay)
 {
+    relay->resumed = relay->broken;
+    relay->broken = relay->finished = relay->write_failed = false;
+    /* It may not have arrived, and twice does no harm. */
+    if (relay->input_ended)
+        end_input(relay);
     for (bool more = take_events(relay); !relay->finished; more = take_events(relay)) {
         struct pollfd fds[] = {
             {interrupts_fd(), POLLIN},

@@ -16,8 +16,14 @@ struct relay {
     struct buf captured[2];
     bool capture_truncated;
 
-    bool started, finished;
+    /* There is no outcome, as the connection ended. Set `socket` anew and run again to go on. */
+    bool broken;
+
+    bool started, finished, resumed, write_failed;
+    int64_t output_seq; /* of the last piece that was passed on */
+    bool output_lost;
     int64_t inputs_sent, inputs_accepted;
+    bool input_ended, input_refused;
     int signals_received, last_signal;
     enum {
         LEAVING_NOT,

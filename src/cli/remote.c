@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/quantity.h"
 #include "cli/relay.h"
+#include "cli/request.h"
 #include "cli/sandboxes.h"
 
 #include <inttypes.h>
@@ -13,18 +14,13 @@
 enum {
     ATTACH_WAIT_MS = 60 * 1000,
     CLOSE_WAIT_MS = 100,
+    RETURN_RETRY_MS = 200,
     MAX_EXIT_CODE = 255,
 };
 
 void remote_free(struct remote *remote)
 {
     json_decref(remote->request);
-}
-
-static bool set_text(json_t *request, const char *key, const char *text, struct error *err)
-{
-    return !text || json_object_set_new(request, key, json_string(text)) == 0 ||
-           fail(err, ERR_INVALID, "'%s' is not UTF-8", text);
 }
 
 static bool set_timeout(json_t *request, const char *text, struct error *err)
@@ -53,8 +49,9 @@ bool remote_prepare(struct remote *remote, const char *const *argv, size_t argc,
             return fail(err, ERR_INVALID, "word %zu of the command is not UTF-8", i + 1);
     remote->request = json_pack("{s:O,s:O*,s:b}", "command", command, "env", env, "stdin",
                                 forwards_input(remote));
-    return set_text(remote->request, "user", remote->user, err) &&
-           set_text(remote->request, "cwd", remote->folder, err) &&
+    id_new(remote->key, "cli_");
+    return request_set_text(remote->request, "user", remote->user, err) &&
+           request_set_text(remote->request, "cwd", remote->folder, err) &&
            set_timeout(remote->request, remote->timeout, err);
 }
 
@@ -84,7 +81,8 @@ static bool attach(const struct remote *remote, struct client *client, const cha
 {
     autofree char *path = sandbox_path(sandbox_id, "/commands");
     json_auto_t *session = NULL;
-    if (!client_call(client, &(struct call){"POST", path, remote->request}, &session, err))
+    if (!client_call(client, &(struct call){"POST", path, remote->request, remote->key}, &session,
+                     err))
         return false;
     const json_t *grant = json_object_get(session, "attach");
     const char *location = reply_text(grant, "url");
@@ -94,6 +92,26 @@ static bool attach(const struct remote *remote, struct client *client, const cha
     autofree char *url = must_format("%s%s", relative ? client->endpoint.data_url : "", location);
     return open_socket(transport, url, reply_text(grant, "token"), out, err) ||
            fail_wrap(err, "attach to %s", url);
+}
+
+static bool reattach(const struct remote *remote, struct client *client, const char *sandbox_id,
+                     struct transport *transport, struct websocket **out, struct error *err)
+{
+    if (!remote->quiet)
+        cli_say("lost the server; waiting up to %d s for it to return",
+                SERVER_RETURN_WAIT_MS / 1000);
+    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), SERVER_RETURN_WAIT_MS);
+    /* The pause lets a server that is stopping finish, and not answer as if it were back. */
+    while (wait_sleep(RETURN_RETRY_MS, wait, err) && client_await_server(client, wait, err)) {
+        transport_free(transport);
+        if (attach(remote, client, sandbox_id, transport, out, err))
+            return true;
+        if (client_was_refused(err))
+            return false;
+    }
+    return err->kind == ERR_TIMEOUT &&
+           fail(err, ERR_TIMEOUT,
+                "the server did not return. The command goes on for as long as its sandbox does");
 }
 
 static void print_result(const struct relay *relay)
@@ -123,8 +141,13 @@ static int conclude(const struct remote *remote, const struct relay *relay)
     json_int_t value = json_integer_value(code);
     bool sound = json_is_integer(code) && value >= 0 && value <= MAX_EXIT_CODE;
     int status = sound ? (int)value : CLI_EXIT_OWN_FAILURE;
+    /* On a new connection, the server also counts as missed what we had already. */
+    if (relay->resumed)
+        json_object_set_new(relay->exit, "output_truncated", json_boolean(relay->output_lost));
     if (json_is_true(json_object_get(relay->exit, "output_truncated"))) {
-        cli_say("part of the command's output was lost, as another reader got ahead");
+        cli_say("part of the command's output was lost, as %s",
+                relay->resumed ? "it wrote much while the server was away"
+                               : "another reader got ahead");
         status = status ? status : CLI_EXIT_OWN_FAILURE;
     }
     if (!remote->quiet)
@@ -143,7 +166,13 @@ int remote_run(const struct remote *remote, struct client *client, const char *s
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
     autorelay struct relay relay = {
         .socket = socket, .input_open = forwards_input(remote), .capture = remote->json};
-    relay_run(&relay);
+    for (relay_run(&relay); relay.broken; relay_run(&relay)) {
+        websocket_drop(&socket);
+        socket = NULL;
+        if (!reattach(remote, client, sandbox_id, &transport, &socket, &err))
+            return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
+        relay.socket = socket;
+    }
     websocket_close(socket, WEBSOCKET_NORMAL, wait_for(CLOSE_WAIT_MS));
     return relay.status ? relay.status : conclude(remote, &relay);
 }

@@ -1,6 +1,7 @@
 /* A command in a sandbox, for `run` and `exec`, made to behave like a local one. */
 #pragma once
 
+#include "base/id.h"
 #include "cli/client.h"
 #include "cli/options.h"
 
@@ -10,6 +11,7 @@ struct remote {
     bool interactive, json, quiet;
 
     json_t *request;
+    char key[ID_SIZE]; /* the same key gives the same session again */
 };
 
 /* Rows for a command's table of options. */

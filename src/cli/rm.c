@@ -7,10 +7,11 @@ int rm_main(int argc, char **argv)
         .command = "rm",
         .about = "Delete sandboxes, running or not, with their processes and files.",
         .examples = "airlock rm dev\n"
+                    "airlock rm --label job=42\n"
                     "airlock rm $(airlock ls -q)",
         .method = "DELETE",
         .path_suffix = "",
-        .has_force = true,
+        .deletes = true,
     };
     return change_main(&change, argc, argv);
 }

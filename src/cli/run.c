@@ -25,12 +25,14 @@ static _Noreturn void janitor_serve(int lifeline, struct creation *creation, str
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
     char nothing = 0;
-    if (read(lifeline, &nothing, 1) == 0)
+    struct error ignored = {0};
+    if (read(lifeline, &nothing, 1) == 0 &&
+        client_await_server(client, wait_for(SERVER_RETURN_WAIT_MS), &ignored))
         creation_undo(creation, client);
     _exit(0);
 }
 
-/* Before `client` has made a call, so that the two processes share no connection. */
+/* While `client` has no connection, so that the two processes share none. */
 static bool janitor_hire(struct janitor *out, struct creation *creation, struct client *client,
                          struct error *err)
 {
@@ -65,6 +67,7 @@ static int run_in_new_sandbox(const char *state, struct creation *creation, stru
     __attribute__((cleanup(janitor_dismiss))) struct janitor janitor = {0};
     struct error err = {0};
     if (!endpoint_find(state, IF_ABSENT_START, &client.endpoint, &err) ||
+        !creation_find_checkpoint(creation, &client, &err) ||
         !janitor_hire(&janitor, creation, &client, &err) || !interrupts_catch(&err))
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
     int status = creation_perform(creation, &client, &err)
@@ -72,7 +75,10 @@ static int run_in_new_sandbox(const char *state, struct creation *creation, stru
                      : interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
     if (status && status != CLI_EXIT_OWN_FAILURE && *creation->sandbox_id && !remote->quiet)
         net_explain_refusals(&client, creation->sandbox_id);
-    return creation_undo(creation, &client) || status ? status : CLI_EXIT_OWN_FAILURE;
+    if (creation_undo(creation, &client))
+        return status;
+    janitor.pid = 0; /* it tries again once we have gone */
+    return status ? status : CLI_EXIT_OWN_FAILURE;
 }
 
 int run_main(int argc, char **argv)

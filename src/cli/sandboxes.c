@@ -1,18 +1,7 @@
 #include "cli/sandboxes.h"
 
-#include "base/text.h"
+#include "cli/cli.h"
 #include "http/url.h"
-
-enum {
-    SHORT_ID_SIZE = 12,
-    LISTED_CANDIDATES = 6,
-};
-
-const char *sandbox_short_id(const json_t *sandbox)
-{
-    const char *id = reply_text(sandbox, "id");
-    return strlen(id) > SHORT_ID_SIZE ? id + strlen(id) - SHORT_ID_SIZE : id;
-}
 
 char *sandbox_path(const char *id, const char *suffix)
 {
@@ -21,58 +10,51 @@ char *sandbox_path(const char *id, const char *suffix)
     return must_format("/v1/sandboxes/%s%s", buf_text(&encoded), suffix);
 }
 
-bool sandboxes_list(struct client *client, const char *ref, json_t *into, struct error *err)
+bool sandboxes_list(struct client *client, const char *filter, const char *value, json_t *into,
+                    struct error *err)
 {
     autobuf struct buf path = {0};
     buf_append_text(&path, "/v1/sandboxes?limit=1000");
-    if (ref) {
-        buf_append_text(&path, "&ref=");
-        url_encode(&path, ref);
+    if (filter) {
+        buf_printf(&path, "&%s=", filter);
+        url_encode(&path, value);
     }
     return client_list(client, buf_text(&path), into, err);
 }
 
-/* Drops the others if any candidate has exactly `ref` under `key`. */
-static void prefer_exact(json_t *candidates, const char *key, const char *ref)
-{
-    json_auto_t *exact = json_array();
-    for (size_t i = 0; i < json_array_size(candidates); i++)
-        if (text_equal(reply_text(json_array_get(candidates, i), key), ref))
-            json_array_append(exact, json_array_get(candidates, i));
-    if (json_array_size(exact)) {
-        json_array_clear(candidates);
-        json_array_extend(candidates, exact);
-    }
-}
-
-static bool ambiguous(const char *ref, const json_t *candidates, struct error *err)
-{
-    autobuf struct buf list = {0};
-    size_t count = json_array_size(candidates);
-    for (size_t i = 0; i < MIN_OF(count, LISTED_CANDIDATES); i++) {
-        const json_t *candidate = json_array_get(candidates, i);
-        buf_printf(&list, "%s%s", i ? ", " : "", sandbox_short_id(candidate));
-        if (*reply_text(candidate, "name"))
-            buf_printf(&list, " (%.40s)", reply_text(candidate, "name"));
-    }
-    return fail(err, ERR_CONFLICT, "'%s' could be any of %zu sandboxes: %s%s", ref, count,
-                buf_text(&list), count > LISTED_CANDIDATES ? ", ..." : "");
-}
-
 bool sandboxes_find(struct client *client, const char *ref, json_t **out, struct error *err)
 {
+    static const struct reference_kind kind = {"sandbox", "sandboxes", "name"};
     /* An unset shell variable must not mean the only sandbox there is. */
     if (!*ref)
         return fail(err, ERR_INVALID, "the sandbox's name or id is empty");
     json_auto_t *candidates = json_array();
-    if (!sandboxes_list(client, ref, candidates, err))
+    return sandboxes_list(client, "ref", ref, candidates, err) &&
+           reference_choose(&kind, ref, candidates, out, err);
+}
+
+bool sandboxes_act(struct client *client, const char *ref, const char *action, const json_t *body,
+                   json_t **operation, struct error *err)
+{
+    json_auto_t *sandbox = NULL, *accepted = NULL;
+    if (!sandboxes_find(client, ref, &sandbox, err))
         return false;
-    prefer_exact(candidates, "id", ref);
-    prefer_exact(candidates, "name", ref);
-    if (!json_array_size(candidates))
-        return fail(err, ERR_NOT_FOUND, "no such sandbox: %s", ref);
-    if (json_array_size(candidates) > 1)
-        return ambiguous(ref, candidates, err);
-    *out = json_incref(json_array_get(candidates, 0));
-    return true;
+    autofree char *path = sandbox_path(reply_text(sandbox, "id"), action);
+    struct call call = {"POST", path, body, .patient = true};
+    return (client_call(client, &call, &accepted, err) &&
+            client_finish(client, accepted, operation, err)) ||
+           fail_wrap(err, "%s", ref);
+}
+
+bool sandboxes_discard(struct client *client, const char *id)
+{
+    json_auto_t *accepted = NULL;
+    struct error err = {0};
+    autofree char *path = sandbox_path(id, "");
+    if ((client_call(client, &(struct call){"DELETE", path, .patient = true}, &accepted, &err) &&
+         client_finish(client, accepted, NULL, &err)) ||
+        err.kind == ERR_NOT_FOUND)
+        return true;
+    cli_say("could not delete %s: %s", id, err.text);
+    return false;
 }

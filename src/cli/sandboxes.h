@@ -2,17 +2,21 @@
 #pragma once
 
 #include "cli/client.h"
+#include "cli/reference.h"
 
-/* Appends to the array `into`, newest first. `ref` NULL lists all. */
-MUST_USE bool sandboxes_list(struct client *client, const char *ref, json_t *into,
-                             struct error *err);
+/* Appends to the array `into`, newest first. `filter` names a query parameter, or is NULL. */
+MUST_USE bool sandboxes_list(struct client *client, const char *filter, const char *value,
+                             json_t *into, struct error *err);
 /*
  * The one sandbox that `ref` means: an id, else a name, else the start of an id or a short id.
  * None is ERR_NOT_FOUND; several are ERR_CONFLICT.
  */
 MUST_USE bool sandboxes_find(struct client *client, const char *ref, json_t **out,
                              struct error *err);
-/* The end of the id, because its start is a time, which sandboxes share. */
-const char *sandbox_short_id(const json_t *sandbox);
+/* Posts to an action such as ":rollback", and waits for its operation. */
+MUST_USE bool sandboxes_act(struct client *client, const char *ref, const char *action,
+                            const json_t *body, json_t **operation, struct error *err);
+/* Deletes it if it is still there, and waits. Reports a failure itself. */
+bool sandboxes_discard(struct client *client, const char *id);
 /* Free the result. */
 char *sandbox_path(const char *id, const char *suffix);

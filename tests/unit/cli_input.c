@@ -45,6 +45,28 @@ static void durations(void **state)
     expect_quantities(quantity_milliseconds, cases, COUNT_OF(cases));
 }
 
+static bool parse_seconds(const char *text, uint64_t *out)
+{
+    uint32_t seconds = 0;
+    bool ok = quantity_seconds(text, &seconds);
+    *out = seconds;
+    return ok;
+}
+
+static void whole_seconds(void **state)
+{
+    (void)state;
+    static const struct quantity_case cases[] = {
+        {"0", 0},
+        {"1ms", 1},
+        {"1.5", 2},
+        {"1H 30m", 5400},
+        {"49710d", 4294944000},
+        {"49711d", REFUSED},
+    };
+    expect_quantities(parse_seconds, cases, COUNT_OF(cases));
+}
+
 static void expect_variables(struct slice contents, const char *json)
 {
     json_auto_t *variables = json_object();
@@ -142,6 +164,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes),
         cmocka_unit_test(durations),
+        cmocka_unit_test(whole_seconds),
         cmocka_unit_test(files_of_variables),
         cmocka_unit_test(options_end_where_the_command_starts),
         cmocka_unit_test(suggestions),

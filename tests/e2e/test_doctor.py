@@ -105,6 +105,25 @@ def test_it_gives_the_reason_without_a_server_and_leaves_no_file(copy, sleeper, 
     assert set(copy.state.rglob("*")) == before
 
 
+def test_it_lists_checkpoints_but_not_discarded_ones(copy):
+    rewrite(copy.manifest, OLD_VMM)
+    copy.sql(f"""
+        UPDATE sandboxes SET machine_id = '';
+        DELETE FROM checkpoints;
+        INSERT INTO checkpoints (
+            org_id, id, sandbox_id, name, tier, state, has_memory, machine_id, size,
+            template_reference, template_digest, vcpus, memory_mib, disk_mib, env, metadata,
+            created_at)
+        VALUES ('', 'snap_1', '', 'prepared', 'manual', 'ready', 1, '{copy.machine.name}', 0,
+            '', '', 1, 512, 10240, '{{}}', '{{}}', 0)
+    """)
+    [found] = findings(copy.state)
+    assert found["detail"].startswith("checkpoint snap_1 (prepared): its memory was saved by")
+    assert "`restore_memory: false`" in found["advice"]
+    copy.sql("UPDATE checkpoints SET state = 'discarded'")
+    assert [each["status"] for each in findings(copy.state)] == ["ok"]
+
+
 def test_a_new_kernel_or_a_machine_without_memory_is_no_finding(copy):
     rewrite(copy.manifest, {"kernel": "0" * 64, "initramfs": "1" * 64, "host_kernel": "2.6"})
     [found] = findings(copy.state)

@@ -50,6 +50,7 @@ static const char *wake_action(enum sandbox_state state)
     case SANDBOX_DELETING:
     case SANDBOX_DELETED:
         return NULL;
+    case SANDBOX_STOPPING:
     case SANDBOX_STOPPED:
         return "start";
     default:

@@ -9,9 +9,11 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 enum {
-    READ_STEP = 16 * KIB
+    READ_STEP = 16 * KIB,
+    SPARE_ROOM_SIZE = 32 * MIB,
 };
 
 bool file_open(int dir, const char *name, int flags, int *out, struct error *err)
@@ -115,9 +117,25 @@ bool file_next_data(int fd, off_t *start, off_t *end, struct error *err)
     return (*start >= 0 && *end >= 0) || fail_errno(err, "seek");
 }
 
+bool file_check_room(int fd, uint64_t size, struct error *err)
+{
+    struct statfs filesystem;
+    if (fstatfs(fd, &filesystem) < 0)
+        return fail_errno(err, "measure the host's disk");
+    uint64_t room = filesystem.f_bavail * (uint64_t)filesystem.f_frsize;
+    return room >= size + SPARE_ROOM_SIZE ||
+           fail(err, ERR_NO_SPACE, "the host's disk is full: %zu MiB are needed, and %zu are free",
+                (size + SPARE_ROOM_SIZE + MIB - 1) / MIB, room / MIB);
+}
+
+bool file_reflink(int from, int to)
+{
+    return ioctl(to, FICLONE, from) == 0;
+}
+
 bool file_copy(int from, int to, struct error *err)
 {
-    if (ioctl(to, FICLONE, from) == 0)
+    if (file_reflink(from, to))
         return true;
     struct stat status;
     if (fstat(from, &status) < 0 || ftruncate(to, status.st_size) < 0)

@@ -25,6 +25,10 @@ MUST_USE bool file_read_at(int fd, void *data, size_t size, off_t offset, struct
 MUST_USE bool file_write_at(int fd, const void *data, size_t size, off_t offset, struct error *err);
 /* Finds the first run of data at or after `*end`; `*start == *end` when there is none. */
 MUST_USE bool file_next_data(int fd, off_t *start, off_t *end, struct error *err);
+/* ERR_NO_SPACE unless `fd`'s filesystem can take `size` more, and keep some for running guests. */
+MUST_USE bool file_check_room(int fd, uint64_t size, struct error *err);
+/* Makes `to` share all of `from`'s blocks; false where the filesystem cannot. */
+bool file_reflink(int from, int to);
 /* Fills the empty file `to`: by reflink where the filesystem has that, else keeping the holes. */
 MUST_USE bool file_copy(int from, int to, struct error *err);
 

@@ -8,26 +8,8 @@ void attachment_close(struct attachment *attachment)
 {
     process_stream_free(&attachment->stream);
     guest_link_drop(&attachment->link);
-    watch_drop(&attachment->watch);
+    access_end(attachment->control, &attachment->watch);
     *attachment = (struct attachment){0};
-}
-
-static bool await_running(struct control *control, struct watch *watch, struct sandbox *sandbox,
-                          struct wait wait, struct refusal *why)
-{
-    struct error *err = &why->error;
-    wait = wait_within(wait, READY_WAIT_MS);
-    while (sandbox->state != SANDBOX_RUNNING) {
-        if (!lifecycle_arriving(sandbox))
-            return refuse_not_running(why, sandbox->state);
-        if (!watch_wait(watch, wait, err))
-            return err->kind == ERR_TIMEOUT &&
-                   refuse(why, ERR_TIMEOUT, REASON_NOT_READY, "the sandbox is still %s",
-                          sandbox_state_names[sandbox->state]);
-        if (!load_sandbox(control, watch->org_id, watch->sandbox_id, sandbox, err))
-            return false;
-    }
-    return true;
 }
 
 bool attachment_open(struct control *control, const char *org_id, const char *sandbox_id,
@@ -39,7 +21,7 @@ bool attachment_open(struct control *control, const char *org_id, const char *sa
     if (!watch_open(&control->watches, org_id, sandbox_id, &out->watch, &why->error) ||
         !load_sandbox(control, org_id, sandbox_id, sandbox, &why->error) ||
         !watch_claim_stream(out->watch, sole_session_id, why) ||
-        !await_running(control, out->watch, sandbox, wait, why))
+        !access_begin(control, out->watch, USE_COMMAND, sandbox, wait, why))
         return false;
     out->changed_fd = out->watch->event;
     out->generation = sandbox->generation;
@@ -187,7 +169,7 @@ bool attachment_check(struct attachment *attachment, struct refusal *why)
     if (has_vm && sandbox.generation == attachment->generation)
         return true;
     if (has_vm || lifecycle_arriving(&sandbox))
-        return fail(&why->error, ERR_CLOSED, "the sandbox was suspended and woken");
+        return fail(&why->error, ERR_CLOSED, "a new VM runs the sandbox, or is about to");
     return refuse_not_running(why, state);
 }
 

@@ -55,7 +55,7 @@ static bool check_map(json_t *map, const struct map_limits *limits, struct refus
            refuse_field(why, field, "%s is larger than %zu bytes", field, limits->total);
 }
 
-static bool check_sandbox_env(json_t *env, struct refusal *why)
+bool check_sandbox_env(json_t *env, struct refusal *why)
 {
     const char *key = NULL;
     json_t *value = NULL;
@@ -78,6 +78,15 @@ static bool check_amount(uint32_t amount, uint32_t min, uint32_t max, const char
            refuse_field(why, field, "%s must be from %u to %u", field, min, max);
 }
 
+bool check_resources(const struct resources *resources, uint32_t min_memory_mib,
+                     struct refusal *why)
+{
+    return check_amount(resources->vcpus, 1, VCPUS_MAX, "resources.vcpu", why) &&
+           check_amount(resources->memory_mib, min_memory_mib, MEMORY_MAX_MIB,
+                        "resources.memory_mib", why) &&
+           check_amount(resources->disk_mib, DISK_MIN_MIB, DISK_MAX_MIB, "resources.disk_mib", why);
+}
+
 bool check_sandbox_request(const struct sandbox_request *request, uint32_t min_memory_mib,
                            struct refusal *why)
 {
@@ -88,12 +97,9 @@ bool check_sandbox_request(const struct sandbox_request *request, uint32_t min_m
     }
     if (request->name && strlen(request->name) > SANDBOX_NAME_MAX)
         return refuse_field(why, "name", "name is longer than %d bytes", SANDBOX_NAME_MAX);
-    const struct resources *resources = &request->resources;
     return check_sandbox_env(request->env, why) && check_metadata(request->metadata, why) &&
-           check_amount(resources->vcpus, 1, VCPUS_MAX, "resources.vcpu", why) &&
-           check_amount(resources->memory_mib, min_memory_mib, MEMORY_MAX_MIB,
-                        "resources.memory_mib", why) &&
-           check_amount(resources->disk_mib, DISK_MIN_MIB, DISK_MAX_MIB, "resources.disk_mib", why);
+           check_resources(&request->resources, min_memory_mib, why) &&
+           (!request->idle_policy || idle_policy_check(request->idle_policy, why));
 }
 
 static bool is_identifier(const char *text)

@@ -78,8 +78,8 @@ struct attach_request {
 
 /*
  * Starts the session's process, unless it ever was, and follows it. Waits up to READY_WAIT_MS for
- * a sandbox that is being created or woken (then REASON_NOT_READY). May be REASON_NO_SESSION,
- * REASON_TOO_MANY_STREAMS, or any failure of process_attach.
+ * a sandbox that is being created or woken, or that it wakes (then REASON_NOT_READY). May be
+ * REASON_NO_SESSION, REASON_TOO_MANY_STREAMS, or any failure of process_attach.
  */
 MUST_USE bool control_attach(struct control *control, const struct session *session,
                              const struct attach_request *request, struct attachment *out,

@@ -54,10 +54,10 @@ static bool start(struct control *control, const struct control_options *options
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
         !store_open(options->database_path, &control->store, err) ||
         !vault_open(dirname(database_path), &control->vault, err) ||
-        !register_defaults(control, options->stock_manifest, err) ||
-        !recover(control, err) || !store_sync(control->store, err) ||
+        !register_defaults(control, options->stock_manifest, err) || !recover(control, err) ||
+        !store_sync(control->store, err) ||
         !pools_open(control, options->pool_size, &control->pools, err) ||
-        !scheduler_start(control->scheduler, err))
+        !timekeeper_start(control, err) || !scheduler_start(control->scheduler, err))
         return false;
     errno = pthread_create(&control->sweeper, NULL, sweep, control);
     control->sweeper_started = errno == 0;
@@ -70,7 +70,7 @@ bool control_start(const struct control_options *options, struct control **out, 
     control->node = options->node;
     control->min_memory_mib = options->min_memory_mib;
     control->max_sandboxes = options->max_sandboxes;
-    control->stop_fd = -1;
+    control->stop_fd = control->timekeeper.event = -1;
     control->scheduler = scheduler_new(run_job, control);
     pthread_mutex_init(&control->watches.mutex, NULL);
     pthread_mutex_init(&control->submit_mutex, NULL);
@@ -96,6 +96,7 @@ void control_stop(struct control *control)
     if (control->stop_fd >= 0)
         event_raise(control->stop_fd);
     scheduler_stop(control->scheduler);
+    timekeeper_stop(&control->timekeeper);
     if (control->sweeper_started)
         pthread_join(control->sweeper, NULL);
     if (control->node_started)

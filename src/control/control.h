@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "control/idle.h"
 #include "node/node.h"
 #include "store/store.h"
 
@@ -67,25 +68,34 @@ struct submission {
 
 /* All borrowed. The controller checks the limits. */
 struct sandbox_request {
-    const char *template_reference;
-    const char *name;           /* may be NULL */
-    const char *runtime;        /* NULL, "firecracker", "cloud-hypervisor" or "gvisor" */
-    struct resources resources; /* 0 is the default */
-    json_t *env;                /* NULL, or an object of strings */
-    json_t *metadata;           /* NULL, or an object of strings, integers and booleans */
-    json_t *network_policy;     /* NULL, or as gateway/policy.h takes it */
-    json_t *egress_profiles;    /* NULL, or an array of names */
+    const char *template_reference; /* or a checkpoint's id */
+    bool disk_only;                 /* from a checkpoint: boots, and leaves its memory */
+    const char *name;               /* may be NULL */
+    const char *runtime;            /* NULL, "firecracker", "cloud-hypervisor" or "gvisor" */
+    struct resources resources;     /* 0 is the default */
+    json_t *env;                    /* NULL, or an object of strings */
+    json_t *metadata;               /* NULL, or an object of strings, integers and booleans */
+    json_t *network_policy;         /* NULL, or as gateway/policy.h takes it */
+    json_t *egress_profiles;        /* NULL, or an array of names */
+    const struct idle_policy *idle_policy; /* NULL is the default */
+    int64_t lifetime_ms;                   /* 0 is none */
 };
 
-/* Both return once the operation is durably accepted, and has ended or outlasted `patience`. */
+/* These return once the operation is durably accepted, and has ended or outlasted `patience`. */
 MUST_USE bool control_create(struct control *control, const struct caller *caller,
                              const struct sandbox_request *request,
                              const struct submission *submission, struct operation *out,
                              struct refusal *why);
+/* For the verbs that take no arguments. */
 MUST_USE bool control_change(struct control *control, const struct caller *caller,
                              const char *sandbox_id, enum verb verb,
                              const struct submission *submission, struct operation *out,
                              struct refusal *why);
+/* Accepts a delete of each sandbox that fits, up to the filter's limit; `*more` if others do. */
+MUST_USE bool control_delete_matching(struct control *control, const struct caller *caller,
+                                      const struct sandbox_filter *filter,
+                                      operation_visitor *accepted, void *context, bool *more,
+                                      struct refusal *why);
 MUST_USE bool control_get_operation(struct control *control, const struct caller *caller,
                                     const char *id, struct wait patience, struct operation *out,
                                     struct error *err);

@@ -1,6 +1,5 @@
 #include "control/egress.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/internal.h"
@@ -207,40 +206,6 @@ bool egress_release_secrets(struct transaction *tx, const struct sandbox *sandbo
     return store_clear_secret_uses(tx, sandbox, err) &&
            (visit_bindings(tx, sandbox, claim, &(struct claimant){tx, sandbox}, err) ||
             err->kind == ERR_INVALID);
-}
-
-static bool is_as_expected(const struct sandbox *sandbox, const json_t *tags)
-{
-    char tag[DIGEST_SIZE];
-    sandbox_policy_tag(sandbox, tag);
-    for (size_t i = 0; i < json_array_size(tags); i++)
-        if (text_equal(tag, json_string_value(json_array_get(tags, i))))
-            return true;
-    return !tags;
-}
-
-static void replace(json_t **field, json_t *value)
-{
-    if (!value)
-        return;
-    json_decref(*field);
-    *field = json_incref(value);
-}
-
-bool egress_revise(struct transaction *tx, struct sandbox *sandbox,
-                   const struct sandbox_update *update, struct refusal *why)
-{
-    if (!is_as_expected(sandbox, update->expected_tags))
-        return refuse(why, ERR_PRECONDITION, REASON_POLICY_CHANGED,
-                      "the network policy has changed since you read it");
-    /* The operation will say that it is too late. */
-    if (sandbox->desired == SANDBOX_DELETED || sandbox->state == SANDBOX_FAILED ||
-        sandbox->state == SANDBOX_STOPPED)
-        return true;
-    replace(&sandbox->metadata, update->metadata);
-    replace(&sandbox->network_policy, update->network_policy);
-    sandbox->updated_at = clock_wall_ms();
-    return egress_claim_secrets(tx, sandbox, why) && store_revise_sandbox(tx, sandbox, &why->error);
 }
 
 struct opener {

@@ -18,9 +18,6 @@ MUST_USE bool egress_claim_secrets(struct transaction *tx, const struct sandbox 
 /* Once its gateway has the policy: forgets the uses that earlier policies made. */
 MUST_USE bool egress_release_secrets(struct transaction *tx, const struct sandbox *sandbox,
                                      struct error *err);
-/* Writes the update to the record. `update->network_policy` is in its normal form. */
-MUST_USE bool egress_revise(struct transaction *tx, struct sandbox *sandbox,
-                            const struct sandbox_update *update, struct refusal *why);
 
 /* Replaces `out` with the node's `egress`, which holds plain secrets. Empty after a failure. */
 MUST_USE bool egress_describe(const struct control *control, struct transaction *tx,

@@ -1,4 +1,4 @@
-/* A command from start to end in one call. It has no session, so it writes nothing to the store. */
+/* A command from start to end in one call. It has no session. */
 #include "base/log.h"
 #include "base/reader.h"
 #include "control/check.h"

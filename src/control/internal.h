@@ -6,6 +6,7 @@
 #include "control/pools.h"
 #include "control/refusal.h"
 #include "control/scheduler.h"
+#include "control/timekeeper.h"
 #include "control/watch.h"
 
 #include <stdatomic.h>
@@ -15,6 +16,7 @@ struct control {
     struct store *store;
     struct scheduler *scheduler;
     struct pools *pools;
+    struct timekeeper timekeeper;
     struct watches watches;
     char default_org_id[ID_SIZE];
     uint32_t min_memory_mib, max_sandboxes;
@@ -34,11 +36,28 @@ struct control {
 
 /* step.c */
 job_runner run_job;
+/* For machines that no durable record names any more. A failure is only logged. */
+void destroy_garbage(struct control *control, const struct names *machine_ids);
 
 /* submit.c */
-/* A new operation, next in line after `last` ({0} for none). */
-struct operation operation_after(const struct operation *last, const struct sandbox *sandbox,
-                                 enum verb verb);
+MUST_USE bool operation_reload(struct control *control, struct operation *operation,
+                               struct error *err);
+/* Reloads it until it has ended, or `patience` has, which is no error. */
+MUST_USE bool operation_await(struct control *control, struct operation *operation,
+                              struct wait patience, struct error *err);
+
+/* access.c */
+/*
+ * Counts the sandbox as in use until access_end, wakes it if its policy says so, and waits up to
+ * READY_WAIT_MS for it to run.
+ */
+MUST_USE bool access_begin(struct control *control, struct watch *watch, enum use use,
+                           struct sandbox *sandbox, struct wait wait, struct refusal *why);
+/* Drops the watch, which may be NULL, or may never have begun. */
+void access_end(struct control *control, struct watch **watch);
+/* For a command that will be attached to later: a moment's use, and a wake that is not awaited. */
+MUST_USE bool access_announce(struct control *control, const char *org_id, const char *sandbox_id,
+                              struct refusal *why);
 
 /* recovery.c */
 /* Starts the node, corrects the records by it, and queues the unfinished operations. */

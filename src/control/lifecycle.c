@@ -1,30 +1,53 @@
 #include "control/lifecycle.h"
 
 #define ALREADY SANDBOX_NONE
+/* clang-format off */
+#define ANY_TIME(state)          [VERB_UPDATE]            = {state, state},                        \
+                                 [VERB_ENABLE_SNAPSHOTS]  = {state, state},                        \
+                                 [VERB_DISABLE_SNAPSHOTS] = {state, state},                        \
+                                 [VERB_ROLLBACK]          = {SANDBOX_RESTORING, state},            \
+                                 [VERB_DELETE]            = {SANDBOX_DELETING, SANDBOX_DELETED}
+#define COPYING(during, state)   [VERB_CHECKPOINT] = {during, state}, [VERB_FORK] = {during, state}
+#define STOPPING(during)         [VERB_STOP] = {during, SANDBOX_STOPPED},                          \
+                                 [VERB_KILL] = {during, SANDBOX_STOPPED}
 
 /*
  * A missing cell is a refusal. Operations on a sandbox run one at a time, so none ever begins in a
  * state such as `pausing`.
  */
-/* clang-format off */
 static const struct transition transitions[SANDBOX_STATE_COUNT][VERB_COUNT] = {
     [SANDBOX_CREATING]  = {[VERB_CREATE]  = {SANDBOX_CREATING,   SANDBOX_RUNNING}},
     [SANDBOX_RUNNING]   = {[VERB_PAUSE]   = {SANDBOX_PAUSING,    SANDBOX_PAUSED},
                            [VERB_SUSPEND] = {SANDBOX_SUSPENDING, SANDBOX_SUSPENDED},
                            [VERB_WAKE]    = {ALREADY,            SANDBOX_RUNNING},
-                           [VERB_UPDATE]  = {SANDBOX_RUNNING,    SANDBOX_RUNNING},
-                           [VERB_DELETE]  = {SANDBOX_DELETING,   SANDBOX_DELETED}},
+                           [VERB_RESUME]  = {ALREADY,            SANDBOX_RUNNING},
+                           [VERB_RESTORE] = {ALREADY,            SANDBOX_RUNNING},
+                           [VERB_START]   = {ALREADY,            SANDBOX_RUNNING},
+                           STOPPING(SANDBOX_STOPPING),
+                           COPYING(SANDBOX_SUSPENDING, SANDBOX_RUNNING),
+                           ANY_TIME(SANDBOX_RUNNING)},
     [SANDBOX_PAUSED]    = {[VERB_PAUSE]   = {ALREADY,            SANDBOX_PAUSED},
                            [VERB_SUSPEND] = {SANDBOX_SUSPENDING, SANDBOX_SUSPENDED},
                            [VERB_WAKE]    = {SANDBOX_RESUMING,   SANDBOX_RUNNING},
-                           [VERB_UPDATE]  = {SANDBOX_PAUSED,     SANDBOX_PAUSED},
-                           [VERB_DELETE]  = {SANDBOX_DELETING,   SANDBOX_DELETED}},
+                           [VERB_RESUME]  = {SANDBOX_RESUMING,   SANDBOX_RUNNING},
+                           [VERB_START]   = {SANDBOX_RESUMING,   SANDBOX_RUNNING},
+                           STOPPING(SANDBOX_STOPPING),
+                           COPYING(SANDBOX_SUSPENDING, SANDBOX_PAUSED),
+                           ANY_TIME(SANDBOX_PAUSED)},
     [SANDBOX_SUSPENDED] = {[VERB_SUSPEND] = {ALREADY,            SANDBOX_SUSPENDED},
                            [VERB_WAKE]    = {SANDBOX_RESTORING,  SANDBOX_RUNNING},
-                           [VERB_UPDATE]  = {SANDBOX_SUSPENDED,  SANDBOX_SUSPENDED},
-                           [VERB_DELETE]  = {SANDBOX_DELETING,   SANDBOX_DELETED}},
-    [SANDBOX_STOPPED]   = {[VERB_DELETE]  = {SANDBOX_DELETING,   SANDBOX_DELETED}},
-    [SANDBOX_FAILED]    = {[VERB_DELETE]  = {SANDBOX_DELETING,   SANDBOX_DELETED}},
+                           [VERB_RESTORE] = {SANDBOX_RESTORING,  SANDBOX_RUNNING},
+                           [VERB_START]   = {SANDBOX_STARTING,   SANDBOX_RUNNING},
+                           STOPPING(SANDBOX_STOPPING),
+                           COPYING(SANDBOX_SUSPENDED, SANDBOX_SUSPENDED),
+                           ANY_TIME(SANDBOX_SUSPENDED)},
+    [SANDBOX_STOPPED]   = {[VERB_START]   = {SANDBOX_STARTING,   SANDBOX_RUNNING},
+                           STOPPING(ALREADY),
+                           COPYING(SANDBOX_STOPPED, SANDBOX_STOPPED),
+                           ANY_TIME(SANDBOX_STOPPED)},
+    [SANDBOX_FAILED]    = {[VERB_START]   = {SANDBOX_STARTING,   SANDBOX_RUNNING},
+                           STOPPING(SANDBOX_STOPPING),
+                           ANY_TIME(SANDBOX_FAILED)},
     [SANDBOX_DELETING]  = {[VERB_DELETE]  = {SANDBOX_DELETING,   SANDBOX_DELETED}},
     [SANDBOX_DELETED]   = {[VERB_DELETE]  = {ALREADY,            SANDBOX_DELETED}},
 };
@@ -37,7 +60,16 @@ struct transition lifecycle_transition(enum sandbox_state state, enum verb verb)
 
 enum sandbox_state lifecycle_goal(enum verb verb)
 {
-    return transitions[verb == VERB_CREATE ? SANDBOX_CREATING : SANDBOX_RUNNING][verb].after;
+    if (verb == VERB_CREATE)
+        return SANDBOX_RUNNING;
+    enum sandbox_state goal = transitions[SANDBOX_RUNNING][verb].after;
+    bool leads_back = goal == SANDBOX_RUNNING && transitions[SANDBOX_RUNNING][verb].during;
+    return leads_back ? SANDBOX_NONE : goal;
+}
+
+bool lifecycle_only_revises(enum verb verb)
+{
+    return transitions[SANDBOX_RUNNING][verb].during == SANDBOX_RUNNING;
 }
 
 enum sandbox_state lifecycle_observe(enum sandbox_state state, enum machine_state machine)
@@ -65,11 +97,15 @@ bool lifecycle_arriving(const struct sandbox *sandbox)
     case SANDBOX_CREATING:
     case SANDBOX_RESUMING:
     case SANDBOX_RESTORING:
+    case SANDBOX_STARTING:
         return true;
     case SANDBOX_PAUSING:
     case SANDBOX_PAUSED:
     case SANDBOX_SUSPENDING:
     case SANDBOX_SUSPENDED:
+    case SANDBOX_STOPPING:
+    case SANDBOX_STOPPED:
+    case SANDBOX_FAILED:
         return sandbox->desired == SANDBOX_RUNNING;
     default:
         return false;

@@ -10,8 +10,13 @@ struct transition {
 };
 
 struct transition lifecycle_transition(enum sandbox_state state, enum verb verb);
-/* Where the verb leads, from any state that allows it. Not for an update, which leads nowhere. */
+/*
+ * Where the verb leads, from any state that allows it; SANDBOX_NONE if it leaves the state as it
+ * is. The table says that of a rollback too, whose end depends on its checkpoint.
+ */
 enum sandbox_state lifecycle_goal(enum verb verb);
+/* Whether the verb changes just the sandbox's settings, and has no state of its own. */
+bool lifecycle_only_revises(enum verb verb);
 /* What a sandbox that was recorded in `state` is in truth, given what became of its machine. */
 enum sandbox_state lifecycle_observe(enum sandbox_state state, enum machine_state machine);
 /* Whether it is about to run, so that a command may wait for that. */

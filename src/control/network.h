@@ -35,22 +35,6 @@ void sandbox_policy_tag(const struct sandbox *sandbox, char out[DIGEST_SIZE]);
 /* Borrowed: an object of policies by name. */
 json_t *control_egress_profiles(const struct control *control);
 
-/* All borrowed. What is NULL stays as it is. */
-struct sandbox_update {
-    json_t *metadata;
-    json_t *network_policy; /* JSON's null takes its own policy away */
-    json_t *expected_tags;  /* an array; without its sandbox_policy_tag: REASON_POLICY_CHANGED */
-};
-
-/*
- * As control_change. The record changes at once; the operation succeeds when the flows that the
- * policy does not allow have been cut.
- */
-MUST_USE bool control_update(struct control *control, const struct caller *caller,
-                             const char *sandbox_id, const struct sandbox_update *update,
-                             const struct submission *submission, struct operation *out,
-                             struct refusal *why);
-
 /* Reads one sandbox's decision log. Start from {0}. */
 struct decision_reader {
     uint64_t after; /* the seq of the last entry read; may be set */

@@ -206,12 +206,13 @@ static bool check_count(const struct pool_list *list, const struct stored_pool *
                   STORED_POOLS_MAX);
 }
 
-static uint64_t memory_needed_mib(const struct pool_list *list)
+static uint64_t memory_needed_mib(const struct pools *pools, const struct pool_list *list)
 {
     uint64_t total = 0;
     for (const struct pool_status *pool = list->pool; pool < list->pool + list->count; pool++)
         if (pool->template_digest[0])
-            total += (uint64_t)pool->setting.size * pool->spec.memory_mib;
+            total += node_memory_needed_mib(pools->control->node, pool->setting.size,
+                                            pool->spec.memory_mib);
     return total;
 }
 
@@ -219,8 +220,8 @@ static uint64_t memory_needed_mib(const struct pool_list *list)
 static bool check_fit(const struct pools *pools, const struct pool_list *next,
                       uint64_t capacity_mib, struct refusal *why)
 {
-    uint64_t needed = memory_needed_mib(next);
-    return needed <= capacity_mib || needed <= memory_needed_mib(&pools->in_force) ||
+    uint64_t needed = memory_needed_mib(pools, next);
+    return needed <= capacity_mib || needed <= memory_needed_mib(pools, &pools->in_force) ||
            refuse(why, ERR_PRECONDITION, REASON_POOL_TOO_LARGE,
                   "with this one the pools would need %lu MiB of memory, and the host has %lu MiB "
                   "for all VMs: make it or another pool smaller",

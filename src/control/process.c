@@ -22,16 +22,36 @@ bool blame_guest(struct control *control, const char *org_id, const char *sandbo
     return fail_wrap(err, "ask the sandbox's agent");
 }
 
-static bool dial_running(struct control *control, const struct caller *caller,
-                         const char *sandbox_id, struct guest_link *out, struct wait wait,
-                         struct refusal *why)
+/* A connection to an agent for one request. Start from {0}. */
+struct visit {
+    struct control *control;
+    struct watch *watch;
+    struct guest_link link;
+    struct wait wait; /* for the request itself */
+};
+
+#define autovisit __attribute__((cleanup(visit_end)))
+
+static void visit_end(struct visit *visit)
+{
+    guest_link_drop(&visit->link);
+    access_end(visit->control, &visit->watch);
+}
+
+static bool visit_begin(struct control *control, const struct caller *caller,
+                        const char *sandbox_id, struct visit *out, struct wait wait,
+                        struct refusal *why)
 {
     autosandbox struct sandbox sandbox = {0};
-    if (!load_sandbox(control, caller->org_id, sandbox_id, &sandbox, &why->error))
+    out->control = control;
+    /* The sandbox must prove to be the caller's before it can count as in use. */
+    if (!load_sandbox(control, caller->org_id, sandbox_id, &sandbox, &why->error) ||
+        !watch_open(&control->watches, caller->org_id, sandbox_id, &out->watch, &why->error) ||
+        !access_begin(control, out->watch, USE_ACCESS, &sandbox, wait, why))
         return false;
-    if (sandbox.state != SANDBOX_RUNNING)
-        return refuse_not_running(why, sandbox.state);
-    return control->node->op->dial(control->node, sandbox.machine_id, out, wait, &why->error) ||
+    out->wait = wait_within(wait, GUEST_ANSWER_MS);
+    return control->node->op->dial(control->node, sandbox.machine_id, &out->link, out->wait,
+                                   &why->error) ||
            blame_guest(control, caller->org_id, sandbox_id, why);
 }
 
@@ -39,10 +59,10 @@ bool control_list_processes(struct control *control, const struct caller *caller
                             struct process_address after, size_t limit, process_visitor *visit,
                             void *context, struct wait wait, struct refusal *why)
 {
-    autolink struct guest_link link = {0};
-    wait = wait_within(wait, GUEST_ANSWER_MS);
-    return dial_running(control, caller, after.sandbox_id, &link, wait, why) &&
-           (process_list(link.fd, after.process_id, limit, visit, context, wait, &why->error) ||
+    autovisit struct visit agent = {0};
+    return visit_begin(control, caller, after.sandbox_id, &agent, wait, why) &&
+           (process_list(agent.link.fd, after.process_id, limit, visit, context, agent.wait,
+                         &why->error) ||
             blame_guest(control, caller->org_id, after.sandbox_id, why));
 }
 
@@ -50,10 +70,10 @@ bool control_get_process(struct control *control, const struct caller *caller,
                          struct process_address address, process_visitor *visit, void *context,
                          struct wait wait, struct refusal *why)
 {
-    autolink struct guest_link link = {0};
-    wait = wait_within(wait, GUEST_ANSWER_MS);
-    return dial_running(control, caller, address.sandbox_id, &link, wait, why) &&
-           (process_get(link.fd, address.process_id, visit, context, wait, &why->error) ||
+    autovisit struct visit agent = {0};
+    return visit_begin(control, caller, address.sandbox_id, &agent, wait, why) &&
+           (process_get(agent.link.fd, address.process_id, visit, context, agent.wait,
+                        &why->error) ||
             blame_guest(control, caller->org_id, address.sandbox_id, why));
 }
 
@@ -61,9 +81,8 @@ bool control_signal_process(struct control *control, const struct caller *caller
                             struct process_address address, int signal, struct wait wait,
                             struct refusal *why)
 {
-    autolink struct guest_link link = {0};
-    wait = wait_within(wait, GUEST_ANSWER_MS);
-    return dial_running(control, caller, address.sandbox_id, &link, wait, why) &&
-           (process_signal(link.fd, address.process_id, signal, wait, &why->error) ||
+    autovisit struct visit agent = {0};
+    return visit_begin(control, caller, address.sandbox_id, &agent, wait, why) &&
+           (process_signal(agent.link.fd, address.process_id, signal, agent.wait, &why->error) ||
             blame_guest(control, caller->org_id, address.sandbox_id, why));
 }

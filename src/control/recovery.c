@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "control/internal.h"
 #include "control/lifecycle.h"
+#include "store/checkpoints.h"
 
 void adopt_status(struct sandbox *sandbox, enum sandbox_state recorded,
                   const struct machine_status *status)
@@ -29,6 +30,7 @@ static bool record_status(struct control *control, struct sandbox *sandbox,
     if (fresh.desired == sandbox->state)
         fresh.desired = fresh.state;
     fresh.updated_at = clock_wall_ms();
+    timekeeper_schedule(control, &fresh, 0);
     if (!store_put_sandbox(&tx, &fresh, err) || !store_commit(&tx, err))
         return false;
     log_warning("%s is now %s%s%s", fresh.id, sandbox_state_names[fresh.state],
@@ -67,13 +69,13 @@ static void on_crash(void *context, const char *machine_id)
             log_error("find the sandbox on %s, which crashed: %s", machine_id, err.text);
         return;
     }
-    struct job job = {0};
+    struct job job = {.kind = JOB_RECONCILE};
     text_copy(job.org_id, ID_SIZE, sandbox.org_id);
     text_copy(job.sandbox_id, ID_SIZE, sandbox.id);
     scheduler_add(control->scheduler, &job);
 }
 
-/* Three lists of the same length. */
+/* The first two lists go together. */
 struct placements {
     struct names org_ids, sandbox_ids, machine_ids;
 };
@@ -105,6 +107,7 @@ static bool load_work(struct control *control, struct placements *placements, st
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_READ, &tx, err) &&
            store_list_placed_sandboxes(&tx, add_placement, placements, err) &&
+           store_list_captures(&tx, &placements->machine_ids, err) &&
            store_list_unfinished(&tx, queue_operation, control->scheduler, err);
 }
 

@@ -5,6 +5,8 @@
 
 void refusal_set_reason(struct refusal *why, const char *reason);
 void refusal_set_not_running(struct refusal *why, enum sandbox_state state);
+/* That, for an operation that the state does not allow. */
+void refusal_set_wrong_state(struct refusal *why, enum verb verb, enum sandbox_state state);
 
 #define refuse(why, kind, reason, ...)                                                             \
     (refusal_set_reason(why, reason), fail(&(why)->error, kind, __VA_ARGS__))

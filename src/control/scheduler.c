@@ -6,6 +6,7 @@ enum crew {
     CREW_CREATE,
     CREW_CHANGE,
     CREW_DELETE,
+    CREW_FORK,
     CREW_COUNT
 };
 
@@ -37,7 +38,7 @@ struct scheduler {
     struct lane *lanes; /* in the order of their turns */
     struct scheduler_load load;
     bool stopping;
-    struct worker worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS];
+    struct worker worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS + FORK_WORKERS];
     size_t worker_count;
 };
 
@@ -52,7 +53,22 @@ struct job job_for(const struct operation *operation)
 
 static bool job_is(const struct job *job, enum verb verb)
 {
-    return job->operation_id[0] && job->verb == verb;
+    return job->kind == JOB_OPERATION && job->verb == verb;
+}
+
+/*
+ * A guest may never finish booting, and a delete is not to wait for that. An operation between the
+ * two would need the result, though.
+ */
+static bool is_cut_short(const struct lane *lane)
+{
+    const struct job *job = &lane->first->job;
+    const struct queued_job *next = lane->first->next;
+    while (next && next->job.kind != JOB_OPERATION)
+        next = next->next;
+    if (job_is(job, VERB_START) || job_is(job, VERB_ROLLBACK))
+        return next && job_is(&next->job, VERB_DELETE);
+    return lane->doomed && job_is(job, VERB_CREATE);
 }
 
 /* A doomed create only has to be marked as canceled, so it does not wait behind real ones. */
@@ -61,6 +77,8 @@ static enum crew crew_for(const struct lane *lane)
     const struct job *job = &lane->first->job;
     if (job_is(job, VERB_CREATE))
         return lane->doomed ? CREW_DELETE : CREW_CREATE;
+    if (job_is(job, VERB_FORK))
+        return CREW_FORK;
     return job_is(job, VERB_DELETE) ? CREW_DELETE : CREW_CHANGE;
 }
 
@@ -75,24 +93,24 @@ static struct lane **find_lane(struct scheduler *scheduler, const char *sandbox_
 
 void scheduler_add(struct scheduler *scheduler, const struct job *job)
 {
-    struct queued_job *added = must_alloc(sizeof(*added));
-    added->job = *job;
     HOLD(&scheduler->mutex);
     struct lane **link = find_lane(scheduler, job->sandbox_id);
     if (!*link)
         *link = must_alloc(sizeof(**link));
     struct lane *lane = *link;
     struct queued_job **end = &lane->first;
-    while (*end)
-        end = &(*end)->next;
-    *end = added;
+    for (; *end; end = &(*end)->next)
+        if (job->kind == JOB_REVIEW && (*end)->job.kind == JOB_REVIEW && *end != lane->first)
+            return;
+    *end = must_alloc(sizeof(**end));
+    (*end)->job = *job;
     scheduler->load.jobs++;
     scheduler->load.creates += job_is(job, VERB_CREATE);
     lane->doomed |= job_is(job, VERB_DELETE);
 
     if (!lane->worker)
         pthread_cond_signal(&scheduler->work_ready[crew_for(lane)]);
-    else if (lane->doomed && job_is(&lane->first->job, VERB_CREATE))
+    else if (is_cut_short(lane))
         event_raise(lane->worker->cancel_fd);
 }
 
@@ -112,6 +130,8 @@ static bool claim_job(struct worker *worker, struct job *out)
             if (!lane->worker && crew_for(lane) == worker->crew) {
                 lane->worker = worker;
                 event_clear(worker->cancel_fd);
+                if (is_cut_short(lane))
+                    event_raise(worker->cancel_fd);
                 *out = lane->first->job;
                 return true;
             }
@@ -184,7 +204,8 @@ bool scheduler_start(struct scheduler *scheduler, struct error *err)
 {
     return hire(scheduler, CREW_CREATE, CREATE_WORKERS, err) &&
            hire(scheduler, CREW_CHANGE, CHANGE_WORKERS, err) &&
-           hire(scheduler, CREW_DELETE, DELETE_WORKERS, err);
+           hire(scheduler, CREW_DELETE, DELETE_WORKERS, err) &&
+           hire(scheduler, CREW_FORK, FORK_WORKERS, err);
 }
 
 static void dismiss_workers(struct scheduler *scheduler)

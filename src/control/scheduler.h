@@ -1,6 +1,6 @@
 /*
- * Runs jobs: those of one sandbox in order, others side by side. Creates, deletes and all else each
- * have a crew of their own, so that no kind of work can starve another.
+ * Runs jobs: those of one sandbox in order, others side by side. Creates, deletes, forks and all
+ * else each have a crew of their own, so that no kind of work can starve another.
  */
 #pragma once
 
@@ -11,15 +11,26 @@ enum {
     CREATE_WORKERS = 8,
     CHANGE_WORKERS = 16,
     DELETE_WORKERS = 4,
+    FORK_WORKERS = 8, /* each waits for its children */
+};
+
+enum job_kind {
+    JOB_OPERATION,
+    JOB_RECONCILE, /* compare the sandbox's record with its machine */
+    JOB_REVIEW,    /* see what its idle policy, lifetime and schedule ask for */
 };
 
 struct job {
+    enum job_kind kind;
     char org_id[ID_SIZE], sandbox_id[ID_SIZE];
-    char operation_id[ID_SIZE]; /* "" to compare the sandbox's record with its machine */
-    enum verb verb;             /* of the operation */
+    /* Of an operation. */
+    char operation_id[ID_SIZE];
+    enum verb verb;
+    bool begun; /* this server has recorded its start already */
 };
 
-/* `wait` is canceled when the scheduler stops, and for a create also when a delete follows it. */
+/* `wait` is canceled when the scheduler stops, and for what may boot also when a delete follows it.
+ */
 typedef void job_runner(void *context, const struct job *job, struct wait wait);
 
 struct scheduler;
@@ -31,6 +42,7 @@ MUST_USE bool scheduler_start(struct scheduler *scheduler, struct error *err);
 void scheduler_stop(struct scheduler *scheduler);
 void scheduler_free(struct scheduler *scheduler);
 
+/* A review is left out if the sandbox has one waiting. */
 void scheduler_add(struct scheduler *scheduler, const struct job *job);
 struct job job_for(const struct operation *operation);
 

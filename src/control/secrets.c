@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/egress.h"
-#include "control/internal.h"
+#include "control/submit.h"
 
 #include <ctype.h>
 
@@ -148,7 +148,8 @@ static bool plan_delivery(struct transaction *tx, const char *org_id, const char
         return false;
     /* An operation reads the secrets when it begins. */
     bool is_waiting = backlog && last.state == OPERATION_QUEUED;
-    if (backlog ? is_waiting && last.verb == VERB_CREATE : sandbox.state == SANDBOX_SUSPENDED)
+    if (backlog ? is_waiting && last.verb == VERB_CREATE
+                : sandbox.state != SANDBOX_RUNNING && sandbox.state != SANDBOX_PAUSED)
         return true;
     bool is_new = !is_waiting || last.verb != VERB_UPDATE;
     if (is_new) {

@@ -90,7 +90,9 @@ bool control_create_session(struct control *control, const struct caller *caller
     struct error *err = &why->error;
     char earlier_id[ID_SIZE];
     autorollback struct transaction tx = {0};
-    if (!check_command(command, why) || !store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+    if (!check_command(command, why) ||
+        !access_announce(control, caller->org_id, sandbox_id, why) ||
+        !store_begin(control->store, ACCESS_NOTE, &tx, err) ||
         !key_recall(&tx, caller->org_id, key, earlier_id, why))
         return false;
     bool ready = earlier_id[0]

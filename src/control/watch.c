@@ -69,6 +69,21 @@ bool watch_claim_stream(struct watch *watch, const char *sole_session_id, struct
     return true;
 }
 
+void watch_claim_use(struct watch *watch, enum use use)
+{
+    HOLD(&watch->all->mutex);
+    watch->use = use;
+}
+
+size_t watches_count_uses(struct watches *watches, const char *sandbox_id, enum use use)
+{
+    size_t count = 0;
+    HOLD(&watches->mutex);
+    for (const struct watch *watch = watches->first; watch; watch = watch->next)
+        count += watch->use >= use && text_equal(watch->sandbox_id, sandbox_id);
+    return count;
+}
+
 bool watch_wait(struct watch *watch, struct wait wait, struct error *err)
 {
     if (!wait_fd(watch->event, POLLIN, wait, err))

@@ -9,11 +9,19 @@ struct watches {
     struct watch *first;
 };
 
+/* What keeps a sandbox from being idle. A command is an access too. */
+enum use {
+    USE_NONE,
+    USE_ACCESS,
+    USE_COMMAND,
+};
+
 struct watch {
     int event; /* raised by each change: clear it, then read the store */
     char org_id[ID_SIZE], sandbox_id[ID_SIZE];
     char sole_session_id[ID_SIZE];
     bool stream;
+    enum use use;
     struct watches *all;
     struct watch *next, *previous;
 };
@@ -26,6 +34,8 @@ MUST_USE bool watch_open(struct watches *watches, const char *org_id, const char
 /* Counts it as a stream; with `sole_session_id`, as the only such stream of that session. */
 MUST_USE bool watch_claim_stream(struct watch *watch, const char *sole_session_id,
                                  struct refusal *why);
+void watch_claim_use(struct watch *watch, enum use use);
+size_t watches_count_uses(struct watches *watches, const char *sandbox_id, enum use use);
 /* Returns after the next change, or one since the last call. */
 MUST_USE bool watch_wait(struct watch *watch, struct wait wait, struct error *err);
 void watches_notify(struct watches *watches, const char *sandbox_id);

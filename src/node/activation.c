@@ -2,9 +2,18 @@
 
 #include "node/jail/egress.h"
 #include "node/layout.h"
+#include "node/machine_files.h"
 #include "node/warden/warden_client.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+static struct memory_source memory_of(const struct site *site, const struct activation *activation)
+{
+    return (struct memory_source){activation->manifest, activation->folder, activation->shared_with,
+                                  site->driver->takes_descriptors};
+}
 
 static bool try_admit(struct site *site, const struct activation *activation, struct grant *out,
                       struct error *err)
@@ -16,8 +25,9 @@ static bool try_admit(struct site *site, const struct activation *activation, st
     if (!admission_reserve(&fleet->admission, mib, err))
         return false;
     *out = (struct grant){.mib = mib};
-    if (!site->driver->takes_descriptors || activation->origin == FROM_KERNEL ||
-        memory_copy_take(&fleet->copies, activation->manifest, activation->folder, &out->copy, err))
+    const struct memory_source source = memory_of(site, activation);
+    if (activation->origin == FROM_KERNEL || (!source.in_memory && !source.capture_id) ||
+        memory_copy_take(&fleet->copies, &source, &out->copy, err))
         return true;
     fleet_release(fleet, *out);
     return false;
@@ -64,24 +74,30 @@ static bool gather_copy(const struct activation *activation, const struct memory
            file_write_at(note, copy->id, strlen(copy->id), 0, err);
 }
 
-static bool needs_merging(const struct site *site, const struct activation *activation)
+static bool maps_merged_file(const struct site *site, const struct activation *activation)
 {
     return !site->driver->takes_descriptors && activation->origin == FROM_SNAPSHOT;
+}
+
+static struct machine_path merged_path(const struct activation *activation)
+{
+    return machine_path(activation->shared_with ? activation->shared_with : activation->machine_id,
+                        MERGED_FILE);
 }
 
 static bool gather_memory_file(const struct site *site, const struct activation *activation,
                                struct vm_files *files, struct error *err)
 {
     int folder = activation->folder;
-    bool merge = needs_merging(site, activation);
+    bool merged = maps_merged_file(site, activation);
     autoclose int base = -1;
-    autoclose int merged = -1;
-    if (merge && (!file_open(folder, MEMORY_FILE, O_RDONLY, &base, err) ||
-                  !file_create(folder, MERGED_FILE, JAIL_MAY_READ, &merged, err) ||
-                  !file_copy(base, merged, err)))
+    if (merged && !activation->shared_with &&
+        (!file_open(folder, MEMORY_FILE, O_RDONLY, &base, err) ||
+         !machine_copy_in(base, folder, MERGED_FILE, JAIL_MAY_READ, err)))
         return false;
-    return file_open(folder, merge ? MERGED_FILE : MEMORY_FILE, O_RDONLY,
-                     &files->fd[VM_FILE_MEMORY], err) &&
+    struct machine_path path =
+        merged ? merged_path(activation) : machine_path(activation->machine_id, MEMORY_FILE);
+    return file_open(AT_FDCWD, path.text, O_RDONLY, &files->fd[VM_FILE_MEMORY], err) &&
            file_create(folder, CHANGES_FILE, JAIL_MAY_WRITE, &files->fd[VM_FILE_CHANGES], err);
 }
 
@@ -97,8 +113,8 @@ static bool gather(const struct site *site, const struct activation *activation,
         return false;
     if (activation->origin == FROM_KERNEL)
         return gather_for_boot(activation, files, err);
-    return grant->copy ? gather_copy(activation, grant->copy, files, err)
-                       : gather_memory_file(site, activation, files, err);
+    return site->driver->takes_descriptors ? gather_copy(activation, grant->copy, files, err)
+                                           : gather_memory_file(site, activation, files, err);
 }
 
 static bool launch(struct site *site, const struct activation *activation, struct grant grant,
@@ -110,7 +126,7 @@ static bool launch(struct site *site, const struct activation *activation, struc
                                .memory_mib = spec->memory_mib,
                                .disk_mib = spec->disk_mib};
     text_copy(config.id, sizeof(config.id), activation->machine_id);
-    /* A boot serves every later sandbox, and runs only the template's own code. */
+    /* A boot is brief, and runs no workload. */
     if (!config.boot)
         config.rates = site->rates;
 
@@ -143,27 +159,80 @@ bool activation_launch(struct site *site, const struct activation *activation, i
     return false;
 }
 
-bool activation_finish(struct site *site, const struct activation *activation, int tether,
-                       struct wait wait, struct error *err)
+/* The first branch to get here has its warden merge the snapshot's pages; the others wait. */
+static bool start_on_shared_copy(const struct site *site, struct memory_copy *copy, int tether,
+                                 struct vm_files *files, struct wait wait, struct error *err)
+{
+    files->fd[VM_FILE_OUTLINE] = copy->outline;
+    {
+        HOLD(&copy->merge_lock);
+        if (copy->damage.kind) {
+            *err = copy->damage;
+            return false;
+        }
+        if (!copy->merged) {
+            files->fd[VM_FILE_MERGE_TARGET] = copy->fd;
+            copy->merged = warden_start(tether, files, site->exact_holes, wait, err) &&
+                           memory_copy_seal(copy, err);
+            /* Any other failure has written only what the next attempt will write again. */
+            if (!copy->merged && err->kind == ERR_UNUSABLE)
+                copy->damage = *err;
+            return copy->merged;
+        }
+    }
+    files->fd[VM_FILE_SNAPSHOT] = -1;
+    return warden_start(tether, files, site->exact_holes, wait, err);
+}
+
+static bool start_warden(struct site *site, const struct activation *activation, int tether,
+                         struct wait wait, struct error *err)
 {
     int folder = activation->folder;
     autoclose int changes = -1;
     autoclose int merged = -1;
+    autoclose int target = -1;
     if ((file_exists(folder, CHANGES_FILE) &&
          !file_open(folder, CHANGES_FILE, O_RDONLY, &changes, err)) ||
-        (needs_merging(site, activation) && !file_open(folder, MERGED_FILE, O_RDWR, &merged, err)))
+        (maps_merged_file(site, activation) &&
+         (!file_open(AT_FDCWD, merged_path(activation).text, O_RDONLY, &merged, err) ||
+          (!activation->shared_with && !file_open(folder, MERGED_FILE, O_RDWR, &target, err)))))
         return false;
     struct vm_files files = vm_files_none();
     files.fd[VM_FILE_SNAPSHOT] = activation->snapshot;
     files.fd[VM_FILE_CHANGES] = changes;
     files.fd[VM_FILE_MERGED] = merged;
-    /* The gateway starts while the VMM does. */
-    if (activation->origin != FROM_KERNEL &&
-        !gateways_add(&site->fleet.gateways, activation->machine_id, err))
+    files.fd[VM_FILE_MERGE_TARGET] = target;
+    if (!activation->shared_with)
+        return warden_start(tether, &files, site->exact_holes, wait, err);
+    /* The VM's own hold on the copy ends if it dies meanwhile. */
+    struct memory_copy *copy = NULL;
+    const struct memory_source source = memory_of(site, activation);
+    if (!memory_copy_take(&site->fleet.copies, &source, &copy, err))
         return false;
-    return warden_start(tether, &files, site->exact_holes, wait, err) &&
+    bool started = start_on_shared_copy(site, copy, tether, &files, wait, err);
+    memory_copy_release(&site->fleet.copies, copy);
+    return started;
+}
+
+bool activation_finish(struct site *site, const struct activation *activation, int tether,
+                       struct wait wait, struct error *err)
+{
+    /* The gateway starts while the VMM does. */
+    return (activation->origin == FROM_KERNEL ||
+            gateways_add(&site->fleet.gateways, activation->machine_id, err)) &&
+           start_warden(site, activation, tether, wait, err) &&
            (!site->driver->has_kvm_timer ||
             launcher_confine_timer(site->fleet.launcher, activation->machine_id, err));
+}
+
+/* A host that shuts down ends its VMMs, and their wardens take that for a crash. */
+static void forget_exit_before_reboot(int folder)
+{
+    struct stat note;
+    struct sysinfo host;
+    if (fstatat(folder, EXIT_NOTE_FILE, &note, 0) == 0 && sysinfo(&host) == 0 &&
+        note.st_mtime < time(NULL) - host.uptime)
+        unlinkat(folder, EXIT_NOTE_FILE, 0);
 }
 
 bool activation_adopt(struct site *site, const char *machine_id, int folder, struct error *err)
@@ -172,6 +241,8 @@ bool activation_adopt(struct site *site, const char *machine_id, int folder, str
     autoclose int warden = -1;
     if (!launcher_find(fleet->launcher, machine_id, &warden, err))
         return false;
+    if (warden < 0)
+        forget_exit_before_reboot(folder);
     /* Beside a snapshot, a VM is one that was saved and not yet ended, or not yet resumed. */
     if (warden < 0 || file_exists(folder, SNAPSHOT_FILE))
         return fleet_end(fleet, machine_id, err);

@@ -30,6 +30,7 @@ struct activation {
     enum origin origin;
     int snapshot;    /* to restore; -1 for a boot */
     bool spare_only; /* no sandbox is waiting for it, so it takes memory from nothing else */
+    const char *shared_with; /* the capture whose branches map one copy of its memory; or NULL */
 };
 
 /* Starts the jail. The machine is in the fleet if this succeeds; `*tether` is then the caller's. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "node/boot.h"
 #include "node/layout.h"
 #include "node/machine.h"
 

@@ -18,7 +18,7 @@
 #define SNAPSHOT_FILE "snapshot" /* a machine that has this is suspended, whatever else it has */
 #define DECISIONS_FILE "decisions"
 
-/* Only while a machine has a VM. */
+/* Only while a machine has a VM; a capture has MERGED_FILE while its branches have. */
 #define WARDEN_SOCKET "warden.sock"
 #define GATEWAY_SOCKET "gateway.sock"
 #define GATEWAY_NOTES_FILE "gateway.log"

@@ -1,6 +1,9 @@
 #include "node/local.h"
 
 #include "base/log.h"
+#include "node/boot.h"
+#include "node/capture.h"
+#include "node/jail/egress.h"
 #include "node/layout.h"
 #include "node/machine.h"
 #include "node/pool.h"
@@ -27,12 +30,13 @@ static struct local_node *local_of(struct node *node)
     return (struct local_node *)node;
 }
 
-static bool create(struct node *node, const struct machine_spec *spec, const char *hostname,
-                   struct slice egress, char id[ID_SIZE], struct wait wait, struct error *err)
+static bool create(struct node *node, const struct tenancy *tenancy, char id[ID_SIZE],
+                   struct wait wait, struct error *err)
 {
     struct local_node *local = local_of(node);
-    if (pool_take(&local->pool, spec, id)) {
-        if (machine_claim(&local->site, id, hostname, 0, egress, wait, err)) {
+    struct agent_activation activation = {.hostname = tenancy->hostname, .restored = true};
+    if (pool_take(&local->pool, &tenancy->spec, id)) {
+        if (machine_claim(&local->site, id, &activation, tenancy->egress, wait, err)) {
             local->pool_hits++;
             return true;
         }
@@ -41,8 +45,22 @@ static bool create(struct node *node, const struct machine_spec *spec, const cha
         log_warning("pooled machine %s was of no use: %s", id, err->text);
     }
     local->pool_misses++;
-    return bases_clone(&local->bases, spec, false, id, wait, err) &&
-           machine_claim(&local->site, id, hostname, spec->disk_mib, egress, wait, err);
+    activation.disk_mib = tenancy->spec.disk_mib;
+    return bases_clone(&local->bases, &tenancy->spec, false, id, wait, err) &&
+           machine_claim(&local->site, id, &activation, tenancy->egress, wait, err);
+}
+
+static bool start_branch(struct node *node, const struct branch *branch,
+                         const struct tenancy *tenancy, char id[ID_SIZE], struct wait wait,
+                         struct error *err)
+{
+    return machine_branch(&local_of(node)->site, branch, tenancy, id, wait, err);
+}
+
+static bool take_capture(struct node *node, const char *id, struct capture *capture,
+                         struct wait wait, struct error *err)
+{
+    return machine_capture(&local_of(node)->site, id, capture, wait, err);
 }
 
 static bool pause_machine(struct node *node, const char *id, struct wait wait, struct error *err)
@@ -61,6 +79,19 @@ static bool wake(struct node *node, const char *id, struct slice egress, struct 
                  struct error *err)
 {
     return machine_wake(&local_of(node)->site, id, egress, wait, err);
+}
+
+static bool halt(struct node *node, const char *id, bool flush, struct wait wait, struct error *err)
+{
+    bool halted = machine_halt(&local_of(node)->site, id, flush, wait, err);
+    pool_retry(&local_of(node)->pool);
+    return halted;
+}
+
+static bool boot(struct node *node, const char *id, const struct tenancy *tenancy, struct wait wait,
+                 struct error *err)
+{
+    return machine_boot(&local_of(node)->site, id, tenancy, wait, err);
 }
 
 static bool destroy(struct node *node, const char *id, struct error *err)
@@ -203,9 +234,13 @@ static void stop(struct node *node)
 
 static const struct node_operations operations = {
     .create = create,
+    .branch = start_branch,
+    .capture = take_capture,
     .pause = pause_machine,
     .suspend = suspend,
     .wake = wake,
+    .halt = halt,
+    .boot = boot,
     .destroy = destroy,
     .inspect = inspect,
     .usage = usage,
@@ -227,7 +262,8 @@ bool local_node_open(const struct local_node_options *options, struct node **out
     struct local_node *local = must_alloc(sizeof(*local));
     *local = (struct local_node){
         .node = {&operations,
-                 {LOCAL_NODE_ID, vmm->driver->runtime, vmm->pinned, !vmm->driver->uses_kvm}},
+                 {LOCAL_NODE_ID, vmm->driver->runtime, vmm->pinned, !vmm->driver->uses_kvm,
+                  vmm->driver->overhead_mib + GATEWAY_COUNTED_MIB, vmm->driver->takes_descriptors}},
         .site = {.driver = vmm->driver,
                  .host = manifest_of_host(vmm, options->kernel, options->initramfs),
                  .rates = options->rates,

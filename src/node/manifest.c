@@ -66,24 +66,24 @@ bool manifest_check(const struct manifest *saved, const struct manifest *host, s
 {
     const struct vmm_driver *saver = vmm_driver_named(saved->runtime);
     if (!text_equal(saved->runtime, host->runtime))
-        return fail(err, ERR_PRECONDITION,
+        return fail(err, ERR_UNUSABLE,
                     "its memory was saved by %s, but this server runs %s: to wake it, start the "
                     "server %s",
                     saved->runtime, host->runtime,
                     saver ? saver->how_to_choose : "from a newer Airlock");
     if (!text_equal(saved->snapshot_format, host->snapshot_format))
-        return fail(err, ERR_PRECONDITION,
+        return fail(err, ERR_UNUSABLE,
                     "its memory was saved by %s %s, whose snapshots %s cannot load: to wake it, "
                     "install %s again and restart the server",
                     saved->runtime, saved->vmm_version, host->vmm_version, saved->vmm_version);
     if (!text_equal(saved->cpu, host->cpu))
-        return fail(err, ERR_PRECONDITION,
+        return fail(err, ERR_UNUSABLE,
                     "its memory was saved on another CPU (%s; this is %s): to wake it, move the "
                     "state folder to a host with that CPU",
                     saved->cpu, host->cpu);
     if (!host_features_cover(host->cpu_features, saved->cpu_features))
         return fail(
-            err, ERR_PRECONDITION,
+            err, ERR_UNUSABLE,
             "its memory was saved on a CPU with features that this one lacks: to wake it, "
             "move the state folder to a host with that CPU, microcode and firmware settings");
     return true;

@@ -4,6 +4,9 @@
 #include "node/node.h"
 #include "node/vmm/vmm.h"
 
+/* The base_id of a sandbox that was booted from its own disk. */
+#define OWN_BASE_ID_PREFIX "boot_"
+
 enum {
     MANIFEST_FORMAT = 1
 };
@@ -26,7 +29,7 @@ struct manifest {
 struct manifest manifest_of_host(const struct vmm *vmm, const char *kernel, const char *initramfs);
 /* The same for all manifests whose bases could stand in for each other. */
 void manifest_key(const struct manifest *manifest, char out[DIGEST_SIZE]);
-/* ERR_PRECONDITION, with what to do, unless `host` can restore what `saved` describes. */
+/* ERR_UNUSABLE, with what to do, unless `host` can restore what `saved` describes. */
 MUST_USE bool manifest_check(const struct manifest *saved, const struct manifest *host,
                              struct error *err);
 

@@ -1,50 +1,87 @@
 #include "node/memory_copy.h"
 
 #include "node/layout.h"
+#include "node/machine_files.h"
 
 #include <sys/mman.h>
 
-static bool make_sealed(int folder, int *out, struct error *err)
+static bool open_memfd(const char *name, int *out, struct error *err)
 {
-    autoclose int file = -1;
-    autoclose int copy = memfd_create("guest-memory", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (copy < 0)
-        return fail_errno(err, "create a memfd");
-    if (!file_open(folder, MEMORY_FILE, O_RDONLY, &file, err) || !file_copy(file, copy, err))
-        return fail_wrap(err, "load the template's memory");
-    if (fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-        return fail_errno(err, "seal the template's memory");
-    *out = fd_move(&copy);
-    return true;
+    *out = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return *out >= 0 || fail_errno(err, "create a memfd");
 }
 
-static struct memory_copy *add(struct memory_copies *copies, int fd, uint32_t mib)
+static bool seal(int fd, struct error *err)
+{
+    return fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) == 0 ||
+           fail_errno(err, "seal the saved memory");
+}
+
+bool memory_copy_seal(struct memory_copy *copy, struct error *err)
+{
+    return seal(copy->outline, err) && (!copy->mib || seal(copy->fd, err));
+}
+
+static bool fill(struct memory_copy *copy, const struct memory_source *source, struct error *err)
+{
+    autoclose int base = -1;
+    if (!file_open(source->folder, MEMORY_FILE, O_RDONLY, &base, err) ||
+        (source->capture_id && !open_memfd("outline", &copy->outline, err)))
+        return false;
+    if (source->in_memory)
+        return open_memfd("guest-memory", &copy->fd, err) && file_copy(base, copy->fd, err) &&
+               (source->capture_id || seal(copy->fd, err));
+    struct machine_path path = machine_path(copy->source_id, MERGED_FILE);
+    return machine_copy_in(base, AT_FDCWD, path.text, JAIL_MAY_READ, err) &&
+           file_open(AT_FDCWD, path.text, O_RDWR, &copy->fd, err);
+}
+
+static struct memory_copy *add(struct memory_copies *copies, uint32_t mib)
 {
     struct memory_copy *copy = must_alloc(sizeof(*copy));
-    *copy = (struct memory_copy){.fd = fd, .mib = mib, .next = copies->first};
+    *copy = (struct memory_copy){.fd = -1,
+                                 .mib = mib,
+                                 .next = copies->first,
+                                 .merge_lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .outline = -1};
     copies->first = copy;
     return copy;
 }
 
-bool memory_copy_take(struct memory_copies *copies, const struct manifest *manifest, int folder,
+static void drop(struct memory_copies *copies, struct memory_copy *copy)
+{
+    struct memory_copy **link = &copies->first;
+    while (*link != copy)
+        link = &(*link)->next;
+    *link = copy->next;
+    if (!copy->mib)
+        unlink(machine_path(copy->source_id, MERGED_FILE).text);
+    fd_drop(&copy->fd);
+    fd_drop(&copy->outline);
+    admission_release(copies->admission, copy->mib);
+    free(copy);
+}
+
+bool memory_copy_take(struct memory_copies *copies, const struct memory_source *source,
                       struct memory_copy **out, struct error *err)
 {
+    const char *source_id = source->capture_id ? source->capture_id : source->manifest->base_id;
     HOLD(&copies->lock);
     struct memory_copy *copy = copies->first;
-    while (copy && !text_equal(copy->base_id, manifest->base_id))
+    while (copy && !text_equal(copy->source_id, source_id))
         copy = copy->next;
     if (!copy) {
-        int fd = -1;
-        uint32_t mib = manifest->spec.memory_mib;
+        uint32_t mib = source->in_memory ? source->manifest->spec.memory_mib : 0;
         if (!admission_reserve(copies->admission, mib, err))
             return false;
-        if (!make_sealed(folder, &fd, err)) {
-            admission_release(copies->admission, mib);
-            return false;
-        }
-        copy = add(copies, fd, mib);
+        copy = add(copies, mib);
         id_new(copy->id, "");
-        text_copy(copy->base_id, sizeof(copy->base_id), manifest->base_id);
+        text_copy(copy->source_id, sizeof(copy->source_id), source_id);
+        copy->worth_keeping = !source->capture_id && !text_starts(source_id, OWN_BASE_ID_PREFIX);
+        if (!fill(copy, source, err)) {
+            drop(copies, copy);
+            return fail_wrap(err, "load the saved memory");
+        }
     }
     copy->users++;
     *out = copy;
@@ -59,7 +96,7 @@ struct memory_copy *memory_copy_adopt(struct memory_copies *copies, const char *
         copy = copy->next;
     if (!copy) {
         admission_adopt(copies->admission, mib);
-        copy = add(copies, -1, mib);
+        copy = add(copies, mib);
         text_copy(copy->id, sizeof(copy->id), id);
     }
     copy->users++;
@@ -69,16 +106,11 @@ struct memory_copy *memory_copy_adopt(struct memory_copies *copies, const char *
 static bool drop_idle(struct memory_copies *copies, const struct memory_copy *spared)
 {
     bool dropped = false;
-    for (struct memory_copy **link = &copies->first; *link;) {
-        struct memory_copy *copy = *link;
-        if (copy->users || copy == spared) {
-            link = &copy->next;
+    for (struct memory_copy *copy = copies->first, *next = NULL; copy; copy = next) {
+        next = copy->next;
+        if (copy->users || copy == spared)
             continue;
-        }
-        *link = copy->next;
-        fd_drop(&copy->fd);
-        admission_release(copies->admission, copy->mib);
-        free(copy);
+        drop(copies, copy);
         dropped = true;
     }
     return dropped;
@@ -87,8 +119,12 @@ static bool drop_idle(struct memory_copies *copies, const struct memory_copy *sp
 void memory_copy_release(struct memory_copies *copies, struct memory_copy *copy)
 {
     HOLD(&copies->lock);
-    if (copy && --copy->users == 0)
-        drop_idle(copies, copy->fd >= 0 ? copy : NULL);
+    if (!copy || --copy->users)
+        return;
+    if (copy->worth_keeping)
+        drop_idle(copies, copy);
+    else
+        drop(copies, copy);
 }
 
 bool memory_copies_drop_idle(struct memory_copies *copies)

@@ -38,19 +38,48 @@ enum machine_state {
     MACHINE_LIVE,      /* its VM runs or is paused */
     MACHINE_SUSPENDED, /* saved, with no VM */
     MACHINE_CRASHED,   /* its VM ended by itself; the disk is kept */
-    MACHINE_STOPPED,   /* its VM went down with the host; the disk is kept */
+    MACHINE_STOPPED,   /* its VM was halted, or went down with the host; the disk is kept */
 };
 
 struct machine_status {
     enum machine_state state;
     char cause[ERROR_TEXT_SIZE]; /* when crashed */
+    uint32_t vcpus, memory_mib;  /* of its last VM; 0 if that is not known */
+};
+
+/* What a machine needs in order to run a sandbox. */
+struct tenancy {
+    struct machine_spec spec;
+    const char *hostname;
+    struct slice egress; /* see node_operations */
+};
+
+/* A copy of a machine as it was at one moment. It is a machine too, but one that never runs. */
+struct capture {
+    bool memory; /* otherwise only the disk; a stopped machine has no more */
+    bool resume; /* the machine is to run afterwards, also after a failure */
+
+    /* The result. */
+    char id[ID_SIZE];
+    uint64_t size;
+};
+
+/* How a new machine comes from a capture. It does not depend on the capture afterwards. */
+struct branch {
+    const char *capture_id;
+    bool memory;  /* otherwise it boots from the disk */
+    bool shared;  /* others will follow, so its pages are loaded once for all of them */
+    bool at_rest; /* it is left suspended, or stopped if it has no memory */
+    const char *predecessor_id; /* NULL, or the machine whose decisions it carries on */
 };
 
 struct node_info {
     const char *id;
-    const char *runtime; /* "firecracker", "qemu-kvm" or "qemu-tcg" */
-    bool pinned;         /* the operator chose it */
-    bool emulated;       /* not a security boundary */
+    const char *runtime;           /* "firecracker", "qemu-kvm" or "qemu-tcg" */
+    bool pinned;                   /* the operator chose it */
+    bool emulated;                 /* not a security boundary */
+    uint32_t machine_overhead_mib; /* what a machine is counted at beyond its memory */
+    bool copies_memory;            /* each base or capture in use counts its memory once more */
 };
 
 struct node_usage {
@@ -103,15 +132,28 @@ typedef void machine_crash_handler(void *context, const char *machine_id);
  */
 struct node_operations {
     /* Returns once the agent has answered. ERR_CAPACITY if there is no room. Honours cancelling. */
-    bool (*create)(struct node *node, const struct machine_spec *spec, const char *hostname,
-                   struct slice egress, char machine_id[ID_SIZE], struct wait wait,
-                   struct error *err);
+    bool (*create)(struct node *node, const struct tenancy *tenancy, char machine_id[ID_SIZE],
+                   struct wait wait, struct error *err);
+    /* Likewise. ERR_UNUSABLE, before any guest has run, if the memory cannot be restored. */
+    bool (*branch)(struct node *node, const struct branch *branch, const struct tenancy *tenancy,
+                   char machine_id[ID_SIZE], struct wait wait, struct error *err);
+    /* From any state but missing. Returns once the capture is durable. */
+    bool (*capture)(struct node *node, const char *machine_id, struct capture *capture,
+                    struct wait wait, struct error *err);
     bool (*pause)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
     /* From live. Returns once memory and disk are durable and the VM is gone. */
     bool (*suspend)(struct node *node, const char *machine_id, struct wait wait, struct error *err);
-    /* From paused or suspended. Returns once the agent has answered. May be ERR_CAPACITY. */
+    /* From paused or suspended. Returns once the agent has answered. May be ERR_CAPACITY or
+     * ERR_UNUSABLE. */
     bool (*wake)(struct node *node, const char *machine_id, struct slice egress, struct wait wait,
                  struct error *err);
+    /* From any state but missing. Keeps the disk alone; with `flush`, the guest's unsynced writes
+     * too. */
+    bool (*halt)(struct node *node, const char *machine_id, bool flush, struct wait wait,
+                 struct error *err);
+    /* As wake. If there is no memory, or it is unusable, boots from the disk in the given shape. */
+    bool (*boot)(struct node *node, const char *machine_id, const struct tenancy *tenancy,
+                 struct wait wait, struct error *err);
     /* From any state, missing included. Needs nothing from the guest. */
     bool (*destroy)(struct node *node, const char *machine_id, struct error *err);
     void (*inspect)(struct node *node, const char *machine_id, struct machine_status *out);
@@ -155,6 +197,14 @@ struct node {
     const struct node_operations *op;
     struct node_info info;
 };
+
+/* What `count` machines that come from one base or capture are admitted with. */
+static inline uint64_t node_memory_needed_mib(const struct node *node, uint32_t count,
+                                              uint32_t memory_mib)
+{
+    uint64_t shared = count && node->info.copies_memory ? memory_mib : 0;
+    return (uint64_t)count * (memory_mib + node->info.machine_overhead_mib) + shared;
+}
 
 /* Start from {0}. */
 #define autolink __attribute__((cleanup(guest_link_drop)))

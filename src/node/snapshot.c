@@ -15,6 +15,7 @@ enum {
     /* A sandbox stands still while this runs, so speed counts for more than size. */
     COMPRESSION_LEVEL = -1,
     WINDOW_MAX_LOG = 23,
+    ROOM_STEP_SIZE = 4 * MIB,
 };
 
 void snapshot_writer_free(struct snapshot_writer *writer)
@@ -23,6 +24,15 @@ void snapshot_writer_free(struct snapshot_writer *writer)
     free(writer->run);
     free(writer->output);
     *writer = (struct snapshot_writer){0};
+}
+
+/* Its size is not known ahead, and a disk that filled even briefly would fail guests' writes. */
+static bool make_sure_of_room(struct snapshot_writer *writer, struct error *err)
+{
+    if (writer->written + BLOCK_SIZE <= writer->room_until)
+        return true;
+    writer->room_until = writer->written + ROOM_STEP_SIZE;
+    return file_check_room(writer->fd, ROOM_STEP_SIZE, err);
 }
 
 static bool compress(struct snapshot_writer *writer, struct slice bytes, ZSTD_EndDirective mode,
@@ -35,7 +45,8 @@ static bool compress(struct snapshot_writer *writer, struct slice bytes, ZSTD_En
         pending = ZSTD_compressStream2(writer->compressor, &out, &in, mode);
         if (ZSTD_isError(pending))
             return fail(err, ERR_SYSTEM, "compress: %s", ZSTD_getErrorName(pending));
-        if (!file_write_at(writer->fd, out.dst, out.pos, writer->written, err))
+        if (!make_sure_of_room(writer, err) ||
+            !file_write_at(writer->fd, out.dst, out.pos, writer->written, err))
             return false;
         writer->written += (off_t)out.pos;
     } while (mode == ZSTD_e_end ? pending != 0 : in.pos < in.size);
@@ -109,7 +120,7 @@ static void source_free(struct source *source)
 
 static bool damaged(struct error *err, const char *how)
 {
-    return fail(err, ERR_PRECONDITION, "the snapshot is damaged: %s", how);
+    return fail(err, ERR_UNUSABLE, "the snapshot is damaged: %s", how);
 }
 
 /* Fills `out`, or stops at the end of the frame. */

@@ -23,7 +23,7 @@ enum {
 
 struct snapshot_writer {
     int fd;
-    off_t written;
+    off_t written, room_until;
     ZSTD_CCtx *compressor;
     uint8_t *run, *output;
 };

@@ -32,7 +32,9 @@ enum vm_file {
     VM_FILE_TETHER,
     VM_FILE_EXIT_NOTE,
     VM_FILE_SNAPSHOT,
-    VM_FILE_MERGED, /* VM_FILE_MEMORY for writing, when a snapshot's pages must go into it */
+    VM_FILE_MERGED,       /* VM_FILE_MEMORY, if it has a snapshot's pages, for reading those */
+    VM_FILE_MERGE_TARGET, /* the same for writing, if those pages have yet to go in */
+    VM_FILE_OUTLINE,      /* see vmm/merge.h */
     VM_FILE_COUNT
 };
 

@@ -2,7 +2,9 @@
 
 #define COLUMNS                                                                                    \
     "org_id, id, sandbox_id, verb, state, position, origin, outcome, already_done,"                \
-    " error_kind, error_text, error_reason, error_state, created_at, started_at, completed_at"
+    " error_kind, error_text, error_reason, error_state, created_at, started_at, completed_at,"    \
+    " requeues, requeued_at, triggered_by, cause_id, checkpoint_id, with_memory, auto_restart,"    \
+    " child_count"
 #define SELECT "SELECT " COLUMNS " FROM operations"
 
 static bool read_operation(struct row *row, void *context)
@@ -26,6 +28,14 @@ static bool read_operation(struct row *row, void *context)
     operation->created_at = row_number(row);
     operation->started_at = row_number(row);
     operation->completed_at = row_number(row);
+    operation->requeues = row_number(row);
+    operation->requeued_at = row_number(row);
+    operation->trigger = ROW_CHOICE(row, trigger_names);
+    ROW_TEXT(row, operation->cause_id);
+    ROW_TEXT(row, operation->checkpoint_id);
+    operation->memory = row_number(row) != 0;
+    operation->restart = row_number(row) != 0;
+    operation->count = (uint32_t)row_number(row);
     return true;
 }
 
@@ -36,9 +46,11 @@ bool store_put_operation(struct transaction *tx, const struct operation *operati
     return query_run(
         tx,
         "INSERT INTO operations (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
-        " $11, $12, $13, $14, $15, $16) ON CONFLICT (org_id, id) DO UPDATE SET state = $5,"
+        " $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)"
+        " ON CONFLICT (org_id, id) DO UPDATE SET state = $5,"
         " origin = $7, outcome = $8, already_done = $9, error_kind = $10, error_text = $11,"
-        " error_reason = $12, error_state = $13, started_at = $15, completed_at = $16",
+        " error_reason = $12, error_state = $13, started_at = $15, completed_at = $16,"
+        " requeues = $17, requeued_at = $18",
         SQL_VALUES(SQL_TEXT(operation->org_id), SQL_TEXT(operation->id),
                    SQL_TEXT(operation->sandbox_id), SQL_TEXT(verb_names[operation->verb]),
                    SQL_TEXT(operation_state_names[operation->state]),
@@ -48,7 +60,11 @@ bool store_put_operation(struct transaction *tx, const struct operation *operati
                    SQL_NUMBER(operation->already_done), SQL_NUMBER(refusal->error.kind),
                    SQL_TEXT(refusal->error.text), SQL_TEXT(refusal->reason),
                    SQL_TEXT(sandbox_state_names[refusal->state]), SQL_NUMBER(operation->created_at),
-                   SQL_NUMBER(operation->started_at), SQL_NUMBER(operation->completed_at)),
+                   SQL_NUMBER(operation->started_at), SQL_NUMBER(operation->completed_at),
+                   SQL_NUMBER(operation->requeues), SQL_NUMBER(operation->requeued_at),
+                   SQL_TEXT(trigger_names[operation->trigger]), SQL_TEXT(operation->cause_id),
+                   SQL_TEXT(operation->checkpoint_id), SQL_NUMBER(operation->memory),
+                   SQL_NUMBER(operation->restart), SQL_NUMBER(operation->count)),
         err);
 }
 
@@ -103,4 +119,23 @@ bool store_list_unfinished(struct transaction *tx, operation_visitor *visit, voi
     struct listing listing = {visit, context};
     return query_rows(tx, SELECT " WHERE completed_at = 0 ORDER BY sandbox_id, position",
                       SQL_NO_VALUES, read_listed, &listing, err);
+}
+
+bool store_list_caused(struct transaction *tx, const char *cause_id, operation_visitor *visit,
+                       void *context, struct error *err)
+{
+    return query_rows(tx, SELECT " WHERE cause_id = $1 AND cause_id <> '' ORDER BY id",
+                      SQL_VALUES(SQL_TEXT(cause_id)), read_listed,
+                      &(struct listing){visit, context}, err);
+}
+
+bool store_list_recent(struct transaction *tx, const char *sandbox_id, int64_t since,
+                       operation_visitor *visit, void *context, struct error *err)
+{
+    return query_rows(tx,
+                      SELECT " WHERE sandbox_id = $1 AND completed_at = 0 UNION ALL " SELECT
+                             " WHERE sandbox_id = $1 AND completed_at > 0 AND completed_at >= $2"
+                             " ORDER BY id",
+                      SQL_VALUES(SQL_TEXT(sandbox_id), SQL_NUMBER(since)), read_listed,
+                      &(struct listing){visit, context}, err);
 }

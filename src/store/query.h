@@ -32,7 +32,15 @@ int row_choice(struct row *row, const char *const *names, size_t count);
 /* Replaces `*out`. */
 void row_json(struct row *row, json_t **out);
 
+void row_resources(struct row *row, struct resources *out);
+/* A parameter that borrows `text`, to which the value is written. NULL is JSON's null. */
+struct sql_value sql_json(struct buf *text, const json_t *value);
+
 /* Readers for a row of one column, into an int64_t, a char[ID_SIZE] and a char[DIGEST_SIZE]. */
 row_reader read_number, read_id, read_digest;
 
 MUST_USE bool schema_migrate(struct transaction *tx, struct error *err);
+
+/* filter.c */
+bool filter_narrows(const struct sandbox_filter *filter);
+bool filter_fits(const struct sandbox_filter *filter, const struct sandbox *sandbox);

@@ -10,15 +10,37 @@ const char *const sandbox_state_names[SANDBOX_STATE_COUNT] = {
     [SANDBOX_SUSPENDING] = "suspending",
     [SANDBOX_SUSPENDED] = "suspended",
     [SANDBOX_RESTORING] = "restoring",
+    [SANDBOX_STOPPING] = "stopping",
     [SANDBOX_STOPPED] = "stopped",
+    [SANDBOX_STARTING] = "starting",
     [SANDBOX_FAILED] = "failed",
     [SANDBOX_DELETING] = "deleting",
     [SANDBOX_DELETED] = "deleted",
 };
 
 const char *const verb_names[VERB_COUNT] = {
-    [VERB_CREATE] = "create", [VERB_PAUSE] = "pause",   [VERB_SUSPEND] = "suspend",
-    [VERB_WAKE] = "wake",     [VERB_DELETE] = "delete", [VERB_UPDATE] = "update",
+    [VERB_CREATE] = "create",
+    [VERB_PAUSE] = "pause",
+    [VERB_SUSPEND] = "suspend",
+    [VERB_WAKE] = "wake",
+    [VERB_DELETE] = "delete",
+    [VERB_UPDATE] = "update",
+    [VERB_RESUME] = "resume",
+    [VERB_RESTORE] = "restore",
+    [VERB_START] = "start",
+    [VERB_STOP] = "stop",
+    [VERB_KILL] = "kill",
+    [VERB_CHECKPOINT] = "checkpoint",
+    [VERB_ROLLBACK] = "rollback",
+    [VERB_FORK] = "fork",
+    [VERB_ENABLE_SNAPSHOTS] = "enable_snapshots",
+    [VERB_DISABLE_SNAPSHOTS] = "disable_snapshots",
+};
+
+const char *const trigger_names[TRIGGER_COUNT] = {
+    [TRIGGER_REQUEST] = "request",       [TRIGGER_IDLE] = "idle_policy",
+    [TRIGGER_LIFETIME] = "max_lifetime", [TRIGGER_ACCESS] = "access",
+    [TRIGGER_SCHEDULE] = "schedule",     [TRIGGER_FORK] = "fork",
 };
 
 const char *const operation_state_names[OPERATION_STATE_COUNT] = {
@@ -34,12 +56,20 @@ const char *const session_state_names[SESSION_STATE_COUNT] = {
     [SESSION_CLOSED] = "closed",
 };
 
+struct resources resources_or(struct resources chosen, struct resources fallback)
+{
+    return (struct resources){chosen.vcpus ? chosen.vcpus : fallback.vcpus,
+                              chosen.memory_mib ? chosen.memory_mib : fallback.memory_mib,
+                              chosen.disk_mib ? chosen.disk_mib : fallback.disk_mib};
+}
+
 void sandbox_free(struct sandbox *sandbox)
 {
     json_decref(sandbox->env);
     json_decref(sandbox->metadata);
     json_decref(sandbox->network_policy);
-    sandbox->env = sandbox->metadata = sandbox->network_policy = NULL;
+    json_decref(sandbox->idle_policy);
+    sandbox->env = sandbox->metadata = sandbox->network_policy = sandbox->idle_policy = NULL;
 }
 
 void session_free(struct session *session)

@@ -29,7 +29,9 @@ enum sandbox_state {
     SANDBOX_SUSPENDING,
     SANDBOX_SUSPENDED,
     SANDBOX_RESTORING,
+    SANDBOX_STOPPING,
     SANDBOX_STOPPED,
+    SANDBOX_STARTING,
     SANDBOX_FAILED,
     SANDBOX_DELETING,
     SANDBOX_DELETED,
@@ -42,8 +44,29 @@ enum verb {
     VERB_SUSPEND,
     VERB_WAKE,
     VERB_DELETE,
-    VERB_UPDATE, /* gives its gateway what the records say now */
+    VERB_UPDATE,  /* gives its gateway what the records say now */
+    VERB_RESUME,  /* a wake from paused alone */
+    VERB_RESTORE, /* a wake from suspended alone */
+    VERB_START,
+    VERB_STOP,
+    VERB_KILL,
+    VERB_CHECKPOINT,
+    VERB_ROLLBACK,
+    VERB_FORK,
+    VERB_ENABLE_SNAPSHOTS,
+    VERB_DISABLE_SNAPSHOTS,
     VERB_COUNT
+};
+
+/* Why there is an operation. */
+enum trigger {
+    TRIGGER_REQUEST,
+    TRIGGER_IDLE,
+    TRIGGER_LIFETIME,
+    TRIGGER_ACCESS,
+    TRIGGER_SCHEDULE,
+    TRIGGER_FORK,
+    TRIGGER_COUNT
 };
 
 enum operation_state {
@@ -65,6 +88,7 @@ enum session_state {
 
 extern const char *const sandbox_state_names[SANDBOX_STATE_COUNT];
 extern const char *const verb_names[VERB_COUNT];
+extern const char *const trigger_names[TRIGGER_COUNT];
 extern const char *const operation_state_names[OPERATION_STATE_COUNT];
 extern const char *const session_state_names[SESSION_STATE_COUNT];
 
@@ -86,6 +110,7 @@ struct refusal {
 #define REASON_NO_SESSION "session_not_found"          /* ERR_NOT_FOUND */
 #define REASON_NOT_READY "not_ready"                   /* ERR_TIMEOUT: still creating or waking */
 #define REASON_QUOTA "sandbox_limit"                   /* ERR_LIMIT */
+#define REASON_CHECKPOINT_QUOTA "snapshot_limit"       /* ERR_LIMIT */
 #define REASON_TOO_MANY_STREAMS "too_many_streams"     /* ERR_LIMIT */
 #define REASON_QUEUE_FULL "queue_full"                 /* ERR_CAPACITY or ERR_LIMIT */
 #define REASON_NO_RELEASE "template_release_not_found" /* ERR_PRECONDITION */
@@ -95,6 +120,24 @@ struct refusal {
 
 struct resources {
     uint32_t vcpus, memory_mib, disk_mib;
+};
+
+/* `fallback`'s amounts where `chosen` has 0. */
+struct resources resources_or(struct resources chosen, struct resources fallback);
+
+/* Checkpoints that are taken unasked; an interval of 0 is none. */
+struct periodic {
+    int64_t interval_ms;
+    uint32_t keep;
+};
+
+/* What the idle policy and the schedule count from. */
+struct clocks {
+    int64_t accessed_at, commanded_at, checkpointed_at;
+    int64_t busy_at;                                   /* by the guest's own account */
+    int64_t sampled_at, sampled_cpu_us, sampled_bytes; /* the last such account */
+    bool in_use;                                       /* a request to it has begun and not ended */
+    int64_t due_at;                                    /* when to look at these again */
 };
 
 struct sandbox {
@@ -109,6 +152,12 @@ struct sandbox {
     struct resources requested, allocated;
     json_t *env, *metadata; /* objects */
     json_t *network_policy; /* in its normal form; no object if it has none of its own */
+    json_t *idle_policy;    /* as control/idle.h writes it; no object for the default */
+    int64_t lifetime_ms;
+    struct periodic periodic;
+    struct clocks clocks;
+    char parent_id[ID_SIZE];     /* the sandbox that it was forked from */
+    char checkpoint_id[ID_SIZE]; /* or the checkpoint that it was made from */
     char node_id[ID_SIZE], machine_id[ID_SIZE];
     int64_t generation; /* counts the VMs that have run it */
     char failure[ERROR_TEXT_SIZE];
@@ -126,6 +175,13 @@ struct operation {
     bool already_done;          /* it succeeded because there was nothing to do */
     struct refusal refusal;     /* when failed or canceled */
     int64_t created_at, started_at, completed_at;
+    int64_t requeues, requeued_at; /* runs after the first, each by a new server */
+    enum trigger trigger;
+    char cause_id[ID_SIZE];      /* of a create: the fork that it is part of */
+    char checkpoint_id[ID_SIZE]; /* that it takes, or starts from */
+    bool memory;                 /* with that: otherwise the disk alone */
+    bool restart;                /* of a rollback: the sandbox is to run in any case */
+    uint32_t count;              /* of a fork and its creates: the children */
 };
 
 /* A command that waits for, or has had, its first reader. Its id is also its process's. */

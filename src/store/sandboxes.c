@@ -8,18 +8,28 @@
     "org_id, id, name, state, desired_state, template_reference, template_digest,"                 \
     " wanted_runtime, runtime, requested_vcpus, requested_memory_mib, requested_disk_mib,"         \
     " vcpus, memory_mib, disk_mib, node_id, machine_id, generation, failure,"                      \
-    " created_at, updated_at, forget_at, env, metadata, network_policy"
-#define SELECT "SELECT " COLUMNS " FROM sandboxes"
+    " created_at, updated_at, forget_at, env, metadata, network_policy,"                           \
+    " idle_policy, lifetime_ms, parent_id, checkpoint_id"
+#define SELECT                                                                                     \
+    "SELECT " COLUMNS ", checkpoint_interval_ms, checkpoints_kept, accessed_at, commanded_at,"     \
+    " busy_at, checkpointed_at, sampled_at, sampled_cpu_us, sampled_bytes, in_use, due_at"         \
+    " FROM sandboxes"
 
 enum {
     SHORT_ID_DIGITS = 12
 };
 
-static void read_resources(struct row *row, struct resources *out)
+static void read_clocks(struct row *row, struct clocks *out)
 {
-    out->vcpus = (uint32_t)row_number(row);
-    out->memory_mib = (uint32_t)row_number(row);
-    out->disk_mib = (uint32_t)row_number(row);
+    out->accessed_at = row_number(row);
+    out->commanded_at = row_number(row);
+    out->busy_at = row_number(row);
+    out->checkpointed_at = row_number(row);
+    out->sampled_at = row_number(row);
+    out->sampled_cpu_us = row_number(row);
+    out->sampled_bytes = row_number(row);
+    out->in_use = row_number(row) != 0;
+    out->due_at = row_number(row);
 }
 
 static bool read_sandbox(struct row *row, void *context)
@@ -34,8 +44,8 @@ static bool read_sandbox(struct row *row, void *context)
     ROW_TEXT(row, sandbox->template_digest);
     ROW_TEXT(row, sandbox->wanted_runtime);
     ROW_TEXT(row, sandbox->runtime);
-    read_resources(row, &sandbox->requested);
-    read_resources(row, &sandbox->allocated);
+    row_resources(row, &sandbox->requested);
+    row_resources(row, &sandbox->allocated);
     ROW_TEXT(row, sandbox->node_id);
     ROW_TEXT(row, sandbox->machine_id);
     sandbox->generation = row_number(row);
@@ -46,30 +56,32 @@ static bool read_sandbox(struct row *row, void *context)
     row_json(row, &sandbox->env);
     row_json(row, &sandbox->metadata);
     row_json(row, &sandbox->network_policy);
+    row_json(row, &sandbox->idle_policy);
+    sandbox->lifetime_ms = row_number(row);
+    ROW_TEXT(row, sandbox->parent_id);
+    ROW_TEXT(row, sandbox->checkpoint_id);
+    sandbox->periodic.interval_ms = row_number(row);
+    sandbox->periodic.keep = (uint32_t)row_number(row);
+    read_clocks(row, &sandbox->clocks);
     return true;
 }
 
-static void write_policy(struct buf *out, const struct sandbox *sandbox)
-{
-    json_append(out, sandbox->network_policy ? sandbox->network_policy : json_null());
-}
-
-bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
+static bool put_record(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
 {
     autobuf struct buf env = {0};
     autobuf struct buf metadata = {0};
     autobuf struct buf policy = {0};
-    write_policy(&policy, sandbox);
-    json_append(&env, sandbox->env);
-    json_append(&metadata, sandbox->metadata);
+    autobuf struct buf idle_policy = {0};
     const struct resources *requested = &sandbox->requested;
     const struct resources *allocated = &sandbox->allocated;
     return query_run(
         tx,
         "INSERT INTO sandboxes (" COLUMNS ", short_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,"
-        " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26)"
+        " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26,"
+        " $27, $28, $29, $30)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $4, desired_state = $5,"
-        " template_digest = $7, runtime = $9, node_id = $16, machine_id = $17, generation = $18,"
+        " template_digest = $7, runtime = $9, vcpus = $13, memory_mib = $14, node_id = $16, "
+        "machine_id = $17, generation = $18,"
         " failure = $19, updated_at = $21, forget_at = $22",
         SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id), SQL_TEXT(sandbox->name),
                    SQL_TEXT(sandbox_state_names[sandbox->state]),
@@ -82,22 +94,36 @@ bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, st
                    SQL_TEXT(sandbox->node_id), SQL_TEXT(sandbox->machine_id),
                    SQL_NUMBER(sandbox->generation), SQL_TEXT(sandbox->failure),
                    SQL_NUMBER(sandbox->created_at), SQL_NUMBER(sandbox->updated_at),
-                   SQL_NUMBER(sandbox->forget_at), SQL_TEXT(buf_text(&env)),
-                   SQL_TEXT(buf_text(&metadata)), SQL_TEXT(buf_text(&policy)),
+                   SQL_NUMBER(sandbox->forget_at), sql_json(&env, sandbox->env),
+                   sql_json(&metadata, sandbox->metadata),
+                   sql_json(&policy, sandbox->network_policy),
+                   sql_json(&idle_policy, sandbox->idle_policy), SQL_NUMBER(sandbox->lifetime_ms),
+                   SQL_TEXT(sandbox->parent_id), SQL_TEXT(sandbox->checkpoint_id),
                    SQL_TEXT(sandbox->id + strlen(sandbox->id) - SHORT_ID_DIGITS)),
         err);
+}
+
+bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
+{
+    return put_record(tx, sandbox, err) && store_put_clocks(tx, sandbox, err);
 }
 
 bool store_revise_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
 {
     autobuf struct buf metadata = {0};
     autobuf struct buf policy = {0};
-    json_append(&metadata, sandbox->metadata);
-    write_policy(&policy, sandbox);
+    autobuf struct buf idle_policy = {0};
     return query_run(
-        tx, "UPDATE sandboxes SET metadata = $3, network_policy = $4 WHERE org_id = $1 AND id = $2",
-        SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id), SQL_TEXT(buf_text(&metadata)),
-                   SQL_TEXT(buf_text(&policy))),
+        tx,
+        "UPDATE sandboxes SET metadata = $3, network_policy = $4, idle_policy = $5,"
+        " lifetime_ms = $6, checkpoint_interval_ms = $7, checkpoints_kept = $8,"
+        " requested_vcpus = $9, requested_memory_mib = $10 WHERE org_id = $1 AND id = $2",
+        SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id),
+                   sql_json(&metadata, sandbox->metadata),
+                   sql_json(&policy, sandbox->network_policy),
+                   sql_json(&idle_policy, sandbox->idle_policy), SQL_NUMBER(sandbox->lifetime_ms),
+                   SQL_NUMBER(sandbox->periodic.interval_ms), SQL_NUMBER(sandbox->periodic.keep),
+                   SQL_NUMBER(sandbox->requested.vcpus), SQL_NUMBER(sandbox->requested.memory_mib)),
         err);
 }
 
@@ -127,14 +153,22 @@ bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox,
 struct listing {
     sandbox_visitor *visit;
     void *context;
+    struct sandbox_filter filter; /* its limit counts down */
 };
 
 static bool read_listed(struct row *row, void *context)
 {
-    const struct listing *listing = context;
+    struct listing *listing = context;
     autosandbox struct sandbox sandbox = {0};
     read_sandbox(row, &sandbox);
-    return !row->bad && listing->visit(listing->context, &sandbox);
+    if (row->bad || !filter_fits(&listing->filter, &sandbox))
+        return !row->bad;
+    return listing->visit(listing->context, &sandbox) && --listing->filter.limit;
+}
+
+static struct sql_value rows_to_read(const struct sandbox_filter *filter)
+{
+    return SQL_NUMBER(filter_narrows(filter) ? INT64_MAX : (int64_t)filter->limit);
 }
 
 /*
@@ -163,7 +197,7 @@ static bool list_by_ref(struct transaction *tx, const char *org_id, const char *
                " UNION SELECT id FROM sandboxes WHERE org_id = $1"
                "  AND short_id >= $7 AND short_id < $7 || '~' AND id || '' < $2"
                ") ORDER BY id DESC LIMIT $3",
-        SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), SQL_NUMBER((int64_t)filter->limit),
+        SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter),
                    SQL_TEXT(filter->ref), SQL_TEXT(id),
                    SQL_TEXT(strcmp(id_end, before_id) < 0 ? id_end : before_id), SQL_TEXT(lower)),
         read_listed, listing, err);
@@ -173,20 +207,19 @@ bool store_list_sandboxes(struct transaction *tx, const char *org_id,
                           const struct sandbox_filter *filter, sandbox_visitor *visit,
                           void *context, struct error *err)
 {
-    struct listing listing = {visit, context};
+    struct listing listing = {visit, context, *filter};
     const char *before_id = filter->before_id ? filter->before_id : "~";
     if (filter->ref)
         return list_by_ref(tx, org_id, before_id, filter, &listing, err);
-    return query_rows(
-        tx, SELECT " WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
-        SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), SQL_NUMBER((int64_t)filter->limit)),
-        read_listed, &listing, err);
+    return query_rows(tx, SELECT " WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter)),
+                      read_listed, &listing, err);
 }
 
 bool store_list_placed_sandboxes(struct transaction *tx, sandbox_visitor *visit, void *context,
                                  struct error *err)
 {
-    struct listing listing = {visit, context};
+    struct listing listing = {visit, context, {.limit = SIZE_MAX}};
     return query_rows(tx, SELECT " WHERE machine_id <> ''", SQL_NO_VALUES, read_listed, &listing,
                       err);
 }

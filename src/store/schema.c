@@ -89,7 +89,35 @@ static const char *const migrations[] = {
     "  env TEXT NOT NULL, metadata TEXT NOT NULL, created_at BIGINT NOT NULL,"
     "  PRIMARY KEY (org_id, id));"
     "CREATE INDEX checkpoints_by_sandbox ON checkpoints (sandbox_id, id);"
-    "CREATE INDEX checkpoints_discarded ON checkpoints (id) WHERE state = 'discarded';",
+    "CREATE INDEX checkpoints_discarded ON checkpoints (id) WHERE state = 'discarded';"
+
+    /* A sandbox from before there were idle policies keeps running as it did. */
+    "ALTER TABLE sandboxes ADD COLUMN idle_policy TEXT NOT NULL DEFAULT '{}';"
+    "ALTER TABLE sandboxes ADD COLUMN parent_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN checkpoint_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN lifetime_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN checkpoint_interval_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN checkpoints_kept BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN accessed_at BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN commanded_at BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN busy_at BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN checkpointed_at BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN sampled_at BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN sampled_cpu_us BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN sampled_bytes BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN in_use BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN due_at BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX sandboxes_by_due_time ON sandboxes (due_at) WHERE due_at > 0;"
+
+    "ALTER TABLE operations ADD COLUMN triggered_by TEXT NOT NULL DEFAULT 'request';"
+    "ALTER TABLE operations ADD COLUMN cause_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE operations ADD COLUMN checkpoint_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE operations ADD COLUMN requeues BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE operations ADD COLUMN requeued_at BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE operations ADD COLUMN with_memory BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE operations ADD COLUMN auto_restart BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE operations ADD COLUMN child_count BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX operations_by_cause ON operations (cause_id, id) WHERE cause_id <> '';",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 enum {
-    SQL_MAX_COLUMNS = 32
+    SQL_MAX_COLUMNS = 48
 };
 
 struct sql_value {

@@ -193,6 +193,19 @@ void row_json(struct row *row, json_t **out)
         row->bad = true;
 }
 
+void row_resources(struct row *row, struct resources *out)
+{
+    out->vcpus = (uint32_t)row_number(row);
+    out->memory_mib = (uint32_t)row_number(row);
+    out->disk_mib = (uint32_t)row_number(row);
+}
+
+struct sql_value sql_json(struct buf *text, const json_t *value)
+{
+    json_append(text, value ? value : json_null());
+    return SQL_TEXT(buf_text(text));
+}
+
 bool read_number(struct row *row, void *context)
 {
     *(int64_t *)context = row_number(row);

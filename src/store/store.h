@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/file.h"
 #include "store/records.h"
 
 struct store;
@@ -72,7 +73,12 @@ MUST_USE bool store_get_manifest(struct transaction *tx, const char *org_id, con
 struct sandbox_filter {
     const char *before_id; /* NULL starts at the newest */
     const char *ref;       /* NULL, a name, or the start of an id or of its last 12 digits */
-    size_t limit;
+    size_t limit;          /* at least 1 */
+    /* Each of these narrows the list, unless it is empty. */
+    struct names labels; /* "key=value" */
+    unsigned states;     /* a bit for each that fits */
+    const char *template, *parent_id;
+    bool without_doomed; /* leaves out those that have a delete coming */
 };
 
 /* Returns false to end the listing. It runs inside the transaction: be quick, and start none. */
@@ -81,7 +87,7 @@ typedef bool sandbox_visitor(void *context, const struct sandbox *sandbox);
 /* Of a sandbox that exists, what its client asked for stays as it is. */
 MUST_USE bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox,
                                 struct error *err);
-/* Writes the part of that which a client may change: the metadata and the network policy. */
+/* Writes the part of that which a client may change. */
 MUST_USE bool store_revise_sandbox(struct transaction *tx, const struct sandbox *sandbox,
                                    struct error *err);
 MUST_USE bool store_get_sandbox(struct transaction *tx, const char *org_id, const char *id,
@@ -99,6 +105,20 @@ MUST_USE bool store_list_sandboxes(struct transaction *tx, const char *org_id,
 MUST_USE bool store_list_placed_sandboxes(struct transaction *tx, sandbox_visitor *visit,
                                           void *context, struct error *err);
 
+/* Writes only the sandbox's clocks. */
+MUST_USE bool store_put_clocks(struct transaction *tx, const struct sandbox *sandbox,
+                               struct error *err);
+/* Every sandbox that is marked as in use counts as used until `now`, and no longer. */
+MUST_USE bool store_end_uses(struct transaction *tx, int64_t now, struct error *err);
+
+typedef void due_visitor(void *context, const char *org_id, const char *sandbox_id);
+
+/* Gives up to SWEEP_BATCH that are due, and puts them off. `*next_at` is the first time left, or 0.
+ */
+MUST_USE bool store_claim_due(struct transaction *tx, int64_t now, int64_t again_at,
+                              due_visitor *visit, void *context, int64_t *next_at,
+                              struct error *err);
+
 typedef void operation_visitor(void *context, const struct operation *operation);
 
 MUST_USE bool store_put_operation(struct transaction *tx, const struct operation *operation,
@@ -111,6 +131,12 @@ MUST_USE bool store_get_backlog(struct transaction *tx, const char *sandbox_id, 
 /* Those of every sandbox; each one's come in their order. */
 MUST_USE bool store_list_unfinished(struct transaction *tx, operation_visitor *visit, void *context,
                                     struct error *err);
+/* The creates of a fork. */
+MUST_USE bool store_list_caused(struct transaction *tx, const char *cause_id,
+                                operation_visitor *visit, void *context, struct error *err);
+/* The sandbox's unfinished ones, and those that ended at `since` or later; oldest first. */
+MUST_USE bool store_list_recent(struct transaction *tx, const char *sandbox_id, int64_t since,
+                                operation_visitor *visit, void *context, struct error *err);
 
 MUST_USE bool store_put_session(struct transaction *tx, const struct session *session,
                                 struct error *err);

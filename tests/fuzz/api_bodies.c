@@ -17,7 +17,8 @@ static void try_create(const json_t *body)
 {
     struct problem problem = {0};
     struct sandbox_request request;
-    if (!parse_create(body, &request, &problem) ||
+    struct idle_policy idle_policy;
+    if (!parse_create(body, &request, &idle_policy, &problem) ||
         !check_sandbox_request(&request, MEMORY_CONTRACT_MIN_MIB, &problem.why)) {
         expect_refusal(&problem);
         return;

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "api/native/network_requests.h"
+#include "api/native/state_requests.h"
 #include "control/egress.h"
 #include "control/suggestion.h"
 
@@ -20,7 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     struct sandbox_update update;
     struct secret_request secret;
-    expect_taken_or_refused(parse_update(body, &update, &problem), &problem);
+    expect_taken_or_refused(parse_update(body, &update, &(struct idle_policy){0}, &problem),
+                            &problem);
     expect_taken_or_refused(parse_rotation(body, &secret, &problem), &problem);
     expect_taken_or_refused(parse_new_secret(body, &secret, &problem) &&
                                 egress_normal_hosts(secret.hosts, &hosts, &problem.why),

@@ -110,10 +110,12 @@ static int status_of_create(const char *fields)
     struct problem problem = {0};
     struct sandbox_request request;
     assert_true(json_parse(text_slice(text), &body, &problem.why.error));
-    return parse_create(body, &request, &problem) ? 0 : problem_verdict(&problem).status;
+    return parse_create(body, &request, &(struct idle_policy){0}, &problem)
+               ? 0
+               : problem_verdict(&problem).status;
 }
 
-static void fields_without_a_feature_are_taken_only_when_already_true(void **unused)
+static void optional_fields_of_a_create(void **unused)
 {
     (void)unused;
     static const struct {
@@ -129,8 +131,8 @@ static void fields_without_a_feature_are_taken_only_when_already_true(void **unu
         {"'network_policy':{'egress':{'default_action':'deny','alow':[]}}", 422},
         {"'network_policy':{}", 422},
         {"'volume_mounts':[{'mount':'/data'}]", 400},
-        {"'auto_lifecycle':{'wake':{'on':['access']}}", 400},
-        {"'idle_timeout':'5m'", 400},
+        {"'auto_lifecycle':{'wake':{'on':['access']}}", 0},
+        {"'idle_timeout':'5m'", 0},
         {"'idle_timeout':300", 422},
         {"'idle_action':'delete'", 400},
     };
@@ -144,7 +146,7 @@ int main(void)
         cmocka_unit_test(durations),
         cmocka_unit_test(template_references),
         cmocka_unit_test(a_cursor_fits_one_list_and_survives_no_edit),
-        cmocka_unit_test(fields_without_a_feature_are_taken_only_when_already_true),
+        cmocka_unit_test(optional_fields_of_a_create),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

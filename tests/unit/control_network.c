@@ -2,6 +2,7 @@
 #include "quoted_json.h"
 
 #include "control/network.h"
+#include "control/update.h"
 #include "control/vault.h"
 
 #include <sys/stat.h>

@@ -174,8 +174,7 @@ static void unfinished_operations_resume_at_the_next_start(void **unused)
     event_raise(fake.gate[VERB_CREATE]);
     event_raise(fake.gate[VERB_SUSPEND]);
     char orphan[ID_SIZE];
-    assert_true(
-        fake_create(NULL, NULL, NULL, (struct slice){0}, orphan, wait_for(0), &(struct error){0}));
+    assert_true(fake_create(NULL, &(struct tenancy){0}, orphan, wait_for(0), &(struct error){0}));
     start_control();
     succeed(create);
     assert_int_equal(succeed(suspend).outcome, SANDBOX_SUSPENDED);

@@ -67,14 +67,13 @@ static inline void fake_keep_egress(struct slice egress)
     buf_append(&fake.egress, egress.data, egress.size);
 }
 
-static inline bool fake_create(struct node *node, const struct machine_spec *spec,
-                               const char *hostname, struct slice egress, char machine_id[ID_SIZE],
-                               struct wait wait, struct error *err)
+static inline bool fake_create(struct node *node, const struct tenancy *tenancy,
+                               char machine_id[ID_SIZE], struct wait wait, struct error *err)
 {
-    (void)node, (void)spec, (void)hostname;
+    (void)node;
     if (!fake_pass_gate(VERB_CREATE, wait, err))
         return false;
-    fake_keep_egress(egress);
+    fake_keep_egress(tenancy->egress);
     id_new(machine_id, MACHINE_ID_PREFIX);
     HOLD(&fake.mutex);
     if (fake.machine_count == FAKE_MAX_MACHINES)

@@ -64,7 +64,7 @@ static void assert_refused(int file, uint64_t memory_size)
     autobuf struct buf devices = {0};
     struct error err;
     assert_false(snapshot_read(file, memory_size, &devices, apply, restored, &err));
-    assert_int_equal(err.kind, ERR_PRECONDITION);
+    assert_int_equal(err.kind, ERR_UNUSABLE);
 }
 
 static void test_damage_is_refused(void **state)

@@ -32,7 +32,7 @@ static int status_of_unread_body(enum error_kind kind)
     return kind == ERR_CANCELED ? STATUS_UNAVAILABLE : STATUS_BAD_REQUEST;
 }
 
-bool call_read_json(struct call *call, json_t **out)
+static bool read_json(struct call *call, bool optional, json_t **out)
 {
     struct problem *problem = &call->problem;
     autowipe struct buf body = {0};
@@ -40,11 +40,23 @@ bool call_read_json(struct call *call, json_t **out)
         problem->status = status_of_unread_body(problem->why.error.kind);
         return false;
     }
+    if (body.size == 0 && optional)
+        return (*out = json_object()) != NULL;
     if (body.size == 0)
         return reject(problem, STATUS_BAD_REQUEST, "this request needs a JSON body");
     if (!is_json_type(exchange_header(call->exchange, "Content-Type")))
         return reject(problem, STATUS_BAD_MEDIA_TYPE, "Content-Type must be " JSON_MEDIA_TYPE);
     return json_parse(buf_slice(&body), out, &problem->why.error);
+}
+
+bool call_read_json(struct call *call, json_t **out)
+{
+    return read_json(call, false, out);
+}
+
+bool call_read_optional_json(struct call *call, json_t **out)
+{
+    return read_json(call, true, out);
 }
 
 static bool is_key(const char *key)

@@ -3,6 +3,7 @@
 
 #include "api/native/native.h"
 #include "api/native/problem.h"
+#include "store/checkpoints.h"
 #include "store/secrets.h"
 #include "wire/agent.h"
 
@@ -23,8 +24,10 @@ struct call {
     struct caller caller;
     /* From the path, and well-formed. */
     char sandbox_id[ID_SIZE], operation_id[ID_SIZE], process_id[PROCESS_ID_SIZE];
-    char secret_reference[SECRET_NAME_MAX + 1]; /* an id or a name */
+    char secret_reference[SECRET_NAME_MAX + 1];       /* an id or a name */
+    char snapshot_reference[CHECKPOINT_NAME_MAX + 1]; /* likewise */
     char template_name[TEMPLATE_NAME_MAX + 1];
+    bool shows_end; /* an Accepted has its operation, if that has ended */
     struct problem problem;
 };
 
@@ -42,6 +45,8 @@ struct route {
 };
 
 MUST_USE bool call_read_json(struct call *call, json_t **out);
+/* No body reads as {}. */
+MUST_USE bool call_read_optional_json(struct call *call, json_t **out);
 /* Checks the Idempotency-Key, if the route needs one. */
 MUST_USE bool call_check_key(struct call *call);
 /* `request` is what a repeat has to equal, beside the path; NULL if there is nothing more. */
@@ -59,11 +64,18 @@ void call_respond_with_problem(struct call *call);
 extern const struct route stats_routes[], pool_routes[], template_routes[];
 
 /* sandboxes.c */
-handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, pause_sandbox, suspend_sandbox,
-    wake_sandbox, get_operation, get_info;
+handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, delete_sandboxes,
+    change_sandbox, set_timeout, get_operation, get_info;
 /* `wait_ms` is from call_preferred_wait_ms. */
 struct wait call_patience(const struct call *call, int64_t wait_ms);
-bool respond_accepted(struct call *call, const struct operation *operation, bool waited);
+/* From call_key, to which it hands `request` and then frees that, and the preferred wait. */
+struct submission call_submission(struct call *call, json_t *request);
+bool respond_accepted(struct call *call, const struct operation *operation);
+/* checkpoints.c */
+handler fork_sandbox, checkpoint_sandbox, roll_back_sandbox, enable_snapshots, disable_snapshots,
+    list_snapshots, get_snapshot, delete_snapshot;
+/* events.c */
+handler get_operation_events, get_lifecycle_events;
 /* network.c and network_log.c */
 handler update_sandbox, get_network_policy, get_policy_suggestion, list_egress_profiles,
     get_network_log;

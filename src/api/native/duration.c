@@ -7,6 +7,7 @@
 enum {
     DURATION_MAX_SIZE = 24,
     DURATION_MAX_WHOLE_DIGITS = 9,
+    MS_PER_SECOND = 1000,
     NS_PER_MS = 1000 * 1000,
     NS_PER_SECOND = 1000 * NS_PER_MS,
 };
@@ -44,4 +45,16 @@ bool duration_parse(const char *text, uint64_t *out_ms, struct error *err)
         return fail(err, ERR_INVALID, "a duration is above 0, and whole in nanoseconds");
     *out_ms = (uint64_t)((scaled / scale + NS_PER_MS - 1) / NS_PER_MS);
     return true;
+}
+
+json_t *duration_render(int64_t ms)
+{
+    long long seconds = ms / MS_PER_SECOND;
+    int fraction = (int)(ms % MS_PER_SECOND);
+    int digits = 3;
+    if (!fraction)
+        return ms ? json_sprintf("%llds", seconds) : json_null();
+    for (; fraction % 10 == 0; fraction /= 10)
+        digits--;
+    return json_sprintf("%lld.%0*ds", seconds, digits, fraction);
 }

@@ -98,6 +98,46 @@ bool field_duration(const json_t *object, const char *name, uint64_t *out_ms,
            reject_field(problem, STATUS_BAD_SHAPE, name, "%s: %s", name, err.text);
 }
 
+bool field_period(const json_t *object, const char *name, int64_t *out_ms, struct problem *problem)
+{
+    uint64_t ms = (uint64_t)*out_ms;
+    bool valid = field_duration(object, name, &ms, problem);
+    *out_ms = (int64_t)ms;
+    return valid;
+}
+
+bool field_seconds(const json_t *object, const char *name, int64_t *out_ms, struct problem *problem)
+{
+    return field_period(object, name, out_ms, problem) &&
+           ((*out_ms % 1000 == 0 && *out_ms / 1000 <= UINT32_MAX) ||
+            reject_field(problem, STATUS_BAD_REQUEST, name, "%s must be whole seconds, up to %u",
+                         name, UINT32_MAX));
+}
+
+bool field_amount(const json_t *object, const char *name, uint32_t *out, struct problem *problem)
+{
+    json_int_t amount = 0;
+    if (!field_integer(object, name, &amount, problem))
+        return false;
+    if (field_at(object, name))
+        *out = amount > 0 && amount < UINT32_MAX ? (uint32_t)amount : UINT32_MAX;
+    return true;
+}
+
+bool fields_only(json_t *object, const char *label, const char *const *fields,
+                 struct problem *problem)
+{
+    size_t known = 0;
+    autobuf struct buf list = {0};
+    for (size_t i = 0; fields[i]; i++) {
+        known += json_object_get(object, fields[i]) != NULL;
+        buf_printf(&list, "%s%s", i ? ", " : "", fields[i]);
+    }
+    return (json_is_object(object) && json_object_size(object) == known) ||
+           reject(problem, STATUS_BAD_SHAPE, "%s must be an object with no fields but %s", label,
+                  buf_text(&list));
+}
+
 bool field_choice(const json_t *object, const char *name, const char *const *choices, int *out,
                   struct problem *problem)
 {

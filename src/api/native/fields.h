@@ -25,6 +25,18 @@ MUST_USE bool field_text_map(const json_t *object, const char *name, json_t **ou
                              struct problem *problem);
 MUST_USE bool field_duration(const json_t *object, const char *name, uint64_t *out_ms,
                              struct problem *problem);
+/* The same for a record, and that in whole seconds below 2^32. */
+MUST_USE bool field_period(const json_t *object, const char *name, int64_t *out_ms,
+                           struct problem *problem);
+MUST_USE bool field_seconds(const json_t *object, const char *name, int64_t *out_ms,
+                            struct problem *problem);
+/* What cannot be an amount becomes one that is too large: the controller's refusal has the range.
+ */
+MUST_USE bool field_amount(const json_t *object, const char *name, uint32_t *out,
+                           struct problem *problem);
+/* Refuses any field but the NULL-terminated `fields`. */
+MUST_USE bool fields_only(json_t *object, const char *label, const char *const *fields,
+                          struct problem *problem);
 /* One of the NULL-terminated `choices`; `*out` is its index. */
 MUST_USE bool field_choice(const json_t *object, const char *name, const char *const *choices,
                            int *out, struct problem *problem);

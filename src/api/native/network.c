@@ -1,6 +1,6 @@
 /* The routes of a sandbox's network policy, and of the profiles that add to one. */
-#include "api/native/network_requests.h"
 #include "api/native/page.h"
+#include "api/native/state_requests.h"
 #include "base/text.h"
 #include "control/suggestion.h"
 #include "gateway/decisions.h"
@@ -26,18 +26,16 @@ bool update_sandbox(struct call *call)
 {
     json_auto_t *body = NULL;
     struct sandbox_update update;
-    if (!call_read_json(call, &body) || !parse_update(body, &update, &call->problem))
+    struct idle_policy idle_policy;
+    if (!call_read_json(call, &body) || !parse_update(body, &update, &idle_policy, &call->problem))
         return false;
-    json_auto_t *tags = update.expected_tags = expected_tags(call);
-    json_auto_t *described = json_pack("{sO* so* sb sO*}", "metadata", update.metadata, "policy",
-                                       describe_policy(update.network_policy), "inherit",
-                                       json_is_null(update.network_policy), "if_match", tags);
-    int64_t wait_ms = call_preferred_wait_ms(call);
-    const struct submission submission = {call_key(call, described), call_patience(call, wait_ms)};
+    json_auto_t *tags = expected_tags(call);
+    update.expected_tags = tags;
+    const struct submission submission = call_submission(call, describe_update(&update));
     struct operation operation;
     return control_update(call->control, &call->caller, call->sandbox_id, &update, &submission,
                           &operation, &call->problem.why) &&
-           respond_accepted(call, &operation, wait_ms >= 0);
+           respond_accepted(call, &operation);
 }
 
 bool get_network_policy(struct call *call)

@@ -8,22 +8,7 @@ enum {
     PROFILES_MAX = 64
 };
 
-/* `fields` ends with NULL. */
-static bool check_strict(json_t *object, const char *label, const char *const *fields,
-                         struct problem *problem)
-{
-    size_t known = 0;
-    autobuf struct buf list = {0};
-    for (size_t i = 0; fields[i]; i++) {
-        known += json_object_get(object, fields[i]) != NULL;
-        buf_printf(&list, "%s%s", i ? ", " : "", fields[i]);
-    }
-    return (json_is_object(object) && json_object_size(object) == known) ||
-           reject(problem, STATUS_BAD_SHAPE, "%s must be an object with no fields but %s", label,
-                  buf_text(&list));
-}
-
-static bool check_policy(const json_t *policy, struct problem *problem)
+bool check_policy(const json_t *policy, struct problem *problem)
 {
     json_auto_t *normal = NULL;
     if (!policy || normalise_policy(policy, &normal, &problem->flaw, &problem->why.error))
@@ -61,43 +46,6 @@ json_t *describe_policy(const json_t *policy)
     return json_is_object(policy) && normalise_policy(policy, &normal, &flaw, &err) ? normal : NULL;
 }
 
-static bool parse_policy_change(json_t *change, json_t **out, struct problem *problem)
-{
-    static const char *const modes[] = {"set", "inherit_template_default", NULL};
-    static const char *const fields_of_mode[][3] = {{"mode", "policy"}, {"mode"}};
-    int mode = 0;
-    if (!field_at(change, "mode"))
-        return reject_field(problem, STATUS_BAD_SHAPE, "network_policy.mode",
-                            "network_policy must be {\"mode\":\"set\",\"policy\":{...}} or "
-                            "{\"mode\":\"inherit_template_default\"}");
-    if (!field_choice(change, "network_policy.mode", modes, &mode, problem) ||
-        !check_strict(change, "network_policy", fields_of_mode[mode], problem))
-        return false;
-    *out = json_null();
-    return mode == 1 || (field_required(change, "network_policy.policy", problem) &&
-                         field_value(change, "network_policy.policy", JSON_OBJECT, out, problem) &&
-                         check_policy(*out, problem));
-}
-
-bool parse_update(const json_t *body, struct sandbox_update *out, struct problem *problem)
-{
-    static const char *const fixed[] = {"resources", "auto_lifecycle", "egress_profiles"};
-    json_t *change = NULL;
-    *out = (struct sandbox_update){0};
-    for (size_t i = 0; i < COUNT_OF(fixed); i++)
-        if (field_at(body, fixed[i]))
-            return reject_field(problem, STATUS_BAD_REQUEST, fixed[i],
-                                "a sandbox's %s cannot be changed", fixed[i]);
-    if (!parse_metadata(body, &out->metadata, problem) ||
-        !field_value(body, "network_policy", JSON_OBJECT, &change, problem) ||
-        (change && !parse_policy_change(change, &out->network_policy, problem)))
-        return false;
-    /* Or a misspelt network_policy would pass for a success. */
-    return change || out->metadata ||
-           reject(problem, STATUS_BAD_SHAPE,
-                  "the body must be a JSON object with network_policy, metadata or both");
-}
-
 static bool parse_value(const json_t *body, struct secret_request *out, struct problem *problem)
 {
     return field_required(body, "value", problem) &&
@@ -112,7 +60,7 @@ bool parse_new_secret(json_t *body, struct secret_request *out, struct problem *
     int provider = 0;
     *out = (struct secret_request){0};
     return field_choice(body, "provider", providers, &provider, problem) &&
-           check_strict(body, "the body", fields, problem) &&
+           fields_only(body, "the body", fields, problem) &&
            field_required(body, "provider", problem) &&
            field_required(body, "request_id", problem) &&
            field_text(body, "request_id", &out->request_id, problem) &&
@@ -123,5 +71,5 @@ bool parse_rotation(json_t *body, struct secret_request *out, struct problem *pr
 {
     static const char *const fields[] = {"value", "hosts", NULL};
     *out = (struct secret_request){0};
-    return check_strict(body, "the body", fields, problem) && parse_value(body, out, problem);
+    return fields_only(body, "the body", fields, problem) && parse_value(body, out, problem);
 }

@@ -9,7 +9,8 @@ MUST_USE bool parse_network(const json_t *body, struct sandbox_request *out,
                             struct problem *problem);
 /* A policy that parse_network took, in a form that does not depend on its spelling; or NULL. */
 json_t *describe_policy(const json_t *policy);
-MUST_USE bool parse_update(const json_t *body, struct sandbox_update *out, struct problem *problem);
+/* `policy` may be NULL. */
+MUST_USE bool check_policy(const json_t *policy, struct problem *problem);
 
 MUST_USE bool parse_new_secret(json_t *body, struct secret_request *out, struct problem *problem);
 MUST_USE bool parse_rotation(json_t *body, struct secret_request *out, struct problem *problem);

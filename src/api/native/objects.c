@@ -1,5 +1,7 @@
 #include "api/native/objects.h"
 
+#include "api/native/duration.h"
+#include "api/native/idle_policy.h"
 #include "api/native/problem.h"
 #include "api/render.h"
 #include "base/base64.h"
@@ -53,10 +55,23 @@ static void set(json_t *object, const char *key, json_t *value)
     json_object_set_new(object, key, value);
 }
 
+static json_t *render_digest(const char *digest)
+{
+    return digest[0] ? json_sprintf("sha256:%s", digest) : json_null();
+}
+
+static json_t *render_periodic(const struct periodic *periodic)
+{
+    return periodic->interval_ms
+               ? json_pack("{so sI}", "interval", duration_render(periodic->interval_ms), "keep",
+                           (json_int_t)periodic->keep)
+               : json_null();
+}
+
 json_t *render_sandbox(const struct sandbox *sandbox)
 {
     bool failed = sandbox->state == SANDBOX_FAILED;
-    const char *digest = sandbox->template_digest;
+    const struct idle_policy idle_policy = idle_policy_of(sandbox);
     json_t *out = json_object();
     set(out, "id", json_string(sandbox->id));
     set(out, "name", text_or_null(sandbox->name));
@@ -65,7 +80,7 @@ json_t *render_sandbox(const struct sandbox *sandbox)
     set(out, "failure_message", text_or_null(failed ? sandbox->failure : ""));
     set(out, "conditions", render_conditions(sandbox));
     set(out, "template", json_string(sandbox->template_reference));
-    set(out, "template_digest", digest[0] ? json_sprintf("sha256:%s", digest) : json_null());
+    set(out, "template_digest", render_digest(sandbox->template_digest));
     set(out, "runtime", text_or_null(sandbox->runtime));
     set(out, "resources", render_resources(&sandbox->requested));
     set(out, "allocated", render_resources(&sandbox->allocated));
@@ -74,26 +89,69 @@ json_t *render_sandbox(const struct sandbox *sandbox)
     set(out, "network_policy_inherited", json_boolean(!json_is_object(sandbox->network_policy)));
     set(out, "created_at", render_time(sandbox->created_at));
     set(out, "updated_at", render_time(sandbox->updated_at));
-    set(out, "expires_at", json_null());
-    set(out, "idle_timeout", json_null());
-    set(out, "idle_action", json_null());
+    render_idle_timeout(out, sandbox);
+    set(out, "auto_lifecycle", render_idle_policy(&idle_policy));
+    set(out, "max_lifetime", duration_render(sandbox->lifetime_ms));
+    set(out, "delete_at", render_time(idle_delete_time(sandbox)));
+    set(out, "periodic_snapshots", render_periodic(&sandbox->periodic));
+    set(out, "parent_id", text_or_null(sandbox->parent_id));
+    set(out, "snapshot_id", text_or_null(sandbox->checkpoint_id));
+    return out;
+}
+
+json_t *render_snapshot(const struct checkpoint *checkpoint)
+{
+    bool ready = checkpoint->state == CHECKPOINT_READY;
+    json_t *out = json_object();
+    set(out, "id", json_string(checkpoint->id));
+    set(out, "sandbox_id", json_string(checkpoint->sandbox_id));
+    set(out, "snapshot_type", json_string(checkpoint->has_memory ? "full" : "disk"));
+    set(out, "state", json_string(checkpoint_state_names[checkpoint->state]));
+    set(out, "label", text_or_null(checkpoint->name));
+    set(out, "retention_tier", json_string(checkpoint_tier_names[checkpoint->tier]));
+    set(out, "size_bytes", ready ? json_integer(checkpoint->size) : json_null());
+    set(out, "resources", render_resources(&checkpoint->resources));
+    set(out, "template", json_string(checkpoint->template_reference));
+    set(out, "template_digest", render_digest(checkpoint->template_digest));
+    set(out, "failure_reason", json_null());
+    set(out, "created_at", render_time(checkpoint->created_at));
     return out;
 }
 
 static json_t *render_kind(const struct operation *operation)
 {
+    if (operation->verb == VERB_ENABLE_SNAPSHOTS)
+        return json_string("enable_sandbox_snapshots");
+    if (operation->verb == VERB_DISABLE_SNAPSHOTS)
+        return json_string("disable_sandbox_snapshots");
     return json_sprintf("%s_sandbox", verb_names[operation->verb]);
 }
 
-static json_t *render_result(const struct operation *operation)
+static const char *snapshot_taken(const struct operation *operation)
 {
+    return operation->verb == VERB_CHECKPOINT ? operation->checkpoint_id : NULL;
+}
+
+static json_t *render_fork_result(const struct names *children)
+{
+    json_t *results = json_array();
+    for (size_t i = 0; i < children->count; i++)
+        json_array_append_new(results, json_pack("{ss}", "sandbox_id", children->name[i]));
+    return json_pack("{ss so}", "type", "fork", "results", results);
+}
+
+static json_t *render_result(const struct operation *operation, const struct names *children)
+{
+    if (operation->verb == VERB_FORK)
+        return render_fork_result(children);
     bool create = operation->verb == VERB_CREATE;
     json_t *response =
         create ? json_null() : json_pack("{sb}", "already_completed", operation->already_done);
-    return json_pack("{ss ss ss ss? so}", "type", "sandbox", "sandbox_id", operation->sandbox_id,
-                     "state", sandbox_state_names[operation->outcome], "action",
+    return json_pack("{ss ss ss ss? so ss*}", "type", "sandbox", "sandbox_id",
+                     operation->sandbox_id, "state", sandbox_state_names[operation->outcome],
+                     "action",
                      create || operation->verb == VERB_UPDATE ? NULL : verb_names[operation->verb],
-                     "controller_response", response);
+                     "controller_response", response, "snapshot_id", snapshot_taken(operation));
 }
 
 static json_t *render_terminal_error(const struct operation *operation)
@@ -105,7 +163,7 @@ static json_t *render_terminal_error(const struct operation *operation)
     return out;
 }
 
-json_t *render_operation(const struct operation *operation)
+json_t *render_operation(const struct operation *operation, const struct names *children)
 {
     const char *state = operation_state_names[operation->state];
     bool succeeded = operation->state == OPERATION_SUCCEEDED;
@@ -115,18 +173,47 @@ json_t *render_operation(const struct operation *operation)
     set(out, "id", json_string(operation->id));
     set(out, "kind", render_kind(operation));
     set(out, "state", json_string(state));
+    set(out, "trigger", json_string(trigger_names[operation->trigger]));
     set(out, "target_type", json_string("sandbox"));
     set(out, "target_id", json_string(operation->sandbox_id));
     set(out, "progress_message", json_sprintf("%s %s", verb_names[operation->verb], state));
     set(out, "terminal_error_code",
         text_or_null(failed ? problem_operation_code(&operation->refusal) : ""));
     set(out, "terminal_error", failed ? render_terminal_error(operation) : json_null());
-    set(out, "result", succeeded ? render_result(operation) : json_null());
+    set(out, "result", succeeded ? render_result(operation, children) : json_null());
     set(out, "created_at", render_time(operation->created_at));
     set(out, "started_at", render_time(operation->started_at));
     set(out, "completed_at", render_time(operation->completed_at));
     set(out, "updated_at", render_time(MAX_OF(updated_at, operation->completed_at)));
     return out;
+}
+
+json_t *render_accepted(const struct operation *operation, json_t *ended)
+{
+    return json_pack("{ss ss ss* so*}", "operation_id", operation->id, "sandbox_id",
+                     operation->sandbox_id, "snapshot_id", snapshot_taken(operation), "operation",
+                     ended);
+}
+
+json_t *render_event(const struct operation *operation, const struct event *event)
+{
+    static const char *const names[] = {[EVENT_CREATED] = "created",
+                                        [EVENT_CLAIMED] = "claimed",
+                                        [EVENT_REQUEUED] = "requeued",
+                                        [EVENT_ENDED] = "completed"};
+    const char *name = names[event->type];
+    const char *state = operation_state_names[operation->state];
+    json_t *facts = json_pack("{so ss ss}", "kind", render_kind(operation), "sandbox_id",
+                              operation->sandbox_id, "trigger", trigger_names[operation->trigger]);
+    if (event->type == EVENT_ENDED)
+        set(facts, "state", json_string(state));
+    if (event->type == EVENT_ENDED && operation->state != OPERATION_SUCCEEDED) {
+        name = state;
+        set(facts, "error", render_terminal_error(operation));
+    }
+    return json_pack("{ss sI so so so}", "operation_id", operation->id, "sequence",
+                     (json_int_t)event->sequence, "event_type", json_sprintf("operation.%s", name),
+                     "event", facts, "created_at", render_time(event->time));
 }
 
 /* The bytes are the guest's, so the count is bounded here as well. */

@@ -4,14 +4,18 @@
 
 #include "api/native/call.h"
 
+enum {
+    PAGE_KEY_SIZE = TEMPLATE_NAME_MAX + 1
+};
+
 struct page {
     size_t limit;
-    char after[PROCESS_ID_SIZE]; /* the key of the item before the page, or "" */
+    char after[PAGE_KEY_SIZE]; /* the key of the item before the page, or "" */
 
     char list[3 * ID_SIZE];
     struct buf body;
     size_t count;
-    char last[PROCESS_ID_SIZE];
+    char last[PAGE_KEY_SIZE];
     bool more;
 };
 

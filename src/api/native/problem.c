@@ -18,6 +18,7 @@ static const struct verdict verdict_of_kind[ERR_KIND_COUNT] = {
     [ERR_PROTOCOL] = {STATUS_UNAVAILABLE, "service_unavailable", true},
     [ERR_UNSUPPORTED] = {STATUS_BAD_REQUEST, "invalid_request", false},
     [ERR_SYSTEM] = {STATUS_INTERNAL, "internal", true},
+    [ERR_UNUSABLE] = {STATUS_PRECONDITION_FAILED, "failed_precondition", false},
 };
 
 static struct verdict verdict_of_status(int status)
@@ -36,13 +37,19 @@ static struct verdict verdict_of_status(int status)
     }
 }
 
+static bool is_quota(const struct refusal *why)
+{
+    return text_equal(why->reason, REASON_QUOTA) ||
+           text_equal(why->reason, REASON_CHECKPOINT_QUOTA);
+}
+
 struct verdict problem_verdict(const struct problem *problem)
 {
     if (problem->status)
         return verdict_of_status(problem->status);
     if (text_equal(problem->why.reason, REASON_KEY_REUSED))
         return (struct verdict){STATUS_CONFLICT, "idempotency_conflict", false};
-    if (text_equal(problem->why.reason, REASON_QUOTA))
+    if (is_quota(&problem->why))
         return (struct verdict){STATUS_TOO_MANY, "quota_exceeded", false};
     return verdict_of_kind[problem->why.error.kind];
 }
@@ -50,6 +57,8 @@ struct verdict problem_verdict(const struct problem *problem)
 const char *problem_operation_code(const struct refusal *why)
 {
     enum error_kind kind = why->error.kind;
+    if (is_quota(why))
+        return "quota_exceeded";
     return kind == ERR_SYSTEM || kind == ERR_CANCELED ? "operation_failed"
                                                       : verdict_of_kind[kind].code;
 }

@@ -1,8 +1,8 @@
 #include "api/native/requests.h"
 
 #include "api/native/fields.h"
+#include "api/native/idle_policy.h"
 #include "api/native/network_requests.h"
-#include "api/native/unbuilt.h"
 #include "base/base64.h"
 #include "control/check.h"
 #include "control/template.h"
@@ -53,29 +53,40 @@ bool parse_metadata(const json_t *body, json_t **out, struct problem *problem)
     return true;
 }
 
-/* What cannot be an amount becomes one that is too large: the controller's refusal has the range.
- */
-static bool parse_amount(const json_t *resources, const char *name, uint32_t *out,
-                         struct problem *problem)
-{
-    json_int_t amount = 0;
-    if (!field_integer(resources, name, &amount, problem))
-        return false;
-    if (field_at(resources, name))
-        *out = amount > 0 && amount < UINT32_MAX ? (uint32_t)amount : UINT32_MAX;
-    return true;
-}
-
 bool parse_resources(const json_t *body, struct resources *out, struct problem *problem)
 {
     json_t *resources = NULL;
     return field_value(body, "resources", JSON_OBJECT, &resources, problem) &&
-           parse_amount(resources, "resources.vcpu", &out->vcpus, problem) &&
-           parse_amount(resources, "resources.memory_mib", &out->memory_mib, problem) &&
-           parse_amount(resources, "resources.disk_mib", &out->disk_mib, problem);
+           field_amount(resources, "resources.vcpu", &out->vcpus, problem) &&
+           field_amount(resources, "resources.memory_mib", &out->memory_mib, problem) &&
+           field_amount(resources, "resources.disk_mib", &out->disk_mib, problem);
 }
 
-bool parse_create(const json_t *body, struct sandbox_request *out, struct problem *problem)
+static bool refuse_volumes(const json_t *body, struct problem *problem)
+{
+    json_t *mounts = NULL;
+    return field_value(body, "volume_mounts", JSON_ARRAY, &mounts, problem) &&
+           (!json_array_size(mounts) ||
+            reject_field(problem, STATUS_BAD_REQUEST, "volume_mounts",
+                         "this volume_mounts is not supported: there are no volumes"));
+}
+
+static bool parse_lifespan(const json_t *body, struct sandbox_request *out,
+                           struct idle_policy *idle_policy, struct problem *problem)
+{
+    bool has_policy = false;
+    bool memory = true;
+    if (!parse_idle_fields(body, idle_policy, &has_policy, problem) ||
+        !field_period(body, "max_lifetime", &out->lifetime_ms, problem) ||
+        !field_flag(body, "restore_memory", &memory, problem))
+        return false;
+    out->idle_policy = has_policy ? idle_policy : NULL;
+    out->disk_only = !memory;
+    return true;
+}
+
+bool parse_create(const json_t *body, struct sandbox_request *out, struct idle_policy *idle_policy,
+                  struct problem *problem)
 {
     *out = (struct sandbox_request){0};
     return require_object(body, problem) &&
@@ -85,7 +96,7 @@ bool parse_create(const json_t *body, struct sandbox_request *out, struct proble
            field_text_map(body, "env", &out->env, problem) &&
            parse_metadata(body, &out->metadata, problem) &&
            parse_resources(body, &out->resources, problem) && parse_network(body, out, problem) &&
-           refuse_unbuilt(body, problem);
+           parse_lifespan(body, out, idle_policy, problem) && refuse_volumes(body, problem);
 }
 
 static json_t *unless_empty(json_t *object)
@@ -96,13 +107,16 @@ static json_t *unless_empty(json_t *object)
 json_t *describe_create(const struct sandbox_request *request)
 {
     const struct resources *resources = &request->resources;
-    return json_pack("{ss ss* ss* sO* sO* s[III] so* sO*}", "template", request->template_reference,
-                     "name", request->name, "runtime", request->runtime, "env",
-                     unless_empty(request->env), "metadata", unless_empty(request->metadata),
-                     "resources", (json_int_t)resources->vcpus, (json_int_t)resources->memory_mib,
-                     (json_int_t)resources->disk_mib, "network_policy",
-                     describe_policy(request->network_policy), "egress_profiles",
-                     json_array_size(request->egress_profiles) ? request->egress_profiles : NULL);
+    return json_pack(
+        "{ss ss* ss* sO* sO* s[III] so* sO* so* so* so*}", "template", request->template_reference,
+        "name", request->name, "runtime", request->runtime, "env", unless_empty(request->env),
+        "metadata", unless_empty(request->metadata), "resources", (json_int_t)resources->vcpus,
+        (json_int_t)resources->memory_mib, (json_int_t)resources->disk_mib, "network_policy",
+        describe_policy(request->network_policy), "egress_profiles",
+        json_array_size(request->egress_profiles) ? request->egress_profiles : NULL, "idle_policy",
+        request->idle_policy ? idle_policy_to_json(request->idle_policy) : NULL, "lifetime",
+        request->lifetime_ms ? json_integer(request->lifetime_ms) : NULL, "disk_only",
+        request->disk_only ? json_true() : NULL);
 }
 
 static bool parse_command_env(const json_t *body, json_t **out, struct problem *problem)

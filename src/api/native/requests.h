@@ -4,8 +4,9 @@
 #include "api/native/problem.h"
 #include "control/command.h"
 
+/* `out` may point to `idle_policy`. */
 MUST_USE bool parse_create(const json_t *body, struct sandbox_request *out,
-                           struct problem *problem);
+                           struct idle_policy *idle_policy, struct problem *problem);
 MUST_USE bool require_object(const json_t *body, struct problem *problem);
 MUST_USE bool parse_template(const json_t *body, const char **out, struct problem *problem);
 MUST_USE bool parse_resources(const json_t *body, struct resources *out, struct problem *problem);

@@ -24,9 +24,28 @@ static const struct route routes[] = {
     {"GET", "/v1/sandboxes", NULL, list_sandboxes},
     {"GET", SANDBOX, NULL, get_sandbox},
     {"DELETE", SANDBOX, NULL, delete_sandbox, NEEDS_KEY},
-    {"POST", SANDBOX, "pause", pause_sandbox, NEEDS_KEY},
-    {"POST", SANDBOX, "suspend", suspend_sandbox, NEEDS_KEY},
-    {"POST", SANDBOX, "wake", wake_sandbox, NEEDS_KEY},
+    {"DELETE", "/v1/sandboxes", NULL, delete_sandboxes},
+    {"POST", SANDBOX, "pause", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "suspend", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "wake", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "resume", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "restore", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "start", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "stop", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "kill", change_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "set_timeout", set_timeout, NEEDS_KEY},
+    {"POST", SANDBOX, "fork", fork_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "checkpoint", checkpoint_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "rollback", roll_back_sandbox, NEEDS_KEY},
+    {"POST", SANDBOX, "enable_snapshots", enable_snapshots, NEEDS_KEY},
+    {"POST", SANDBOX, "disable_snapshots", disable_snapshots, NEEDS_KEY},
+    {"GET", SANDBOX "/snapshots", NULL, list_snapshots},
+    {"GET", SANDBOX "/snapshots/{snapshot}", NULL, get_snapshot},
+    {"DELETE", SANDBOX "/snapshots/{snapshot}", NULL, delete_snapshot},
+    {"GET", "/v1/snapshots", NULL, list_snapshots},
+    {"GET", "/v1/snapshots/{snapshot_id}", NULL, get_snapshot},
+    {"DELETE", "/v1/snapshots/{snapshot_id}", NULL, delete_snapshot},
+    {"GET", SANDBOX "/lifecycle-events", NULL, get_lifecycle_events},
     {"POST", SANDBOX "/commands", NULL, create_command, NEEDS_KEY},
     {"POST", SANDBOX "/exec", NULL, exec_command},
     {"GET", SANDBOX "/processes", NULL, list_processes},
@@ -44,6 +63,7 @@ static const struct route routes[] = {
     {"PUT", SECRET, NULL, rotate_secret},
     {"DELETE", SECRET, NULL, delete_secret},
     {"GET", "/v1/operations/{operation_id}", NULL, get_operation},
+    {"GET", "/v1/operations/{operation_id}/events", NULL, get_operation_events},
     {"GET", "/v1/info", NULL, get_info},
     {"GET", "/openapi-full.json", NULL, get_openapi},
     {0},
@@ -123,21 +143,30 @@ static bool take_id(struct call *call, const char *text, const char *prefix, cha
                                            "the id in the path must be %s and a UUID", prefix);
 }
 
+static bool take_name(struct call *call, const char *text, char *out, size_t size, const char *what)
+{
+    return (utf8_valid(text_slice(text)) && text_copy(out, size, text)) ||
+           reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in %s", what);
+}
+
 static bool take_capture(struct call *call, const char *placeholder, const char *text)
 {
     if (text_starts(placeholder, "{sandbox_id}"))
         return take_id(call, text, SANDBOX_ID_PREFIX, call->sandbox_id);
     if (text_starts(placeholder, "{operation_id}"))
         return take_id(call, text, OPERATION_ID_PREFIX, call->operation_id);
+    if (text_starts(placeholder, "{snapshot_id}") ||
+        (text_starts(placeholder, "{snapshot}") && text_starts(text, CHECKPOINT_ID_PREFIX)))
+        return take_id(call, text, CHECKPOINT_ID_PREFIX, call->snapshot_reference);
+    if (text_starts(placeholder, "{snapshot}"))
+        return take_name(call, text, call->snapshot_reference, sizeof(call->snapshot_reference),
+                         "a snapshot's id or name");
     if (text_starts(placeholder, "{template}"))
-        return (utf8_valid(text_slice(text)) &&
-                text_copy(call->template_name, sizeof(call->template_name), text)) ||
-               reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in a template's name");
+        return take_name(call, text, call->template_name, sizeof(call->template_name),
+                         "a template's name");
     if (text_starts(placeholder, "{reference}"))
-        return (utf8_valid(text_slice(text)) &&
-                text_copy(call->secret_reference, sizeof(call->secret_reference), text)) ||
-               reject(&call->problem, STATUS_BAD_REQUEST,
-                      "the path must end in a secret's id or name");
+        return take_name(call, text, call->secret_reference, sizeof(call->secret_reference),
+                         "a secret's id or name");
     return (text[0] && text_copy(call->process_id, PROCESS_ID_SIZE, text)) ||
            reject(&call->problem, STATUS_BAD_REQUEST, "a process id has 1 to %d bytes",
                   PROCESS_ID_SIZE - 1);

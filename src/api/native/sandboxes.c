@@ -1,10 +1,14 @@
 /* The routes of sandboxes, their operations, and the server that holds them. */
+#include "api/native/idle_policy.h"
 #include "api/native/objects.h"
 #include "api/native/page.h"
 #include "api/native/requests.h"
+#include "api/native/state_requests.h"
+#include "base/text.h"
 
 enum {
-    CREATE_INLINE_MS = 1000
+    CREATE_INLINE_MS = 1000,
+    DELETES_MAX = 1000, /* by one request */
 };
 
 struct wait call_patience(const struct call *call, int64_t wait_ms)
@@ -12,67 +16,99 @@ struct wait call_patience(const struct call *call, int64_t wait_ms)
     return wait_ms > 0 ? wait_within(call_wait(call), wait_ms) : wait_for(0);
 }
 
-bool respond_accepted(struct call *call, const struct operation *operation, bool waited)
+struct submission call_submission(struct call *call, json_t *request)
 {
-    json_t *ended = waited && operation_finished(operation) ? render_operation(operation) : NULL;
-    return call_respond(call, STATUS_ACCEPTED,
-                        json_pack("{ss ss so*}", "operation_id", operation->id, "sandbox_id",
-                                  operation->sandbox_id, "operation", ended));
+    json_auto_t *described = request;
+    int64_t wait_ms = call_preferred_wait_ms(call);
+    call->shows_end = wait_ms >= 0;
+    return (struct submission){call_key(call, described), call_patience(call, wait_ms)};
+}
+
+static bool describe_operation(struct call *call, const struct operation *operation, json_t **out)
+{
+    autonames struct names children = {0};
+    if (operation->verb == VERB_FORK && operation->state == OPERATION_SUCCEEDED &&
+        !control_list_children(call->control, operation, &children, &call->problem.why.error))
+        return false;
+    *out = render_operation(operation, &children);
+    return true;
+}
+
+bool respond_accepted(struct call *call, const struct operation *operation)
+{
+    json_t *ended = NULL;
+    return (!call->shows_end || !operation_finished(operation) ||
+            describe_operation(call, operation, &ended)) &&
+           call_respond(call, STATUS_ACCEPTED, render_accepted(operation, ended));
 }
 
 bool create_sandbox(struct call *call)
 {
     json_auto_t *body = NULL;
     struct sandbox_request request;
-    if (!call_read_json(call, &body) || !parse_create(body, &request, &call->problem))
+    struct idle_policy idle_policy;
+    if (!call_read_json(call, &body) || !parse_create(body, &request, &idle_policy, &call->problem))
         return false;
-    json_auto_t *described = describe_create(&request);
-    int64_t wait_ms = call_preferred_wait_ms(call);
-    const struct submission submission = {
-        call_key(call, described), call_patience(call, wait_ms < 0 ? CREATE_INLINE_MS : wait_ms)};
+    struct submission submission = call_submission(call, describe_create(&request));
+    if (!call->shows_end)
+        submission.patience = call_patience(call, CREATE_INLINE_MS);
+    call->shows_end = true;
     struct operation operation;
     return control_create(call->control, &call->caller, &request, &submission, &operation,
                           &call->problem.why) &&
-           respond_accepted(call, &operation, true);
+           respond_accepted(call, &operation);
 }
 
-static bool change_sandbox(struct call *call, enum verb verb)
+static bool submit_verb(struct call *call, enum verb verb)
 {
-    int64_t wait_ms = call_preferred_wait_ms(call);
-    const struct submission submission = {call_key(call, NULL), call_patience(call, wait_ms)};
+    const struct submission submission = call_submission(call, NULL);
     struct operation operation;
     return control_change(call->control, &call->caller, call->sandbox_id, verb, &submission,
                           &operation, &call->problem.why) &&
-           respond_accepted(call, &operation, wait_ms >= 0);
+           respond_accepted(call, &operation);
 }
 
 bool delete_sandbox(struct call *call)
 {
-    return change_sandbox(call, VERB_DELETE);
+    return submit_verb(call, VERB_DELETE);
 }
 
-bool pause_sandbox(struct call *call)
+/* For a route whose action is a verb's name. */
+bool change_sandbox(struct call *call)
 {
-    return change_sandbox(call, VERB_PAUSE);
+    enum verb verb = 0;
+    while (!text_equal(verb_names[verb], call->route->action))
+        verb++;
+    return submit_verb(call, verb);
 }
 
-bool suspend_sandbox(struct call *call)
+bool set_timeout(struct call *call)
 {
-    return change_sandbox(call, VERB_SUSPEND);
-}
-
-bool wake_sandbox(struct call *call)
-{
-    return change_sandbox(call, VERB_WAKE);
+    json_auto_t *body = NULL;
+    int64_t timeout_ms = 0;
+    if (!call_read_json(call, &body) || !parse_timeout(body, &timeout_ms, &call->problem))
+        return false;
+    json_auto_t *described = json_pack("[I]", (json_int_t)timeout_ms);
+    const struct request_key key = call_key(call, described);
+    autosandbox struct sandbox sandbox = {0};
+    if (!control_set_timeout(call->control, &call->caller, call->sandbox_id, timeout_ms, &key,
+                             &sandbox, &call->problem.why))
+        return false;
+    json_t *answer = json_pack("{ss}", "sandbox_id", sandbox.id);
+    render_idle_timeout(answer, &sandbox);
+    json_object_del(answer, "idle_action");
+    return call_respond(call, STATUS_OK, answer);
 }
 
 bool get_operation(struct call *call)
 {
     struct operation operation;
+    json_t *described = NULL;
     return control_get_operation(call->control, &call->caller, call->operation_id,
                                  call_patience(call, call_preferred_wait_ms(call)), &operation,
                                  &call->problem.why.error) &&
-           call_respond(call, STATUS_OK, render_operation(&operation));
+           describe_operation(call, &operation, &described) &&
+           call_respond(call, STATUS_OK, described);
 }
 
 bool get_sandbox(struct call *call)
@@ -88,17 +124,61 @@ static bool add_sandbox(void *page, const struct sandbox *sandbox)
     return page_add(page, sandbox->id, render_sandbox(sandbox));
 }
 
+#define autofilter __attribute__((cleanup(filter_free)))
+
+static void filter_free(struct sandbox_filter *filter)
+{
+    names_free(&filter->labels);
+}
+
 bool list_sandboxes(struct call *call)
 {
     autopage struct page page = {0};
     if (!page_open(call, "sandboxes", &page))
         return false;
-    const struct sandbox_filter filter = {.before_id = page.after[0] ? page.after : NULL,
-                                          .ref = url_query(&call->exchange->url, "ref"),
-                                          .limit = page.limit + 1};
-    return control_list_sandboxes(call->control, &call->caller, &filter, add_sandbox, &page,
+    autofilter struct sandbox_filter filter = {.before_id = page.after[0] ? page.after : NULL,
+                                               .limit = page.limit + 1};
+    return parse_filter(&call->exchange->url, &filter, &call->problem) &&
+           control_list_sandboxes(call->control, &call->caller, &filter, add_sandbox, &page,
                                   &call->problem.why.error) &&
            page_respond(call, &page);
+}
+
+static void add_accepted(void *list, const struct operation *operation)
+{
+    json_array_append_new(list, render_accepted(operation, NULL));
+}
+
+/* A misspelt filter would widen the delete. */
+static bool check_delete_filters(struct call *call)
+{
+    static const char *const known[] = {"label", "state", "template", "parent_id"};
+    const struct url *url = &call->exchange->url;
+    for (size_t i = 0; i < url->parameter_count; i++) {
+        size_t at = 0;
+        while (at < COUNT_OF(known) && !text_equal(url->parameter[i].key, known[at]))
+            at++;
+        if (at == COUNT_OF(known))
+            return reject(
+                &call->problem, STATUS_BAD_REQUEST,
+                "a delete of many sandboxes takes only label, state, template and parent_id");
+    }
+    return url_query(url, "label") ||
+           reject_field(&call->problem, STATUS_BAD_REQUEST, "label",
+                        "a delete of many sandboxes needs a label, as in ?label=run=42");
+}
+
+bool delete_sandboxes(struct call *call)
+{
+    autofilter struct sandbox_filter filter = {.limit = DELETES_MAX};
+    json_auto_t *accepted = json_array();
+    bool more = false;
+    return check_delete_filters(call) &&
+           parse_filter(&call->exchange->url, &filter, &call->problem) &&
+           control_delete_matching(call->control, &call->caller, &filter, add_accepted, accepted,
+                                   &more, &call->problem.why) &&
+           call_respond(call, STATUS_ACCEPTED,
+                        json_pack("{sO sb}", "data", accepted, "more", more));
 }
 
 bool get_info(struct call *call)

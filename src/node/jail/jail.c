@@ -114,7 +114,7 @@ static bool confine(const struct jail *jail, uid_t uid, rlim_t file_size, enum f
            filter_load(&jail->plan->filters[filter], err);
 }
 
-/* This holds a guest's root to its disk size, or else copy_disk in machine.c does. */
+/* This holds a guest's root to its disk size, or else machine_size_disk does. */
 static rlim_t vmm_file_size(const struct vm *vm)
 {
     rlim_t disk = ((rlim_t)vm->config.disk_mib + DISK_OVERHEAD_MIB) * MIB;

@@ -1,16 +1,14 @@
 /*
  * Firecracker.
  *
- * It maps one memory file privately: the base's, or for a wake a copy of that with the snapshot's
+ * It maps one memory file privately: the base's, or a copy of that with a snapshot's
  * pages merged in. KVM logs the pages written since, and a "Diff" snapshot puts those into
  * VM_FILE_CHANGES. What differs from the base is the two sets together.
  */
 #include "base/text.h"
 #include "node/node.h"
-#include "node/snapshot.h"
 #include "node/vmm/firecracker_api.h"
-
-#include <limits.h>
+#include "node/vmm/merge.h"
 
 #define SUPPORTED_VERSIONS "1.16.1 or a later 1.x"
 
@@ -140,40 +138,11 @@ static bool limit_rates(const struct rate_limits *rates, struct wait wait, struc
                             wait, err);
 }
 
-static uint64_t page_count(const struct vm *vm)
-{
-    return vm_memory_size(&vm->config) / GUEST_PAGE_SIZE;
-}
-
-static bool was_merged(const struct vm *vm, uint64_t page)
-{
-    return vm->merged_pages && vm->merged_pages[page / CHAR_BIT] & 1U << page % CHAR_BIT;
-}
-
-static bool merge_pages(void *context, uint64_t offset, struct slice bytes, struct error *err)
-{
-    struct vm *vm = context;
-    int merged = vm->files.fd[VM_FILE_MERGED];
-    if (!vm->merged_pages)
-        vm->merged_pages = must_alloc(page_count(vm) / CHAR_BIT);
-    for (uint64_t page = offset / GUEST_PAGE_SIZE; page * GUEST_PAGE_SIZE < offset + bytes.size;
-         page++)
-        vm->merged_pages[page / CHAR_BIT] |= (uint8_t)(1U << page % CHAR_BIT);
-
-    /* Memory that the guest used and gave back was saved as zeros, and needs no room. */
-    bool zeros = !bytes.data[0] && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0;
-    return (zeros && fallocate(merged, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-                               (off_t)bytes.size) == 0) ||
-           file_write_at(merged, bytes.data, bytes.size, (off_t)offset, err);
-}
-
 static bool restore(struct vm *vm, struct wait wait, struct error *err)
 {
     autobuf struct buf state = {0};
     autoclose int state_file = -1;
-    if (!snapshot_read(vm->files.fd[VM_FILE_SNAPSHOT], vm_memory_size(&vm->config), &state,
-                       merge_pages, vm, err) ||
-        !vmm_create_state(&state_file, err) ||
+    if (!merge_load(vm, &state, NULL, NULL, err) || !vmm_create_state(&state_file, err) ||
         !file_write_at(state_file, state.data, state.size, 0, err) ||
         !firecracker_await(vm, wait, err) ||
         !put("/snapshot/load",
@@ -208,7 +177,7 @@ static bool add_merged_pages(const struct vm *vm, struct snapshot_writer *writer
     uint64_t last = (uint64_t)to / GUEST_PAGE_SIZE;
     for (uint64_t start = (uint64_t)from / GUEST_PAGE_SIZE, end = start; start < last;
          start = ++end) {
-        while (end < last && was_merged(vm, end))
+        while (end < last && merge_has_page(vm, end))
             end++;
         if (!snapshot_add(writer, vm->files.fd[VM_FILE_MERGED], 0, start * GUEST_PAGE_SIZE,
                           (end - start) * GUEST_PAGE_SIZE, err))

@@ -2,11 +2,11 @@
  * QEMU's microvm machine, on KVM or emulated.
  *
  * Guest memory is a private mapping of the base, so the pages that differ from the base are just
- * those that the kernel shows as anonymous. QEMU saves and loads only the devices; the warden
- * moves those pages through /proc.
+ * those that the kernel shows as anonymous, and any that were merged into the mapped copy. QEMU
+ * saves and loads only the devices; the warden moves those pages through /proc.
  */
 #include "base/text.h"
-#include "node/snapshot.h"
+#include "node/vmm/merge.h"
 #include "node/vmm/qmp.h"
 #include "wire/machine.h"
 
@@ -74,7 +74,7 @@ static void add_disk(struct names *arguments, const char *id, const char *path, 
     /* Each restore would otherwise drop the template from the page cache that all VMs share. */
     add(arguments, "-drive",
         must_format("id=%s,file=%s,format=raw,if=none,readonly=%s,file.locking=off,"
-                    "file.drop-cache=off,cache=writeback,rerror=report,werror=report%s",
+                    "file.drop-cache=off,cache=writeback,rerror=report,werror=enospc%s",
                     id, path, read_only ? "on" : "off", buf_text(&throttle)));
     /* The jail turns punching a hole into a no-op, so no disk may depend on that. */
     add(arguments, "-device",
@@ -234,9 +234,7 @@ static bool restore(struct vm *vm, struct wait wait, struct error *err)
     struct guest_memory memory = {vm, wait, 0};
     autobuf struct buf state = {0};
     /* Pages first: loading a virtio device reads its rings. */
-    return qmp_open(vm, wait, err) &&
-           snapshot_read(vm->files.fd[VM_FILE_SNAPSHOT], vm_memory_size(&vm->config), &state,
-                         write_pages, &memory, err) &&
+    return qmp_open(vm, wait, err) && merge_load(vm, &state, write_pages, &memory, err) &&
            load_devices(vm, buf_slice(&state), wait, err);
 }
 
@@ -258,7 +256,7 @@ static bool add_changed_pages(struct guest_memory *memory, struct snapshot_write
                           (off_t)(index * sizeof(uint64_t)), err))
             return fail_wrap(err, "the page map");
         for (size_t start = 0, end = 0; start < count; start = ++end) {
-            while (end < count && page_changed(entries[end]))
+            while (end < count && (page_changed(entries[end]) || merge_has_page(vm, first + end)))
                 end++;
             if (!snapshot_add(writer, vm->process_memory, memory->start,
                               (first + start) * GUEST_PAGE_SIZE, (end - start) * GUEST_PAGE_SIZE,

@@ -8,6 +8,15 @@ enum {
     READ_SIZE = 4 * KIB
 };
 
+/* Under werror=enospc, QEMU stops a VM whose write finds the host's disk full, and says so. */
+static void consume(struct vm *vm, size_t size)
+{
+    static const char stalled[] = "\"action\": \"stop\"";
+    if (!vm->stalled_at && memmem(vm->inbox.data, size, stalled, strlen(stalled)))
+        vm->stalled_at = clock_steady_ms();
+    buf_consume(&vm->inbox, size);
+}
+
 static bool read_message(struct vm *vm, json_t **out, struct wait wait, struct error *err)
 {
     struct buf *inbox = &vm->inbox;
@@ -24,7 +33,7 @@ static bool read_message(struct vm *vm, json_t **out, struct wait wait, struct e
     }
     struct slice line = {inbox->data, (size_t)(end - inbox->data) + 1};
     bool parsed = json_parse(line, out, err);
-    buf_consume(inbox, line.size);
+    consume(vm, line.size);
     return parsed;
 }
 
@@ -96,7 +105,7 @@ void qmp_drop_events(struct vm *vm)
     /* Half a line stays, for the next call to complete. */
     const uint8_t *end = memrchr(inbox->data, '\n', inbox->size);
     if (end)
-        buf_consume(inbox, (size_t)(end - inbox->data) + 1);
+        consume(vm, (size_t)(end - inbox->data) + 1);
     if (got == 0 || inbox->size > LINE_MAX_SIZE)
         fd_drop(&vm->control);
 }

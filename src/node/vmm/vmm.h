@@ -47,7 +47,8 @@ struct vm {
     bool exact_holes;                    /* see host_has_exact_holes */
     struct buf inbox;                    /* unread bytes from `control` */
     int64_t calls;                       /* made on `control` so far */
-    uint8_t *merged_pages;               /* a bitmap of what went into VM_FILE_MERGED */
+    int64_t stalled_at; /* when the VMM stopped it, for a write that a resume tries again; or 0 */
+    uint8_t *merged_pages; /* a bitmap: see merge.h */
 };
 
 /* A host file that the VMM needs, and its name in the jail. */
@@ -90,7 +91,7 @@ struct vmm_driver {
 
     /* Leaves the VM running. */
     bool (*boot)(struct vm *vm, struct wait wait, struct error *err);
-    /* From VM_FILE_SNAPSHOT. Leaves the VM paused. */
+    /* From what merge_load gives. Leaves the VM paused. */
     bool (*restore)(struct vm *vm, struct wait wait, struct error *err);
     bool (*pause)(struct vm *vm, struct wait wait, struct error *err);
     bool (*resume)(struct vm *vm, struct wait wait, struct error *err);

@@ -1,5 +1,6 @@
 #include "node/warden/warden.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "node/jail/tap.h"
 #include "wire/machine.h"
@@ -15,6 +16,7 @@ enum {
     CONSOLE_READ_SIZE = 16 * KIB,
     REQUEST_TIMEOUT_MS = 10000,
     EXIT_GRACE_MS = 200,
+    STALL_RETRY_MS = 1000,
 };
 
 struct warden {
@@ -93,10 +95,13 @@ static bool start(struct warden *warden, struct wire_packet *request, struct err
     bool started = (vm->config.boot ? vm->driver->boot : vm->driver->restore)(vm, wait, err) &&
                    taps_await_running(wait_for(WARDEN_CALL_TIMEOUT_MS), err);
     fd_drop(&vm->files.fd[VM_FILE_SNAPSHOT]);
+    /* Other VMs may map it, so this must go before the guest has run. */
+    fd_drop(&vm->files.fd[VM_FILE_MERGE_TARGET]);
+    fd_drop(&vm->files.fd[VM_FILE_OUTLINE]);
 
     /* A VMM that gives up says why on its console, not on its control socket. */
     struct error still_running;
-    if (!started && err->kind != ERR_PRECONDITION &&
+    if (!started && err->kind != ERR_PRECONDITION && err->kind != ERR_UNUSABLE &&
         wait_fd(vm->process, POLLIN, wait_for(EXIT_GRACE_MS), &still_running))
         explain_exit(warden, err);
     return started;
@@ -185,11 +190,24 @@ static void serve_connection(struct warden *warden)
         reply(warden, connection, perform(warden, &request, &result, &err) ? NULL : &err, &result);
 }
 
+/* Lets a VM that met a full disk try again, if that is due. Returns the wait until it next is. */
+static struct wait retry_stalled(struct warden *warden)
+{
+    struct vm *vm = warden->vm;
+    struct error dying;
+    if (vm->stalled_at && clock_steady_ms() >= vm->stalled_at + STALL_RETRY_MS) {
+        vm->stalled_at = 0;
+        IGNORE(warden->paused || set_paused(warden, false, &dying));
+    }
+    return (struct wait){vm->stalled_at ? vm->stalled_at + STALL_RETRY_MS : WAIT_NO_DEADLINE, -1};
+}
+
 _Noreturn void warden_run(struct vm *vm, int console)
 {
     struct warden warden = {.vm = vm, .console = console};
     serve_start(&warden);
     for (;;) {
+        struct wait wait = retry_stalled(&warden);
         struct pollfd watched[] = {
             {.fd = warden.console, .events = POLLIN},
             {.fd = vm->process, .events = POLLIN},
@@ -198,7 +216,7 @@ _Noreturn void warden_run(struct vm *vm, int console)
             {.fd = vm->driver->drop_events ? vm->control : -1, .events = POLLIN},
         };
         struct error err;
-        if (!wait_any(watched, COUNT_OF(watched), wait_until_canceled(-1), &err))
+        if (!wait_any(watched, COUNT_OF(watched), wait, &err) && err.kind != ERR_TIMEOUT)
             quit(&err);
         if (watched[0].revents)
             read_console(&warden);

@@ -1,0 +1,52 @@
+/* The controller's own: one run of one operation. */
+#pragma once
+
+#include "control/checkpoints.h"
+#include "control/internal.h"
+#include "control/lifecycle.h"
+
+struct step {
+    struct control *control;
+    const struct job *job;
+    struct operation operation;
+
+    /* The plan. */
+    struct transition transition;
+    bool calls_node;
+    bool repeated;    /* an earlier server began it */
+    bool keeps_state; /* a fork past its capture, whose source is free again */
+    char machine_id[ID_SIZE];
+    struct machine_spec spec;     /* if it may make or boot a machine */
+    struct checkpoint checkpoint; /* if the operation names one */
+    struct buf egress;            /* for the node; it holds secrets */
+    char policy_tag[DIGEST_SIZE]; /* of the policy in that */
+    struct error egress_failure;
+
+    /* What came of it. */
+    bool succeeded;
+    char new_machine_id[ID_SIZE]; /* of a create or a rollback */
+    struct capture capture;
+    struct machine_status status; /* of the sandbox's machine afterwards */
+    struct names garbage;         /* machines that no record names once the end is recorded */
+};
+
+/* step_plan.c */
+/* Decides what to do. A refusal is left in the operation. */
+void step_plan(struct step *step, struct transaction *tx, struct sandbox *sandbox);
+
+/* step_act.c */
+/* Makes the node's calls. */
+void step_act(struct step *step, struct wait wait);
+MUST_USE bool step_capture(struct step *step, struct wait wait, struct error *err);
+
+/* step_end.c */
+/* Writes what came of it to the sandbox, the operation and its checkpoint. */
+MUST_USE bool step_record_end(struct step *step, struct error *err);
+
+/* fork.c */
+MUST_USE bool fork_run(struct step *step, struct wait wait, struct refusal *why);
+
+/* step.c */
+/* A sandbox that is gone reads as deleted. */
+MUST_USE bool step_load_target(const struct step *step, struct transaction *tx, struct sandbox *out,
+                               struct error *err);

@@ -1,0 +1,152 @@
+/* Recording how an operation ended, all in one transaction. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "control/step.h"
+
+enum {
+    /* After the failure of an operation that nobody asked for. */
+    RETRY_MS = 30 * 1000
+};
+
+static void apply_success(const struct step *step, struct sandbox *sandbox, int64_t now)
+{
+    const struct node_info *node = &step->control->node->info;
+    const struct operation *operation = &step->operation;
+    bool replaced = operation->verb == VERB_CREATE || operation->verb == VERB_ROLLBACK;
+    sandbox->state = step->transition.after;
+    if (sandbox->state != SANDBOX_FAILED)
+        sandbox->failure[0] = 0;
+    if (replaced)
+        text_copy(sandbox->machine_id, ID_SIZE, step->new_machine_id);
+    sandbox->allocated = resources_or(
+        (struct resources){step->status.vcpus, step->status.memory_mib}, sandbox->allocated);
+    if (!replaced && (sandbox->state != SANDBOX_RUNNING || operation->origin == SANDBOX_RUNNING))
+        return;
+    idle_restart_clocks(&sandbox->clocks, now);
+    if (operation->origin == SANDBOX_PAUSED && !replaced)
+        return;
+    sandbox->generation++;
+    sandbox->clocks.checkpointed_at = now;
+    text_copy(sandbox->node_id, ID_SIZE, node->id);
+    text_copy(sandbox->runtime, WORD_SIZE, node->runtime);
+}
+
+static void apply_failure(const struct step *step, struct operation *operation,
+                          struct sandbox *sandbox)
+{
+    struct error *cause = &operation->refusal.error;
+    /* A fork has to learn why its child failed, even one that is to be deleted. */
+    if (sandbox->desired == SANDBOX_DELETED &&
+        (cause->kind == ERR_CANCELED ||
+         (operation->verb == VERB_CREATE && !operation->cause_id[0]))) {
+        operation->state = OPERATION_CANCELED;
+        operation->refusal = (struct refusal){0};
+        error_set(cause, ERR_CANCELED, "the sandbox was deleted before it ran");
+        sandbox->state = SANDBOX_DELETING;
+    } else if (operation->verb == VERB_CREATE || operation->verb == VERB_DELETE) {
+        sandbox->state = SANDBOX_FAILED;
+        text_copy(sandbox->failure, ERROR_TEXT_SIZE, cause->text);
+        if (operation->verb == VERB_CREATE)
+            sandbox->forget_at = clock_wall_ms() + FAILED_CREATE_KEPT_MS;
+    } else if (step->calls_node) {
+        adopt_status(sandbox, operation->origin, &step->status);
+        /* It may have been suspended and woken, which breaks its streams. */
+        sandbox->generation += operation->verb == VERB_ROLLBACK;
+    } else {
+        /* An earlier server may have got further, before the plan began to fail. */
+        sandbox->state = operation->origin;
+    }
+}
+
+static bool holds_quota(const struct sandbox *sandbox)
+{
+    return sandbox->state != SANDBOX_DELETED && !sandbox->forget_at;
+}
+
+/* While a newer policy waits for its own update, the gateway may have the secrets of either. */
+static bool release_secrets(const struct step *step, struct transaction *tx,
+                            const struct sandbox *sandbox, struct error *err)
+{
+    if (sandbox->forget_at)
+        return store_clear_secret_uses(tx, sandbox, err);
+    if (step->operation.verb != VERB_UPDATE)
+        return true;
+    char tag[DIGEST_SIZE];
+    sandbox_policy_tag(sandbox, tag);
+    return !text_equal(tag, step->policy_tag) || egress_release_secrets(tx, sandbox, err);
+}
+
+static bool update_target(const struct step *step, struct transaction *tx,
+                          struct operation *operation, struct sandbox *sandbox, struct error *err)
+{
+    int64_t now = operation->completed_at;
+    bool held_quota = holds_quota(sandbox);
+    enum sandbox_state before = sandbox->state;
+    if (step->succeeded && !step->keeps_state)
+        apply_success(step, sandbox, now);
+    else if (!step->keeps_state)
+        apply_failure(step, operation, sandbox);
+    if (sandbox->state != before)
+        sandbox->updated_at = now;
+
+    int64_t count = 0;
+    if (held_quota && !holds_quota(sandbox) &&
+        !store_count_sandboxes(tx, sandbox->org_id, -1, &count, err))
+        return false;
+    if (sandbox->state == SANDBOX_DELETED)
+        return store_thin_checkpoints(tx, sandbox->id, 0, err) &&
+               store_delete_sandbox(tx, sandbox, err);
+    struct operation last;
+    size_t backlog = 0;
+    if (!store_get_backlog(tx, sandbox->id, &backlog, &last, err))
+        return false;
+    if (backlog == 1)
+        sandbox->desired = sandbox->state;
+    if (operation->trigger == TRIGGER_SCHEDULE)
+        sandbox->clocks.checkpointed_at = now;
+    bool backs_off = !step->succeeded &&
+                     (operation->trigger == TRIGGER_IDLE || operation->trigger == TRIGGER_LIFETIME);
+    timekeeper_schedule(step->control, sandbox, backs_off ? now + RETRY_MS : 0);
+    return release_secrets(step, tx, sandbox, err) && store_put_sandbox(tx, sandbox, err);
+}
+
+static bool settle_checkpoint(const struct step *step, struct transaction *tx,
+                              const struct sandbox *sandbox, struct error *err)
+{
+    const struct operation *operation = &step->operation;
+    autocheckpoint struct checkpoint checkpoint = {0};
+    if (operation->verb != VERB_CHECKPOINT && operation->verb != VERB_FORK)
+        return true;
+    if (!store_get_checkpoint(tx, operation->org_id, operation->checkpoint_id, &checkpoint, err))
+        return err->kind == ERR_NOT_FOUND;
+    if (step->capture.id[0])
+        checkpoint_complete(&checkpoint, sandbox, &step->capture);
+    if (!step->succeeded || checkpoint.tier == TIER_FORK)
+        checkpoint.state = CHECKPOINT_DISCARDED;
+    return store_put_checkpoint(tx, &checkpoint, err) &&
+           (checkpoint.tier != TIER_PERIODIC || !sandbox->periodic.keep ||
+            store_thin_checkpoints(tx, sandbox->id, sandbox->periodic.keep, err));
+}
+
+bool step_record_end(struct step *step, struct error *err)
+{
+    struct operation operation = step->operation;
+    autosandbox struct sandbox sandbox = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(step->control->store, ACCESS_PROMISE, &tx, err) ||
+        !step_load_target(step, &tx, &sandbox, err))
+        return false;
+    operation.state = step->succeeded ? OPERATION_SUCCEEDED : OPERATION_FAILED;
+    operation.completed_at = clock_wall_ms();
+    if (sandbox.state != SANDBOX_DELETED && !update_target(step, &tx, &operation, &sandbox, err))
+        return false;
+    operation.outcome = sandbox.state;
+    names_free(&step->garbage);
+    if (step->succeeded && operation.verb == VERB_ROLLBACK)
+        names_add(&step->garbage, step->machine_id);
+    return settle_checkpoint(step, &tx, &sandbox, err) &&
+           store_put_operation(&tx, &operation, err) &&
+           ((!operation.checkpoint_id[0] && operation.verb != VERB_DELETE) ||
+            store_collect_checkpoints(&tx, &step->garbage, err)) &&
+           store_commit(&tx, err);
+}

@@ -1,0 +1,35 @@
+/* Changing what a sandbox's client asked for. As in control.h. */
+#pragma once
+
+#include "control/control.h"
+
+/* All borrowed. What is NULL or 0 stays as it is. */
+struct sandbox_update {
+    json_t *metadata;
+    json_t *network_policy; /* JSON's null takes its own policy away */
+    json_t *expected_tags;  /* an array; without its sandbox_policy_tag: REASON_POLICY_CHANGED */
+    struct resources resources; /* for its next boot; the disk cannot change */
+    bool sets_idle_policy, sets_lifetime;
+    const struct idle_policy *idle_policy; /* NULL is the default */
+    int64_t lifetime_ms;                   /* 0 is none */
+};
+
+/*
+ * As control_change. The record changes at once; the operation succeeds when the flows that the
+ * policy does not allow have been cut.
+ */
+MUST_USE bool control_update(struct control *control, const struct caller *caller,
+                             const char *sandbox_id, const struct sandbox_update *update,
+                             const struct submission *submission, struct operation *out,
+                             struct refusal *why);
+/* Likewise. An interval of 0 ends periodic checkpoints. */
+MUST_USE bool control_set_periodic(struct control *control, const struct caller *caller,
+                                   const char *sandbox_id, const struct periodic *periodic,
+                                   const struct submission *submission, struct operation *out,
+                                   struct refusal *why);
+/* For an idle policy with an idle_policy_timeout, otherwise ERR_PRECONDITION. Restarts its clock.
+ */
+MUST_USE bool control_set_timeout(struct control *control, const struct caller *caller,
+                                  const char *sandbox_id, int64_t timeout_ms,
+                                  const struct request_key *key, struct sandbox *out,
+                                  struct refusal *why);

@@ -1,0 +1,90 @@
+#include "node/boot.h"
+
+#include "base/fault.h"
+#include "base/log.h"
+#include "node/guest.h"
+#include "node/layout.h"
+#include "node/machine.h"
+#include "node/machine_files.h"
+
+#include <sys/stat.h>
+
+/* `hostname` is NULL for a template. Leaves the machine suspended. */
+static bool boot_and_save(struct site *site, const struct activation *boot, const char *hostname,
+                          struct wait wait, struct error *err)
+{
+    struct fleet *fleet = &site->fleet;
+    const char *id = boot->machine_id;
+    int folder = boot->folder;
+    autoclose int tether = -1;
+    autoclose int disk = -1;
+    bool was_running = false;
+    return file_open(folder, DISK_FILE, O_RDONLY, &disk, err) &&
+           activation_launch(site, boot, &tether, err) &&
+           manifest_write(folder, boot->manifest, err) &&
+           activation_finish(site, boot, tether, wait, err) &&
+           guest_await_boot(fleet, id, wait, err) &&
+           guest_activate(fleet, id, &(struct agent_activation){hostname}, wait, err) &&
+           (hostname ? guest_mend_trust : guest_trust)(fleet, id, &site->trust, wait, err) &&
+           (hostname || guest_warm_up(fleet, id, WARM_UP_TEMPLATE, wait, err)) &&
+           machine_hold(site, id, &was_running, wait, err) &&
+           machine_draft_snapshot(id, folder, err) &&
+           (fchmodat(folder, MEMORY_FILE, JAIL_MAY_READ, 0) == 0 || fail_errno(err, "chmod")) &&
+           machine_sync_file(folder, MEMORY_FILE, err) &&
+           machine_publish_snapshot(folder, disk, err) && fleet_end(fleet, id, err);
+}
+
+bool machine_make_base(struct site *site, const struct manifest *manifest, int blank_disk,
+                       bool spare_only, char id[ID_SIZE], struct wait wait, struct error *err)
+{
+    id_new(id, MACHINE_ID_PREFIX);
+    struct manifest base = *manifest;
+    text_copy(base.base_id, sizeof(base.base_id), id);
+    autoclose int folder = -1;
+    if (!folder_open(site->machines, id, PRIVATE_FOLDER, &folder, err))
+        return false;
+    struct activation boot = {id, folder, &base, FROM_KERNEL, -1, spare_only};
+    return (machine_copy_in(blank_disk, folder, DISK_FILE, JAIL_MAY_WRITE, err) &&
+            boot_and_save(site, &boot, NULL, wait, err)) ||
+           machine_abandon(site, id, err);
+}
+
+static bool boot_own_disk(struct site *site, const char *id, int folder,
+                          const struct tenancy *tenancy, struct wait wait, struct error *err)
+{
+    struct manifest manifest = site->host;
+    manifest.spec = tenancy->spec;
+    id_new(manifest.base_id, OWN_BASE_ID_PREFIX);
+    struct activation boot = {id, folder, &manifest, FROM_KERNEL, -1, false};
+    if (!machine_size_disk(site, folder, manifest.spec.disk_mib, err))
+        return false;
+    if (!boot_and_save(site, &boot, tenancy->hostname, wait, err)) {
+        machine_explain_end(id, err);
+        return err->kind != ERR_CAPACITY && fail_wrap(err, "boot from the disk");
+    }
+    fault_point("boot.saved");
+    return machine_wake(site, id, tenancy->egress, wait, err);
+}
+
+bool machine_boot(struct site *site, const char *id, const struct tenancy *tenancy,
+                  struct wait wait, struct error *err)
+{
+    if (machine_has_snapshot(id) || fleet_is_live(&site->fleet, id)) {
+        if (machine_wake(site, id, tenancy->egress, wait, err))
+            return true;
+        if (err->kind != ERR_UNUSABLE)
+            return false;
+        log_warning("%s boots from its disk, as %s", id, err->text);
+    }
+    autoclose int folder = -1;
+    if (!machine_open_folder(site, id, &folder, err) ||
+        !machine_check_disk(folder, tenancy->spec.disk_mib, err) ||
+        !machine_halt(site, id, false, wait, err))
+        return false;
+    if (boot_own_disk(site, id, folder, tenancy, wait, err))
+        return true;
+    struct error second;
+    if (!machine_halt(site, id, false, wait, &second))
+        log_error("%s: stop after a failed boot: %s", id, second.text);
+    return false;
+}

@@ -123,7 +123,8 @@ bool file_check_room(int fd, uint64_t size, struct error *err)
     if (fstatfs(fd, &filesystem) < 0)
         return fail_errno(err, "measure the host's disk");
     uint64_t room = filesystem.f_bavail * (uint64_t)filesystem.f_frsize;
-    return room >= size + SPARE_ROOM_SIZE ||
+    /* A filesystem with no limit has no size. */
+    return room >= size + SPARE_ROOM_SIZE || !filesystem.f_blocks ||
            fail(err, ERR_NO_SPACE, "the host's disk is full: %zu MiB are needed, and %zu are free",
                 (size + SPARE_ROOM_SIZE + MIB - 1) / MIB, room / MIB);
 }

@@ -1,17 +1,11 @@
 /* The bodies of updates and secrets, and a decision log as a hostile gateway might fill it. */
 #include "fuzz.h"
+#include "refusals.h"
 
 #include "api/native/network_requests.h"
 #include "api/native/state_requests.h"
 #include "control/egress.h"
 #include "control/suggestion.h"
-
-static void expect_taken_or_refused(bool taken, struct problem *problem)
-{
-    if (!taken && (problem_verdict(problem).status / 100 != 4 || !problem->why.error.text[0]))
-        abort();
-    *problem = (struct problem){0};
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -3,42 +3,57 @@
 #include "base/text.h"
 #include "control/lifecycle.h"
 
-/* For create, pause, suspend, wake, delete and update: "-" refuses and "=" has nothing to do. */
-static const char *const expected[SANDBOX_STATE_COUNT] = {
-    [SANDBOX_NONE] = "- - - - - -",
-    [SANDBOX_CREATING] = "creating>running - - - - -",
-    [SANDBOX_RUNNING] = "- pausing>paused suspending>suspended = deleting>deleted running>running",
-    [SANDBOX_PAUSING] = "- - - - - -",
-    [SANDBOX_PAUSED] = "- = suspending>suspended resuming>running deleting>deleted paused>paused",
-    [SANDBOX_RESUMING] = "- - - - - -",
-    [SANDBOX_SUSPENDING] = "- - - - - -",
-    [SANDBOX_SUSPENDED] = "- - = restoring>running deleting>deleted suspended>suspended",
-    [SANDBOX_RESTORING] = "- - - - - -",
-    [SANDBOX_STOPPED] = "- - - - deleting>deleted -",
-    [SANDBOX_FAILED] = "- - - - deleting>deleted -",
-    [SANDBOX_DELETING] = "- - - - deleting>deleted -",
-    [SANDBOX_DELETED] = "- - - - = -",
+#define SETTINGS(state)                                                                            \
+    "update " state ">" state, "enable_snapshots " state ">" state,                                \
+        "disable_snapshots " state ">" state, "rollback restoring>" state,                         \
+        "delete deleting>deleted"
+#define STOPS "stop stopping>stopped", "kill stopping>stopped"
+
+/* Each verb that a state allows; "=" has nothing to do. */
+static const char *const allowed[SANDBOX_STATE_COUNT][VERB_COUNT] = {
+    [SANDBOX_CREATING] = {"create creating>running"},
+    [SANDBOX_RUNNING] = {"pause pausing>paused", "suspend suspending>suspended", "wake =",
+                         "resume =", "restore =", "start =", STOPS, "checkpoint suspending>running",
+                         "fork suspending>running", SETTINGS("running")},
+    [SANDBOX_PAUSED] = {"pause =", "suspend suspending>suspended", "wake resuming>running",
+                        "resume resuming>running", "start resuming>running", STOPS,
+                        "checkpoint suspending>paused", "fork suspending>paused",
+                        SETTINGS("paused")},
+    [SANDBOX_SUSPENDED] = {"suspend =", "wake restoring>running", "restore restoring>running",
+                           "start starting>running", STOPS, "checkpoint suspended>suspended",
+                           "fork suspended>suspended", SETTINGS("suspended")},
+    [SANDBOX_STOPPED] = {"start starting>running", "stop =", "kill =", "checkpoint stopped>stopped",
+                         "fork stopped>stopped", SETTINGS("stopped")},
+    [SANDBOX_FAILED] = {"start starting>running", STOPS, SETTINGS("failed")},
+    [SANDBOX_DELETING] = {"delete deleting>deleted"},
+    [SANDBOX_DELETED] = {"delete ="},
 };
+
+static const char *expected(enum sandbox_state state, enum verb verb)
+{
+    autofree char *prefix = must_format("%s ", verb_names[verb]);
+    for (size_t i = 0; i < VERB_COUNT && allowed[state][i]; i++)
+        if (text_starts(allowed[state][i], prefix))
+            return allowed[state][i] + strlen(prefix);
+    return "-";
+}
 
 static void every_cell_is_as_documented(void **unused)
 {
     (void)unused;
     for (enum sandbox_state state = 0; state < SANDBOX_STATE_COUNT; state++) {
-        autobuf struct buf row = {0};
         for (enum verb verb = 0; verb < VERB_COUNT; verb++) {
             struct transition cell = lifecycle_transition(state, verb);
-            buf_append_text(&row, verb ? " " : "");
-            if (cell.during)
-                buf_printf(&row, "%s>%s", sandbox_state_names[cell.during],
-                           sandbox_state_names[cell.after]);
-            else
-                buf_append_text(&row, cell.after ? "=" : "-");
-            if (cell.after && verb != VERB_UPDATE)
-                assert_int_equal(cell.after, lifecycle_goal(verb));
+            autofree char *actual = cell.during
+                                        ? must_format("%s>%s", sandbox_state_names[cell.during],
+                                                      sandbox_state_names[cell.after])
+                                        : must_strdup(cell.after ? "=" : "-");
+            assert_string_equal(actual, expected(state, verb));
+            if (cell.after)
+                assert_int_equal(cell.after, lifecycle_goal(verb) ? lifecycle_goal(verb) : state);
             if (cell.after && !cell.during)
                 assert_int_equal(cell.after, state);
         }
-        assert_string_equal(buf_text(&row), expected[state]);
     }
 }
 
@@ -73,8 +88,9 @@ static void commands_wait_only_for_a_sandbox_that_is_about_to_run(void **unused)
     assert_true(arriving(SANDBOX_SUSPENDED, SANDBOX_RUNNING));
     assert_false(arriving(SANDBOX_SUSPENDED, SANDBOX_SUSPENDED));
     assert_false(arriving(SANDBOX_PAUSING, SANDBOX_PAUSED));
-    assert_false(arriving(SANDBOX_FAILED, SANDBOX_RUNNING));
-    assert_false(arriving(SANDBOX_STOPPED, SANDBOX_RUNNING));
+    assert_true(arriving(SANDBOX_STOPPED, SANDBOX_RUNNING));
+    assert_false(arriving(SANDBOX_FAILED, SANDBOX_FAILED));
+    assert_false(arriving(SANDBOX_STOPPING, SANDBOX_STOPPED));
 }
 
 int main(void)

@@ -125,8 +125,9 @@ static void a_repeated_update_does_not_revive_a_sandbox_that_went_down(void **un
     EVENTUALLY(fake_entered(VERB_UPDATE) == 1);
     stop_control();
     fake.machine[0].status.state = MACHINE_STOPPED;
+    event_raise(fake.gate[VERB_UPDATE]);
     start_control();
-    assert_int_equal(finish(update).refusal.state, SANDBOX_STOPPED);
+    assert_int_equal(succeed(update).outcome, SANDBOX_STOPPED);
     assert_int_equal(sandbox_of(create).state, SANDBOX_STOPPED);
 }
 

@@ -76,9 +76,25 @@ static const char rows_1[] =
     "', 'open', 'attach', 9, 8, 8, 99999999999999,"
     " '{\"argv\":[\"true\"]}');";
 
+/* What version 2 added, likewise. */
+static const char version_2[] =
+    "ALTER TABLE sandboxes ADD COLUMN network_policy TEXT NOT NULL DEFAULT 'null';"
+    "CREATE TABLE secrets ("
+    "  org_id TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, hosts TEXT NOT NULL,"
+    "  sealed TEXT NOT NULL, version BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, PRIMARY KEY (org_id, id));"
+    "CREATE UNIQUE INDEX secrets_by_name ON secrets (org_id, name) WHERE name <> '';"
+    "CREATE TABLE secret_uses ("
+    "  org_id TEXT NOT NULL, secret_id TEXT NOT NULL, sandbox_id TEXT NOT NULL,"
+    "  PRIMARY KEY (org_id, secret_id, sandbox_id));"
+    "CREATE INDEX secret_uses_by_sandbox ON secret_uses (sandbox_id);"
+    "INSERT INTO migrations VALUES (2);"
+    "UPDATE sandboxes SET network_policy = '{\"version\":\"v1\"}';"
+    "INSERT INTO secrets VALUES ('org_a', 'id', 'git', '[]', '{}', 4, 5, 6);";
+
 static struct error err;
 
-static void expect_sandbox(struct transaction *tx)
+static void expect_sandbox(struct transaction *tx, int version)
 {
     autosandbox struct sandbox sandbox = {0};
     assert_true(store_get_sandbox_on(tx, "vm_a", &sandbox, &err));
@@ -89,7 +105,12 @@ static void expect_sandbox(struct transaction *tx)
     assert_int_equal(sandbox.allocated.disk_mib, 10240);
     assert_json(sandbox.env, "{'A':'b'}");
     assert_json(sandbox.metadata, "{'n':1}");
-    assert_json(sandbox.network_policy, "null");
+    assert_json(sandbox.network_policy, version == 1 ? "null" : "{'version':'v1'}");
+    /* Not the default, which would suspend it. */
+    assert_json(sandbox.idle_policy, "{}");
+    assert_int_equal(sandbox.clocks.due_at, 0);
+    autostored struct stored_secret secret = {0};
+    assert_int_equal(store_get_secret(tx, "org_a", "git", &secret, &err), version > 1);
     assert_true(store_add_secret_use(tx, &sandbox, "secret", &err));
 }
 
@@ -116,15 +137,16 @@ static void expect_the_rest(struct transaction *tx)
     assert_json(session.command, "{'argv':['true']}");
 }
 
-static void a_version_1_database_opens_whole(void **unused)
+static void expect_to_open_whole(int version)
 {
-    (void)unused;
     char folder[] = "/tmp/airlock-unit-XXXXXX";
     sqlite3 *old = NULL;
     assert_true(mkdtemp(folder) && chdir(folder) == 0);
     assert_int_equal(sqlite3_open("airlock.db", &old), SQLITE_OK);
     assert_int_equal(sqlite3_exec(old, schema_1, NULL, NULL, NULL), SQLITE_OK);
     assert_int_equal(sqlite3_exec(old, rows_1, NULL, NULL, NULL), SQLITE_OK);
+    if (version > 1)
+        assert_int_equal(sqlite3_exec(old, version_2, NULL, NULL, NULL), SQLITE_OK);
     sqlite3_close(old);
 
     for (int opening = 0; opening < 2; opening++) {
@@ -132,7 +154,7 @@ static void a_version_1_database_opens_whole(void **unused)
         struct transaction tx = {0};
         assert_true(store_open("airlock.db", &store, &err) &&
                     store_begin(store, ACCESS_PROMISE, &tx, &err));
-        expect_sandbox(&tx);
+        expect_sandbox(&tx, version);
         expect_the_rest(&tx);
         assert_true(store_commit(&tx, &err));
         store_close(store);
@@ -140,8 +162,15 @@ static void a_version_1_database_opens_whole(void **unused)
     assert_true(file_remove_tree(AT_FDCWD, folder, &err));
 }
 
+static void each_released_database_opens_whole(void **unused)
+{
+    (void)unused;
+    expect_to_open_whole(1);
+    expect_to_open_whole(2);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_version_1_database_opens_whole)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(each_released_database_opens_whole)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,7 +12,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from support import ROOT, guard
+from support import ROOT, guard, new_key
 
 SOURCE = json.loads((ROOT / "src/api/native/openapi.json").read_text())
 EXAMPLES_PER_OPERATION = 15
@@ -22,8 +22,11 @@ CONFORMANCE = [
     checks.content_type_conformance,
     checks.response_schema_conformance,
 ]
-WELL_FORMED_ID = re.compile(r"(sbx|op|proc)_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+WELL_FORMED_ID = re.compile(r"(sbx|op|proc|snap)_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 SANDBOX = "/v1/sandboxes/{sandbox_id}"
+# These streams end only with their sandbox's VM, or its record, so generated requests get neither.
+LIFECYCLE_EVENTS = f"{SANDBOX}/lifecycle-events"
+ENDLESS = {LIFECYCLE_EVENTS, f"{SANDBOX}/metrics-stream"}
 SUPPORTED = {
     ("post", "/v1/sandboxes"),
     ("get", "/v1/sandboxes"),
@@ -89,16 +92,17 @@ def test_both_documents_are_valid_and_the_frozen_one_has_the_14_operations(api):
                 assert name in document["components"][kind]
 
 
-def test_real_answers_hold_no_undocumented_field(api, new_sandbox):
+def check(name, value):
+    """`value` fits the schema, and has no field that it leaves out."""
     components = json.loads(json.dumps(SOURCE["components"]))
     for item in objects_in(components):
         if "properties" in item:
             item["additionalProperties"] = False
+    wanted = {"$ref": f"#/components/schemas/{name}", "components": components}
+    jsonschema_rs.validate(wanted, value, validate_formats=True)
 
-    def check(name, value):
-        wanted = {"$ref": f"#/components/schemas/{name}", "components": components}
-        jsonschema_rs.validate(wanted, value, validate_formats=True)
 
+def test_real_answers_hold_no_undocumented_field(api, new_sandbox):
     sandbox = new_sandbox(name="n", metadata={"a": 1}, resources={"vcpu": 1})
     sandbox.exec("curl", "http://refused.test/path")
     command = sandbox.command("sh", "-c", "echo out; echo err >&2; exec sleep 999")
@@ -124,10 +128,48 @@ def test_real_answers_hold_no_undocumented_field(api, new_sandbox):
     check("Secret", api.post("/v1/credential-references", secret).expect(201))
 
 
+def test_real_answers_about_state_hold_no_undocumented_field(api, new_sandbox, sweep):
+    run = new_key()
+    sandbox = new_sandbox(idle_timeout="1h", max_lifetime="2h", metadata={"run": run})
+
+    def act(verb, **fields):
+        wait = {"Prefer": "wait=120"}
+        accepted = api.post(f"{sandbox.path}:{verb}", fields, key=True, headers=wait).expect(202)
+        check("Accepted", accepted)
+        api.succeed(accepted)
+        events = api.get(f"/v1/operations/{accepted['operation_id']}/events").expect(200)
+        check("OperationEventPage", events)
+        return accepted
+
+    check("Stats", api.get(f"{sandbox.path}/stats").expect(200))
+    timeout = api.post(f"{sandbox.path}:set_timeout", {"timeout": "2h"}, key=True)
+    check("Timeout", timeout.expect(200))
+    act("enable_snapshots", interval="1h")
+    snapshot_id = act("checkpoint", name="documented")["snapshot_id"]
+    act("fork")
+    act("kill")
+    act("rollback", snapshot_name="documented")
+    for name, path in {
+        "SandboxPage": f"/v1/sandboxes?label=run={run}",
+        "SnapshotPage": f"{sandbox.path}/snapshots",
+        "PoolPage": "/v1/pools",
+        "TemplatePage": "/v1/templates",
+    }.items():
+        page = api.get(path).expect(200)
+        assert page["data"]
+        check(name, page)
+    assert api.delete(f"/v1/snapshots/{snapshot_id}").status == 204
+    deletions = api.delete(f"/v1/sandboxes?label=run={run}").expect(202)
+    assert len(deletions["data"]) == 2
+    check("Deletions", deletions)
+
+
 def keep_harmless(case):
-    """No generated request may start a VM, or run a program other than `true`."""
+    """No generated request may start a VM, delete another's, or run a program other than `true`."""
+    if case.method == "DELETE" and case.path == "/v1/sandboxes":
+        case.query = (case.query or {}) | {"template": "no-such-template"}
     if isinstance(case.body, dict):
-        if str(case.body.get("template")).startswith(("seed", "base")):
+        if str(case.body.get("template")).startswith(("seed", "base", "snap_")):
             case.body["template"] = f"x{case.body['template']}"
         if isinstance(case.body.get("command"), list) and case.body["command"]:
             case.body["command"] = ["true", *case.body["command"]]
@@ -141,7 +183,10 @@ def real_ids(api, sandbox, sweep):
     ended.attach().rest()
 
     def for_path(path):
-        ids = {"sandbox_id": sandbox.id} if path.startswith(f"{SANDBOX}/") else without_vm
+        with_vm = path.startswith(f"{SANDBOX}/") and path not in ENDLESS
+        ids = {"sandbox_id": sandbox.id} if with_vm else without_vm
+        if path == LIFECYCLE_EVENTS:
+            return {}
         return ids | {"process_id": ended.id, "session_id": ended.id, "token": ended.token}
 
     return for_path
@@ -154,7 +199,9 @@ def real_ids(api, sandbox, sweep):
         for method, path in sorted(operations(SOURCE))
         for mode in GenerationMode
         # An operation that takes nothing cannot be called wrongly.
-        if mode is GenerationMode.POSITIVE or "parameters" in SOURCE["paths"][path][method]
+        if mode is GenerationMode.POSITIVE
+        or "parameters" in SOURCE["paths"][path][method]
+        or (method, path) == ("put", "/v1/pools")
     ],
 )
 def test_generated_requests(api, schema, real_ids, method, path, mode):
@@ -183,6 +230,7 @@ def test_generated_requests(api, schema, real_ids, method, path, mode):
             base_url=api.data_url if on_data_plane else api.url, headers=headers, timeout=guard()
         )
         assert response.status_code != 401, "the request never reached its route"
+        assert negative or response.status_code != 405, "the server lacks this route"
         rejection = [checks.negative_data_rejection] if negative else []
         case.validate_response(response, checks=CONFORMANCE + rejection)
 

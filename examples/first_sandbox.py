@@ -48,13 +48,14 @@ def call(method: str, path: str, body: object = None) -> Any:
         return json.load(response)
 
 
-def wait_for(accepted: Any) -> None:
+def wait_for(accepted: Any) -> Any:
     """Changes are asynchronous: each is accepted first, and then runs as an operation."""
     operation = accepted.get("operation")
     while not operation or operation["state"] in {"queued", "running"}:
         operation = call("GET", f"/v1/operations/{accepted['operation_id']}")
     if operation["state"] != "succeeded":
         sys.exit(f"{operation['kind']} {operation['state']}: {operation['terminal_error']}")
+    return operation["result"]
 
 
 def events(attach: Any) -> Iterator[Any]:

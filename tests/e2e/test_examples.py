@@ -10,12 +10,16 @@ import pytest
 from support import ROOT, guard
 
 
-def first_sandbox(env, *command):
+def run_example(name, env, *arguments):
     # -S leaves out every installed package.
-    argv = [sys.executable, "-S", ROOT / "examples/first_sandbox.py", *command]
+    argv = [sys.executable, "-BS", ROOT / "examples" / name, *arguments]
     return subprocess.run(
         argv, env=env, capture_output=True, text=True, timeout=guard(120), check=False
     )
+
+
+def first_sandbox(env, *command):
+    return run_example("first_sandbox.py", env, *command)
 
 
 def assert_deleted(api, result):
@@ -46,6 +50,22 @@ def test_first_sandbox_explains_failures_and_cleans_up(server):
     assert "no-such-program" in result.stderr
     assert_deleted(server.api, result)
     assert "airlock env" in first_sandbox({}).stderr
+
+
+def test_rollout_fanout_keeps_only_the_best_patch(server, api, new_sandbox):
+    before = {item["id"] for item in api.sandboxes()}
+    result = run_example("rollout_fanout.py", server.env)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.splitlines() == [
+        "passed 1: no patch",
+        "passed 2: sort",
+        "passed 4: sort, average",
+        "passed 1: take the first",
+    ]
+    assert {item["id"] for item in api.sandboxes()} <= before
+    snapshot_id = result.stdout.strip()
+    assert new_sandbox(template=snapshot_id).sh("python3 test_median.py").count("pass") == 4
+    assert api.delete(f"/v1/snapshots/{snapshot_id}").status == 204
 
 
 @pytest.mark.slow

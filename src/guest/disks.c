@@ -4,6 +4,7 @@
 #include "base/reader.h"
 #include "wire/machine.h"
 
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
@@ -22,6 +23,7 @@ enum {
 
 static int own_filesystem = -1;
 static uint64_t own_blocks;
+static const char *own_device;
 static bool used;
 
 static bool find_disk(bool read_only, const char **out, struct error *err)
@@ -64,8 +66,15 @@ bool disks_mount(const char *template_path, const char *own_path, struct error *
     if (!read_block_count(own, err) ||
         !file_open(AT_FDCWD, own_path, O_RDONLY | O_DIRECTORY, &own_filesystem, err))
         return false;
+    own_device = own;
     used = file_exists(own_filesystem, DISK_UPPER_FOLDER);
     return true;
+}
+
+int disks_open_settings(void)
+{
+    autofree char *path = must_format("/sys/fs/ext4%s", strrchr(own_device, '/'));
+    return open(path, O_PATH | O_CLOEXEC);
 }
 
 bool disks_were_used(void)

@@ -8,6 +8,8 @@
 
 /* Makes both folders and mounts the disks on them. Needs /dev. */
 MUST_USE bool disks_mount(const char *template_path, const char *own_path, struct error *err);
+/* ext4's folder in sysfs for the sandbox's disk, or -1. Needs /sys. */
+int disks_open_settings(void);
 /* Whether an earlier boot had the sandbox's disk. */
 bool disks_were_used(void);
 /* Grows the sandbox's filesystem to `disk_mib` and its overhead. Free if it is that large. */

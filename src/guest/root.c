@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "guest/disks.h"
+#include "guest/reserve.h"
 
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -18,6 +19,7 @@ enum {
 };
 
 static const struct mount_point devices = {"devtmpfs", "/dev", MS_NOSUID, "mode=755"};
+static const struct mount_point sysfs = {"sysfs", "/sys", RESTRICTED};
 
 /*
  * Without redirect_dir a folder of the template cannot be renamed. With xino all files seem to be
@@ -29,7 +31,6 @@ static const struct mount_point overlay = {"overlay", "/root", MS_NOATIME,
 
 static const struct mount_point system_mounts[] = {
     {"proc", "/proc", RESTRICTED},
-    {"sysfs", "/sys", RESTRICTED},
     {"devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
     {"tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "mode=1777"},
     {"tmpfs", "/run", MS_NOSUID | MS_NODEV, "mode=755,size=20%"},
@@ -97,7 +98,7 @@ static bool switch_root(struct error *err)
 
 static bool mount_system(struct error *err)
 {
-    if (!mount_at(&devices, err))
+    if (!mount_at(&devices, err) || !mount_at(&sysfs, err))
         return false;
     for (size_t i = 0; i < COUNT_OF(system_mounts); i++)
         if (!mount_at(&system_mounts[i], err))
@@ -127,15 +128,30 @@ static void add_folders(int disk)
     }
 }
 
+static bool mount_overlay(int disk, struct error *err)
+{
+    if (!make_folder("/disk/" DISK_UPPER_FOLDER, err) || !make_folder("/disk/work", err))
+        return false;
+    if (mount_at(&overlay, err))
+        return true;
+    /* A disk from an older agent has no reserve, but these, if empty, can stand in for it. */
+    for (size_t i = 0; i < COUNT_OF(engine_folders); i++)
+        unlinkat(disk, engine_folders[i][0], AT_REMOVEDIR);
+    return mount_at(&overlay, err);
+}
+
 bool root_enter(struct error *err)
 {
     autoclose int disk = -1;
-    /* The system's mounts come after the switch, so that a template's links resolve within it. */
-    if (!mount_at(&devices, err) || !disks_mount("/template", "/disk", err) ||
-        !file_open(AT_FDCWD, "/disk", O_RDONLY | O_DIRECTORY, &disk, err) ||
-        !make_folder("/disk/" DISK_UPPER_FOLDER, err) || !make_folder("/disk/work", err) ||
-        !mount_at(&overlay, err) || !switch_root(err) || !mount_system(err))
+    if (!mount_at(&devices, err) || !mount_at(&sysfs, err) ||
+        !disks_mount("/template", "/disk", err) ||
+        !file_open(AT_FDCWD, "/disk", O_RDONLY | O_DIRECTORY, &disk, err))
         return false;
-    add_folders(disk);
-    return true;
+    struct reserve reserve = reserve_release(disk, disks_open_settings());
+    /* The system's mounts come after the switch, so that a template's links resolve within it. */
+    bool entered = mount_overlay(disk, err) && switch_root(err) && mount_system(err);
+    if (entered)
+        add_folders(disk);
+    reserve_restore(&reserve);
+    return entered;
 }

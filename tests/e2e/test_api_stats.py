@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import pytest
 
@@ -174,3 +175,24 @@ def test_streams_count_against_the_limit(api, new_sandbox):
         api.get(path).expect_error(429, "rate_limited")
         assert stats_of(sandbox)["sandbox_id"] == sandbox.id
     wait_until(lambda: api.request("HEAD", path).status == 200, "a stream's place to come free")
+
+
+def test_a_stream_rides_out_checkpoints(new_sandbox):
+    sandbox = new_sandbox()
+    with metrics_of(sandbox) as events:
+        # For longer than a sample's interval, the sandbox does little but be captured.
+        until = time.monotonic() + 2
+        while time.monotonic() < until:
+            snapshot = sandbox.checkpoint()
+            assert sandbox.api.delete(f"/v1/snapshots/{snapshot}").status == 204
+        sandbox.sh("sleep 600 & sleep 600 &")
+        wait_until(lambda: next(events)["pids_current"] == 2, "a sample from after the checkpoints")
+
+
+def test_reading_stats_is_not_activity(api, new_sandbox):
+    sandbox = new_sandbox(idle_timeout="2s")
+    with metrics_of(sandbox) as events:
+        wait_until(lambda: next(events)["type"] == "error", "the idle policy to end the stream")
+    wait_until(lambda: sandbox.state == "suspended", "the suspend")
+    api.get(f"{sandbox.path}/stats").expect_error(409, "conflict")
+    assert sandbox.state == "suspended"

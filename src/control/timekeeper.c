@@ -10,6 +10,8 @@ enum {
     REVIEW_AGAIN_MS = 10 * 1000,
     /* Due times are on the wall clock, which may be set while we sleep. */
     SLEEP_MAX_MS = 60 * 1000,
+    /* A sandbox in use, under a stage of a millisecond, would otherwise keep a core busy. */
+    REVIEW_GAP_MS = 100,
     SAMPLE_WAIT_MS = 5 * 1000,
 };
 
@@ -87,7 +89,7 @@ static bool review(struct control *control, const struct job *job, const struct 
     enum verb verb = VERB_COUNT;
     enum trigger trigger = TRIGGER_REQUEST;
     if (sandbox.desired == SANDBOX_DELETED || !idle_due(&sandbox, now, &verb, &trigger)) {
-        timekeeper_schedule(control, &sandbox, 0);
+        timekeeper_schedule(control, &sandbox, now + REVIEW_GAP_MS);
         return store_put_clocks(&tx, &sandbox, err) && store_commit(&tx, err);
     }
     /* The end of each waiting operation sets the time anew. */

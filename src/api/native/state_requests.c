@@ -134,15 +134,15 @@ static bool parse_states(const char *list, unsigned *out, struct problem *proble
         enum sandbox_state state = SANDBOX_CREATING;
         while (state < SANDBOX_STATE_COUNT && strcasecmp(name, sandbox_state_names[state]) != 0)
             state++;
-        if (state == SANDBOX_STATE_COUNT) {
-            states = 0;
-            break;
-        }
+        if (state == SANDBOX_STATE_COUNT)
+            return reject_field(
+                problem, STATUS_BAD_REQUEST, "state",
+                "'%.32s' is not a state, as running, paused, suspended, stopped and failed are",
+                name);
         states |= 1U << state;
     }
     *out |= states;
-    return states || reject_field(problem, STATUS_BAD_REQUEST, "state",
-                                  "state takes states with commas between, such as running,paused");
+    return states || reject_field(problem, STATUS_BAD_REQUEST, "state", "state names no state");
 }
 
 bool parse_filter(const struct url *url, struct sandbox_filter *out, struct problem *problem)

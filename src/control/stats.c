@@ -16,7 +16,13 @@ static bool measure(struct control *control, const struct sandbox *sandbox,
     /* Asking an old agent again would not help. */
     if (why->error.kind == ERR_UNSUPPORTED)
         why->error.kind = ERR_PRECONDITION;
-    return blame_guest(control, sandbox->org_id, sandbox->id, why);
+    blame_guest(control, sandbox->org_id, sandbox->id, why);
+    enum error_kind kind = why->error.kind;
+    if (kind == ERR_TIMEOUT || kind == ERR_CLOSED || kind == ERR_PROTOCOL) {
+        why->error.kind = ERR_CONFLICT;
+        refusal_set_reason(why, REASON_UNREACHABLE);
+    }
+    return false;
 }
 
 bool control_get_stats(struct control *control, const struct caller *caller, const char *sandbox_id,

@@ -34,8 +34,9 @@ static bool fill_capture(struct site *site, const char *id, int from, int to,
         (!manifest_read(from, &manifest, err) || !manifest_write(to, &manifest, err) ||
          !machine_share_file(from, to, MEMORY_FILE, err) ||
          (!live && !machine_share_file(from, to, SNAPSHOT_FILE, err))))
-        return err->sys == ENOENT &&
-               fail(err, ERR_UNUSABLE, "the snapshot is damaged: one of its files is missing");
+        return (err->sys == ENOENT || err->kind == ERR_INVALID) &&
+               fail(err, ERR_UNUSABLE,
+                    "the snapshot is damaged: one of its files is missing or unreadable");
     if (!(live ? copy_live(site, id, from, to, capture, wait, err)
                : machine_check_disk(from, DISK_MIN_MIB, err) && machine_copy_disk(from, to, err)))
         return false;

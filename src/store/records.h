@@ -105,6 +105,7 @@ struct refusal {
 #define REASON_SESSION_ENDED "session_ended"           /* ERR_CONFLICT */
 #define REASON_ALREADY_ATTACHED "already_attached"     /* ERR_CONFLICT */
 #define REASON_NAME_TAKEN "name_taken"                 /* ERR_CONFLICT */
+#define REASON_UNREACHABLE "guest_unreachable"         /* ERR_CONFLICT */
 #define REASON_BAD_TOKEN "bad_token"                   /* ERR_DENIED: unknown or expired */
 #define REASON_WRONG_SESSION "wrong_session"           /* ERR_DENIED: another session's token */
 #define REASON_NO_SESSION "session_not_found"          /* ERR_NOT_FOUND */

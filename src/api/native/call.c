@@ -139,22 +139,27 @@ bool call_respond(struct call *call, int status, json_t *body)
     return true;
 }
 
-void call_respond_with_problem(struct call *call)
+json_t *call_render_problem(const struct call *call)
 {
     const struct refusal *why = &call->problem.why;
     const struct verdict verdict = problem_verdict(&call->problem);
     const char *message = why->error.text;
     if (why->error.kind == ERR_CANCELED && exchange_server_stopping(call->exchange))
         message = "the server is stopping";
+    return json_pack("{ss so ss sb so}", "code", verdict.code, "message",
+                     json_repaired_string(text_slice(message)), "request_id", call->request_id,
+                     "retryable", verdict.retryable, "details",
+                     render_details(why, call->sandbox_id[0] ? call->sandbox_id : NULL));
+}
+
+void call_respond_with_problem(struct call *call)
+{
+    const struct verdict verdict = problem_verdict(&call->problem);
     if (verdict.status == STATUS_INTERNAL)
-        log_error("request %s: %s", call->request_id, message);
+        log_error("request %s: %s", call->request_id, call->problem.why.error.text);
     else if (verdict.retryable)
         exchange_add_header(call->exchange, "Retry-After", RETRY_AFTER_SECONDS);
     else if (verdict.status == STATUS_UNAUTHORIZED)
         exchange_add_header(call->exchange, "WWW-Authenticate", "Bearer");
-    call_respond(call, verdict.status,
-                 json_pack("{ss so ss sb so}", "code", verdict.code, "message",
-                           json_repaired_string(text_slice(message)), "request_id",
-                           call->request_id, "retryable", verdict.retryable, "details",
-                           render_details(why, call->sandbox_id[0] ? call->sandbox_id : NULL)));
+    call_respond(call, verdict.status, call_render_problem(call));
 }

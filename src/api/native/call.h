@@ -31,8 +31,6 @@ struct call {
     struct problem problem;
 };
 
-#define SANDBOX_PATH "/v1/sandboxes/{sandbox_id}"
-
 /* Responds and returns true, or sets `problem` and returns false. */
 typedef bool handler(struct call *call);
 
@@ -58,10 +56,9 @@ struct wait call_wait(const struct call *call);
 
 /* Takes over `body`. Returns true, for a handler to return. */
 bool call_respond(struct call *call, int status, json_t *body);
+/* A new reference to the error object for `problem`. */
+json_t *call_render_problem(const struct call *call);
 void call_respond_with_problem(struct call *call);
-
-/* Each ends with {0}. */
-extern const struct route stats_routes[], pool_routes[], template_routes[];
 
 /* sandboxes.c */
 handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, delete_sandboxes,
@@ -83,5 +80,11 @@ handler update_sandbox, get_network_policy, get_policy_suggestion, list_egress_p
 handler create_secret, list_secrets, get_secret, rotate_secret, delete_secret;
 /* commands.c */
 handler create_command, exec_command, list_processes, get_process, signal_process, kill_process;
+/* stats.c */
+handler get_stats, stream_metrics;
+/* pools.c */
+handler set_pool, list_pools;
+/* templates.c */
+handler list_templates, get_template;
 /* documents.c */
 handler get_probe, get_openapi, get_supported_openapi, get_guide;

@@ -30,7 +30,7 @@ static json_t *render_pool(const struct pool_status *pool)
                      pool->from_flag ? "flag" : "api");
 }
 
-static bool set_pool(struct call *call)
+bool set_pool(struct call *call)
 {
     json_auto_t *body = NULL;
     struct pool_request request;
@@ -63,7 +63,7 @@ static int compare_entries(const void *a, const void *b)
     return strcmp(((const struct entry *)a)->key, ((const struct entry *)b)->key);
 }
 
-static bool list_pools(struct call *call)
+bool list_pools(struct call *call)
 {
     autopage struct page page = {0};
     if (!page_open(call, "pools", &page))
@@ -79,9 +79,3 @@ static bool list_pools(struct call *call)
             page_add(&page, entries[i].key, render_pool(entries[i].pool));
     return page_respond(call, &page);
 }
-
-const struct route pool_routes[] = {
-    {"PUT", "/v1/pools", NULL, set_pool},
-    {"GET", "/v1/pools", NULL, list_pools},
-    {0},
-};

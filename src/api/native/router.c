@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
-#define SANDBOX SANDBOX_PATH
+#define SANDBOX "/v1/sandboxes/{sandbox_id}"
 #define PROCESS SANDBOX "/processes/{process_id}"
 #define SECRETS "/v1/credential-references"
 #define SECRET SECRETS "/{reference}"
@@ -64,6 +64,12 @@ static const struct route routes[] = {
     {"DELETE", SECRET, NULL, delete_secret},
     {"GET", "/v1/operations/{operation_id}", NULL, get_operation},
     {"GET", "/v1/operations/{operation_id}/events", NULL, get_operation_events},
+    {"GET", SANDBOX "/stats", NULL, get_stats},
+    {"GET", SANDBOX "/metrics-stream", NULL, stream_metrics},
+    {"PUT", "/v1/pools", NULL, set_pool},
+    {"GET", "/v1/pools", NULL, list_pools},
+    {"GET", "/v1/templates", NULL, list_templates},
+    {"GET", "/v1/templates/{template}", NULL, get_template},
     {"GET", "/v1/info", NULL, get_info},
     {"GET", "/openapi-full.json", NULL, get_openapi},
     {0},
@@ -209,9 +215,7 @@ static bool dispatch(struct call *call)
     if (!match.route && !match.methods.size) {
         if (!authenticate(call))
             return false;
-        const struct route *tables[] = {routes, stats_routes, pool_routes, template_routes};
-        for (size_t i = 0; i < COUNT_OF(tables); i++)
-            find_route(call->exchange, tables[i], &match);
+        find_route(call->exchange, routes, &match);
     }
     if (!match.route)
         return reject_unrouted(call, &match);

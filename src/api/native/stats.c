@@ -2,7 +2,6 @@
 #include "control/stats.h"
 
 #include "api/native/call.h"
-#include "api/render.h"
 #include "base/text.h"
 #include "http/sse.h"
 
@@ -42,7 +41,7 @@ static json_t *stats_object(const char *sandbox_id, const struct sandbox_stats *
     return object;
 }
 
-static bool get_stats(struct call *call)
+bool get_stats(struct call *call)
 {
     struct sandbox_stats stats;
     return control_get_stats(call->control, &call->caller, call->sandbox_id, &stats,
@@ -75,17 +74,6 @@ static bool put_sample(struct call *call, struct stats_reader *reader, struct bu
     return true;
 }
 
-static json_t *error_object(const struct call *call)
-{
-    const struct refusal *why = &call->problem.why;
-    const struct verdict verdict = problem_verdict(&call->problem);
-    bool stopping = exchange_server_stopping(call->exchange);
-    const char *message = stopping ? "the server is stopping" : why->error.text;
-    return json_pack("{ss so sb so}", "code", verdict.code, "message",
-                     json_repaired_string(text_slice(message)), "retryable", verdict.retryable,
-                     "details", render_details(why, call->sandbox_id));
-}
-
 static void follow(struct call *call, struct stats_reader *reader)
 {
     autobuf struct buf event = {0};
@@ -94,11 +82,11 @@ static void follow(struct call *call, struct stats_reader *reader)
         if (!exchange_write(call->exchange, buf_slice(&event), err))
             return;
     buf_clear(&event);
-    put_event(&event, "error", error_object(call));
+    put_event(&event, "error", call_render_problem(call));
     exchange_end_stream(call->exchange, buf_slice(&event));
 }
 
-static bool stream_metrics(struct call *call)
+bool stream_metrics(struct call *call)
 {
     autostats struct stats_reader reader = {0};
     autobuf struct buf first = {0};
@@ -115,9 +103,3 @@ static bool stream_metrics(struct call *call)
         follow(call, &reader);
     return true;
 }
-
-const struct route stats_routes[] = {
-    {"GET", SANDBOX_PATH "/stats", NULL, get_stats},
-    {"GET", SANDBOX_PATH "/metrics-stream", NULL, stream_metrics},
-    {0},
-};

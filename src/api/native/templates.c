@@ -48,7 +48,7 @@ static bool add_template(void *page, const struct template_status *status)
     return page_add(page, status->template.name, render_template(status));
 }
 
-static bool list_templates(struct call *call)
+bool list_templates(struct call *call)
 {
     autopage struct page page = {0};
     return page_open(call, "templates", &page) &&
@@ -62,14 +62,8 @@ static bool respond_with_template(void *call, const struct template_status *stat
     return call_respond(call, STATUS_OK, render_template(status));
 }
 
-static bool get_template(struct call *call)
+bool get_template(struct call *call)
 {
     return control_get_template(call->control, &call->caller, call->template_name,
                                 respond_with_template, call, &call->problem.why.error);
 }
-
-const struct route template_routes[] = {
-    {"GET", "/v1/templates", NULL, list_templates},
-    {"GET", "/v1/templates/{template}", NULL, get_template},
-    {0},
-};

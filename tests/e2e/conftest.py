@@ -83,10 +83,9 @@ def new_sandbox(api):
 
 @pytest.fixture
 def sweep(api, sandbox):
-    """Deletes whatever sandboxes the test adds to the shared server, by any means."""
-    earlier = {item["id"] for item in api.sandboxes()}
-    yield
-    api.delete_sandboxes({item["id"] for item in api.sandboxes()} - earlier)
+    """Deletes whatever sandboxes and checkpoints the test adds to the shared server."""
+    with api.sweeping():
+        yield
 
 
 @pytest.fixture

@@ -22,6 +22,12 @@ def test_a_missing_or_invalid_key_is_refused(api, sandbox, key):
         ("POST", f"{sandbox.path}:pause", None),
         ("POST", f"{sandbox.path}:suspend", None),
         ("POST", f"{sandbox.path}:wake", None),
+        ("POST", f"{sandbox.path}:stop", None),
+        ("POST", f"{sandbox.path}:fork", None),
+        ("POST", f"{sandbox.path}:checkpoint", None),
+        ("POST", f"{sandbox.path}:rollback", {"snapshot_name": "a"}),
+        ("POST", f"{sandbox.path}:enable_snapshots", None),
+        ("POST", f"{sandbox.path}:set_timeout", {"timeout": "1h"}),
         ("POST", f"{sandbox.path}/commands", {"command": ["true"]}),
     ]:
         error = api.request(method, path, body, key=key).expect_error(400, "invalid_request")

@@ -1,18 +1,18 @@
-"""Pause, suspend and wake."""
+"""Pause, suspend and wake; stop, kill and start."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support import Sandbox, output_of, wait_until
-from support.shapes import assert_not_running
+from support.marks import assert_marks, assert_only_disk_marks, mark, start_marks
+from support.policies import allowing
+from support.shapes import already_completed, assert_not_running
 
 COUNTER = "i=0; until [ -e stop ]; do i=$((i + 1)); echo $i; sleep 0.1; done; echo last"
 RESTING_STATE = {"pause": "paused", "suspend": "suspended"}
-
-
-def already_completed(operation):
-    return (operation["result"]["controller_response"] or {}).get("already_completed", False)
 
 
 @pytest.mark.parametrize("verb", ["pause", pytest.param("suspend", marks=pytest.mark.smoke)])
@@ -143,3 +143,126 @@ def test_a_delete_ends_open_streams(new_sandbox):
         sandbox.delete()
         assert stream.rest()[-1] == {"type": "closed", "reason": "revoked"}
     command.try_attach().expect_data_error(404, "not_found")
+
+
+def test_ten_rests_keep_every_unsynced_line_and_the_same_process(new_sandbox):
+    sandbox = new_sandbox()
+    keeper = start_marks(sandbox)
+    before = keeper.process()
+    for number in range(10):
+        mark(sandbox, number)
+        rest, rise = [("pause", "resume"), ("suspend", "restore")][number % 2]
+        sandbox.act(rest)
+        assert sandbox.act(rise)["kind"] == f"{rise}_sandbox"
+    assert_marks(sandbox, *"0123456789")
+    assert sandbox.processes() == [before]
+
+
+@pytest.mark.parametrize("verb", ["pause", pytest.param("suspend", marks=pytest.mark.slow)])
+def test_the_first_command_answers_after_each_of_twenty_rests_among_others(api, new_sandbox, verb):
+    sandbox = new_sandbox()
+    done = threading.Event()
+
+    def churn():
+        statuses = set()
+        while not done.wait(0.01):
+            statuses.add(api.post(f"{sandbox.path}/exec", {"command": ["true"]}).status)
+        return statuses
+
+    with ThreadPoolExecutor(2) as pool:
+        churners = [pool.submit(churn) for _ in range(2)]
+        try:
+            for number in range(20):
+                sandbox.act(verb)
+                sandbox.wake()
+                assert sandbox.exec("echo", str(number)).stdout == b"%d\n" % number
+        finally:
+            done.set()
+    statuses = set().union(*(churner.result() for churner in churners))
+    assert {200} <= statuses <= {200, 409, 503}
+    wait_until(lambda: not sandbox.processes(), "the commands to end")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("verb", ["pause", "suspend"])
+def test_after_a_long_rest_the_clock_is_right_and_a_new_certificate_verifies(lab, world, verb):
+    guest = lab.create(network_policy=allowing("api.test"))
+    guest.act(verb)
+    time.sleep(30)
+    world.renew_certificate("api.test")
+    guest.wake()
+    before = time.time()
+    assert before - 1 <= float(guest.exec("date", "+%s.%N").stdout) <= time.time() + 1
+    assert guest.curl("https://api.test/").text == "api.test /"
+
+
+def test_resume_restore_and_start_each_know_their_states(api, new_sandbox):
+    sandbox = new_sandbox()
+    start_marks(sandbox, "kept")
+    for verb in ("resume", "restore", "start"):
+        assert already_completed(sandbox.act(verb))
+    for rest, wrong in [("pause", "restore"), ("suspend", "resume")]:
+        sandbox.act(rest)
+        assert api.fail(sandbox.begin(wrong), "conflict")["state"] == RESTING_STATE[rest]
+        assert sandbox.act("start")["result"]["state"] == "running"
+    assert_marks(sandbox, "kept")
+
+
+@pytest.mark.parametrize("verb", ["stop", "kill"])
+@pytest.mark.parametrize("rest", [None, "pause", "suspend"])
+def test_a_stopped_sandbox_refuses_all_but_a_start(api, new_sandbox, rest, verb):
+    sandbox = new_sandbox()
+    if rest:
+        sandbox.act(rest)
+    operation = sandbox.act(verb)
+    assert (operation["kind"], operation["result"]["state"]) == (f"{verb}_sandbox", "stopped")
+    assert not already_completed(operation)
+    assert already_completed(sandbox.act("stop")) and already_completed(sandbox.act("kill"))
+    refused = api.post(f"{sandbox.path}/exec", {"command": ["true"]})
+    assert_not_running(refused, sandbox, "stopped", "start")
+    for other in ("pause", "suspend", "wake", "resume", "restore"):
+        assert api.fail(sandbox.begin(other), "conflict")["wake"] == f"POST {sandbox.path}:start"
+
+
+def test_a_kill_keeps_what_was_synced_and_the_next_boot_has_the_new_resources(new_sandbox):
+    sandbox = new_sandbox(env={"KEPT": "yes"}, resources={"disk_mib": 12000})
+    keeper = start_marks(sandbox, "synced")
+    look = "uname -n; echo $KEPT; df -m --output=size / | tail -1"
+    before = sandbox.sh(f"sync; {look}")
+    sandbox.update(resources={"vcpu": 2, "memory_mib": 640})
+    sandbox.suspend()
+    sandbox.wake()
+    shown = sandbox.get()
+    assert shown["resources"] == {"vcpu": 2, "memory_mib": 640, "disk_mib": 12000}
+    assert shown["allocated"] == {"vcpu": 1, "memory_mib": 512, "disk_mib": 12000}
+
+    with keeper.attach() as stream:
+        stream.until("process_started")
+        sandbox.act("kill")
+        assert stream.rest()[-1].name in {"closed", "error"}
+    assert sandbox.act("start")["kind"] == "start_sandbox"
+    assert sandbox.get()["allocated"] == shown["resources"]
+    assert_only_disk_marks(sandbox, "synced")
+    assert sandbox.sh(look) == before
+    cpus, memory = sandbox.sh("nproc; awk '/MemTotal/ {print $2}' /proc/meminfo").split()
+    assert int(cpus) == 2
+    assert 512 < int(memory) / 1024 <= 640
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rest", ["pause", "suspend"])
+def test_stopping_a_resting_sandbox_keeps_all_that_was_written(new_sandbox, rest):
+    sandbox = new_sandbox()
+    start_marks(sandbox, "unsynced")
+    for verb in (rest, "stop", "start"):
+        sandbox.act(verb)
+    assert_only_disk_marks(sandbox, "unsynced")
+
+
+@pytest.mark.usefixtures("sweep")
+def test_a_sandbox_whose_create_failed_has_nothing_to_act_on(api):
+    sandbox = Sandbox(api, api.begin_create(template="absent")["sandbox_id"])
+    for verb in ("stop", "kill", "start", "fork", "checkpoint"):
+        api.fail(sandbox.begin(verb), "conflict")
+    assert (sandbox.state, sandbox.snapshots()) == ("failed", [])
+    assert api.items(f"/v1/sandboxes?parent_id={sandbox.id}") == []

@@ -60,7 +60,9 @@ def test_a_wrong_policy_makes_no_sandbox(api, sandbox, fields, status, field):
         ({"network_policy": {"mode": "set"}}, 422),
         ({"network_policy": {"mode": "inherit_template_default", "policy": allowing()}}, 422),
         ({"metadata": {"a": "x" * 2000}}, 400),
-        ({"metadata": {}, "resources": {"vcpu": 2}}, 400),
+        ({"metadata": {}, "resources": {"disk_mib": 20000}}, 400),
+        ({"metadata": {}, "resources": {"vcpu": 33}}, 400),
+        ({"metadata": {}, "resources": {"memory_mib": "512"}}, 422),
     ],
 )
 def test_a_wrong_update_changes_nothing(api, sandbox, body, status):

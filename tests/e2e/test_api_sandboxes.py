@@ -6,16 +6,12 @@ import time
 import pytest
 
 from support import Sandbox, wait_until
-from support.shapes import is_id, seconds, sized_map
+from support.shapes import brief, is_id, seconds, sized_map
 
 pytestmark = pytest.mark.usefixtures("sweep")
 
 # A create is checked before its template is looked up, so this one tests limits without a VM.
 NO_TEMPLATE = "no-such-template"
-
-
-def brief(value):
-    return repr(value)[:60]
 
 
 @pytest.mark.smoke

@@ -1,6 +1,7 @@
 """A small client for the native API. Each request has a connection of its own."""
 
 import base64
+import contextlib
 import http.client
 import json
 import uuid
@@ -124,14 +125,17 @@ class Api:
 
     def pages(self, path, limit=0):
         """Each page's items, following the cursors."""
-        cursor = ""
+        cursor, joint = "", "&" if "?" in path else "?"
         while cursor is not None:
-            page = self.get(f"{path}?limit={limit}{cursor}").expect(200)
+            page = self.get(f"{path}{joint}limit={limit}{cursor}").expect(200)
             yield page["data"]
             cursor = page["next_cursor"] and f"&cursor={quote(page['next_cursor'])}"
 
+    def items(self, path, limit=0):
+        return [item for page in self.pages(path, limit) for item in page]
+
     def sandboxes(self):
-        return [item for page in self.pages("/v1/sandboxes") for item in page]
+        return self.items("/v1/sandboxes")
 
     def info(self):
         return self.get("/v1/info").expect(200)
@@ -160,6 +164,12 @@ class Api:
         assert operation["state"] == "succeeded", str(operation["terminal_error"])
         return operation
 
+    def fail(self, accepted, code):
+        """The `terminal_error` of an operation that must fail with this code."""
+        operation = self.finish(accepted)
+        assert (operation["state"], operation["terminal_error_code"]) == ("failed", code), operation
+        return operation["terminal_error"]
+
     def begin_create(self, **fields):
         """Returns the Accepted."""
         return self.post("/v1/sandboxes", {"template": "seed"} | fields, key=True).expect(202)
@@ -176,6 +186,25 @@ class Api:
         for answer in answers:
             if answer.status != 404:
                 self.succeed(answer.expect(202))
+
+    @contextlib.contextmanager
+    def sweeping(self):
+        """Deletes the sandboxes and checkpoints that are added meanwhile."""
+
+        def ids(path):
+            return {item["id"] for item in self.items(path)}
+
+        sandboxes, snapshots = ids("/v1/sandboxes"), ids("/v1/snapshots")
+        try:
+            yield
+        finally:
+            self.delete_sandboxes(ids("/v1/sandboxes") - sandboxes)
+            for snapshot_id in ids("/v1/snapshots") - snapshots:
+                self.delete_snapshot(snapshot_id)
+
+    def delete_snapshot(self, snapshot_id):
+        answer = self.delete(f"/v1/snapshots/{snapshot_id}")
+        assert (answer.status, answer.body) == (204, b"")
 
 
 class Sandbox:
@@ -212,7 +241,17 @@ class Sandbox:
         return self.act("rollback", snapshot_name=snapshot, **fields)
 
     def snapshots(self):
-        return [item for page in self.api.pages(f"{self.path}/snapshots") for item in page]
+        return self.api.items(f"{self.path}/snapshots")
+
+    def try_update(self, **fields):
+        """The Response to a PATCH."""
+        return self.api.request("PATCH", self.path, fields, key=True)
+
+    def update(self, **fields):
+        return self.api.succeed(self.try_update(**fields).expect(202))
+
+    def lifecycle_events(self):
+        return self.api.stream("GET", f"{self.path}/lifecycle-events")
 
     def pause(self):
         return self.api.succeed(self.begin("pause"))
@@ -245,7 +284,7 @@ class Sandbox:
         return Command(self, answer.expect(201))
 
     def processes(self):
-        return [item for page in self.api.pages(f"{self.path}/processes") for item in page]
+        return self.api.items(f"{self.path}/processes")
 
 
 class Command:

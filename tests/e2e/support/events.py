@@ -1,12 +1,13 @@
-"""Reading a session's server-sent events."""
+"""Reading server-sent events."""
 
 import base64
 import json
 
 
 class Event(dict):
-    """An event's JSON data, with its SSE id (or None) as `id`."""
+    """An event's JSON data, with its SSE name as `name` and its SSE id (or None) as `id`."""
 
+    name = None
     id = None
 
 
@@ -41,7 +42,8 @@ class EventStream:
                 fields[name] = value.removeprefix(" ")
             elif fields and not line.strip():
                 event = Event(json.loads(fields["data"]))
-                assert event["type"] == fields["event"]
+                event.name = fields["event"]
+                assert event.name == (event.get("event_type") or event["type"])
                 event.id = int(fields["id"]) if "id" in fields else None
                 return event
         assert not fields, f"the stream ended inside an event: {fields}"
@@ -52,7 +54,7 @@ class EventStream:
         events = []
         for event in self:
             events.append(event)
-            if event["type"] == event_type:
+            if event.name == event_type:
                 return events
         raise AssertionError(f"the stream ended without {event_type}: {events[-5:]}")
 

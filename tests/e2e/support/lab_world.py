@@ -173,7 +173,11 @@ class World:
     def names_asked(self):
         return {name for name, _ in self.queries}
 
-    def _tls_context(self, name):
+    def renew_certificate(self, name):
+        """Gives the host one that was not valid until now."""
+        self._contexts[name] = self._tls_context(name, datetime.datetime.now(datetime.UTC))
+
+    def _tls_context(self, name, not_before=None):
         if name == "expired.test":
             last_day = datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)
             certificate = self.authority.issue_cert(name, not_after=last_day)
@@ -182,7 +186,7 @@ class World:
         elif name == "unsigned.test":
             certificate = trustme.CA().issue_cert(name)
         else:
-            certificate = self.authority.issue_cert(name, ADDRESSES[name])
+            certificate = self.authority.issue_cert(name, ADDRESSES[name], not_before=not_before)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         certificate.configure_cert(context)
         context.set_alpn_protocols(PROTOCOLS.get(name, ["h2", "http/1.1"]))

@@ -27,10 +27,19 @@ def sized_map(total, value_size, key_size=8):
     return entries
 
 
-def assert_not_running(response, sandbox, state):
+def brief(value):
+    """A test's id for a parameter."""
+    return repr(value)[:60]
+
+
+def already_completed(operation):
+    return (operation["result"]["controller_response"] or {}).get("already_completed", False)
+
+
+def assert_not_running(response, sandbox, state, remedy="wake"):
     assert not response.expect_error(409, "conflict")["retryable"]
     assert list(response.details.items()) == [
         ("reason", "sandbox_not_running"),
         ("state", state),
-        ("wake", f"POST {sandbox.path}:wake"),
+        ("wake", f"POST {sandbox.path}:{remedy}"),
     ]

@@ -59,17 +59,6 @@ class Monitor:
             self._events.append(json.loads(self._lines.readline()))
 
 
-def find_vmm(state: Path) -> tuple[Path, list[str]]:
-    """The /proc folder and the options of the one VM that this state folder has."""
-    machines = {path.name for path in state.rglob("vm_*")}
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            words = (process / "cmdline").read_text(errors="replace").split("\0")[1:-1]
-            if "-incoming" in words and machines.intersection(words):
-                return process, words
-    raise RuntimeError("found no QEMU process to copy the options from")
-
-
 def copy_sparse(source: Path, target: Path) -> None:
     subprocess.run(["cp", "--sparse=always", source, target], check=True)
 
@@ -88,7 +77,7 @@ class BareVmm:
         self._folder = folder
         folder.mkdir()
         with airlock.sandbox() as sandbox_id:
-            process, self._options = find_vmm(airlock.state)
+            ((process, self._options),) = airlock.vmms().items()
             _, kernel_options = airlock.first_output(sandbox_id, ["cat", "/proc/cmdline"])
             airlock.first_output(sandbox_id, ["sh", "-c", "sync; echo"])
             copy_sparse(process / "root/vm/disk", folder / "disk")

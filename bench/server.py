@@ -45,22 +45,50 @@ class Airlock:
         with self._send(method, path, body, "application/json") as response:
             return json.load(response)
 
-    def _operate(self, method: str, path: str, body: object = None) -> str:
+    def _operate(self, method: str, path: str, body: object = None) -> Any:
         accepted = self.call(method, path, body)
         operation = accepted["operation"]
         while operation["state"] in {"queued", "running"}:
             operation = self.call("GET", f"/v1/operations/{operation['id']}")
         if operation["state"] != "succeeded":
             raise RuntimeError(f"{method} {path}: {operation['terminal_error']}")
-        return str(accepted["sandbox_id"])
+        return operation["result"]
+
+    def create(self, **fields: object) -> str:
+        result = self._operate("POST", "/v1/sandboxes", {"template": "seed"} | fields)
+        return str(result["sandbox_id"])
+
+    def act(self, sandbox_id: str, action: str, body: object = None) -> Any:
+        """The result of an action such as "suspend"."""
+        return self._operate("POST", f"/v1/sandboxes/{sandbox_id}:{action}", body)
+
+    def delete(self, sandbox_id: str) -> None:
+        self._operate("DELETE", f"/v1/sandboxes/{sandbox_id}")
 
     @contextlib.contextmanager
-    def sandbox(self) -> Iterator[str]:
-        sandbox_id = self._operate("POST", "/v1/sandboxes", {"template": "seed"})
+    def sandbox(self, **fields: object) -> Iterator[str]:
+        sandbox_id = self.create(**fields)
         try:
             yield sandbox_id
         finally:
-            self._operate("DELETE", f"/v1/sandboxes/{sandbox_id}")
+            self.delete(sandbox_id)
+
+    def sh(self, sandbox_id: str, script: str) -> None:
+        body = {"command": ["sh", "-ec", script], "timeout": f"{PATIENCE_S}s"}
+        result = self.call("POST", f"/v1/sandboxes/{sandbox_id}/exec", body)
+        if result["exit_code"] != 0:
+            raise RuntimeError(f"{script}: {result}")
+
+    def vmms(self) -> dict[Path, list[str]]:
+        """The /proc folder and the options of each VM that this server has."""
+        machines = {path.name for path in (self.state / "jails").iterdir()}
+        found = {}
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                words = (process / "cmdline").read_text(errors="replace").split("\0")[1:-1]
+                if "-incoming" in words and machines.intersection(words):
+                    found[process] = words
+        return found
 
     def first_output(self, sandbox_id: str, command: list[str]) -> tuple[float, bytes]:
         """Runs the command to its end. Returns when its first output came, and that output."""
@@ -100,9 +128,10 @@ def read_env(program: Path, state: Path, server: "subprocess.Popen[bytes]") -> d
 
 
 @contextlib.contextmanager
-def serve(program: Path, state: Path, pool: int) -> Iterator[Airlock]:
+def serve(program: Path, state: Path, pool: int, *flags: str) -> Iterator[Airlock]:
     command = [str(program), "serve", "--state", str(state)]
     options = f"--vmm qemu --pool {pool} --listen 127.0.0.1:0 --data-listen 127.0.0.1:0".split()
+    options += flags
     with state.with_suffix(".log").open("wb") as log:
         server = subprocess.Popen(command + options, stdout=log, stderr=log, start_new_session=True)
         try:

@@ -8,14 +8,14 @@
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
 bool checkpoint_draft(struct transaction *tx, const struct sandbox *sandbox,
-                      enum checkpoint_tier tier, const char *name, json_t *metadata,
+                      enum checkpoint_tier tier, const char *name, json_t *heritage,
                       struct operation *operation, struct error *err)
 {
     struct checkpoint checkpoint = {.tier = tier,
                                     .has_memory = operation->memory,
                                     .resources = sandbox->allocated,
                                     .env = sandbox->env,
-                                    .metadata = metadata,
+                                    .heritage = heritage,
                                     .created_at = clock_wall_ms()};
     id_new(checkpoint.id, CHECKPOINT_ID_PREFIX);
     text_copy(checkpoint.org_id, ID_SIZE, sandbox->org_id);

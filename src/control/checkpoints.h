@@ -55,9 +55,9 @@ MUST_USE bool control_list_checkpoints(struct control *control, const struct cal
                                        checkpoint_visitor *visit, void *context, struct error *err);
 
 /* The controller's own. */
-/* Records one that `operation` is to take. `name` and `metadata` may be NULL. */
+/* Records one that `operation` is to take. `name` and `heritage` may be NULL. */
 MUST_USE bool checkpoint_draft(struct transaction *tx, const struct sandbox *sandbox,
-                               enum checkpoint_tier tier, const char *name, json_t *metadata,
+                               enum checkpoint_tier tier, const char *name, json_t *heritage,
                                struct operation *operation, struct error *err);
 /* Gives the record its capture, and what the sandbox was like then. */
 void checkpoint_complete(struct checkpoint *checkpoint, const struct sandbox *sandbox,

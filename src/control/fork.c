@@ -1,6 +1,7 @@
 /*
  * A fork takes a checkpoint that no client sees, and records an ordinary create from it for each
- * child. It then waits for those, and deletes all the children if one has failed.
+ * child. With that it leaves its source's queue, and holds no worker: the end of each operation
+ * that it has caused takes it further. If a create fails, it has all the children deleted.
  */
 #include "base/clock.h"
 #include "base/fault.h"
@@ -29,10 +30,17 @@ static bool prepare_fork(struct control *control, struct transaction *tx, const 
     json_auto_t *metadata = json_copy(source->metadata);
     json_object_update(metadata, request->metadata);
     operation->count = request->count;
+    /* Of now, since a change that is accepted after the fork is in the record before the capture.
+     */
+    json_auto_t *heritage =
+        json_pack("{sO sO* sO* sI sI sI}", "metadata", metadata, "network_policy",
+                  source->network_policy, "idle_policy", source->idle_policy, "lifetime_ms",
+                  (json_int_t)source->lifetime_ms, "vcpus", (json_int_t)source->requested.vcpus,
+                  "memory_mib", (json_int_t)source->requested.memory_mib);
     return check_metadata(metadata, why) &&
            quota_admit(control, tx, order->org_id, (int)request->count, false, why) &&
            submit_check_creates(control, request->count, why) &&
-           checkpoint_draft(tx, source, TIER_FORK, NULL, metadata, operation, &why->error);
+           checkpoint_draft(tx, source, TIER_FORK, NULL, heritage, operation, &why->error);
 }
 
 bool control_fork(struct control *control, const struct caller *caller, const char *sandbox_id,
@@ -66,23 +74,24 @@ static void brood_add(void *context, const struct operation *create)
     brood->operation[brood->count++] = *create;
 }
 
-static bool load_brood(struct control *control, const struct operation *fork, struct brood *out,
-                       struct error *err)
+static void add_child(void *ids, const struct operation *operation)
 {
-    autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_READ, &tx, err) &&
-           store_list_caused(&tx, fork->id, brood_add, out, err);
+    if (operation->verb == VERB_CREATE)
+        names_add(ids, operation->sandbox_id);
 }
 
 bool control_list_children(struct control *control, const struct operation *fork, struct names *out,
                            struct error *err)
 {
-    autobrood struct brood brood = {0};
-    if (!load_brood(control, fork, &brood, err))
-        return false;
-    for (size_t i = 0; i < brood.count; i++)
-        names_add(out, brood.operation[i].sandbox_id);
-    return true;
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) &&
+           store_list_caused(&tx, fork->id, add_child, out, err);
+}
+
+static void queue_brood(struct control *control, const struct brood *brood)
+{
+    for (size_t i = 0; i < brood->count; i++)
+        submit_queue(control, &brood->operation[i]);
 }
 
 static bool record_child(const struct step *step, struct transaction *tx,
@@ -90,13 +99,17 @@ static bool record_child(const struct step *step, struct transaction *tx,
 {
     /* Its JSON is borrowed. */
     struct sandbox child = sandbox_draft(source->org_id);
-    child.requested = source->requested;
+    const json_t *heritage = step->checkpoint.heritage;
+    child.requested =
+        (struct resources){(uint32_t)json_integer_value(json_object_get(heritage, "vcpus")),
+                           (uint32_t)json_integer_value(json_object_get(heritage, "memory_mib")),
+                           source->requested.disk_mib};
     child.allocated = source->allocated;
     child.env = source->env;
-    child.metadata = step->checkpoint.metadata;
-    child.network_policy = source->network_policy;
-    child.idle_policy = source->idle_policy;
-    child.lifetime_ms = source->lifetime_ms;
+    child.metadata = json_object_get(heritage, "metadata");
+    child.network_policy = json_object_get(heritage, "network_policy");
+    child.idle_policy = json_object_get(heritage, "idle_policy");
+    child.lifetime_ms = json_integer_value(json_object_get(heritage, "lifetime_ms"));
     text_copy(child.parent_id, ID_SIZE, source->id);
     text_copy(child.template_reference, TEMPLATE_REFERENCE_SIZE, source->template_reference);
     text_copy(child.template_digest, DIGEST_SIZE, source->template_digest);
@@ -111,7 +124,6 @@ static bool record_child(const struct step *step, struct transaction *tx,
            submit_record(step->control, tx, &child, &create, &why->error);
 }
 
-/* With this the source is back in its own state, though the fork goes on. */
 static bool record_children(struct step *step, struct refusal *why)
 {
     struct control *control = step->control;
@@ -128,20 +140,21 @@ static bool record_children(struct step *step, struct refusal *why)
         if (!record_child(step, &tx, &source, &brood, why))
             return false;
     checkpoint_complete(&step->checkpoint, &source, &step->capture);
-    source.state = step->operation.origin;
+    struct operation fork = step->operation;
+    fork.position = 0;
+    source.state = fork.origin;
     source.updated_at = clock_wall_ms();
     if (!store_put_checkpoint(&tx, &step->checkpoint, err) ||
-        !store_put_sandbox(&tx, &source, err) || !store_commit(&tx, err))
+        !step_release_sandbox(step, &tx, &source, 0, err) ||
+        !store_put_operation(&tx, &fork, err) || !store_commit(&tx, err))
         return false;
     fault_point("fork.recorded");
-    step->keeps_state = true;
     watches_notify(&control->watches, source.id);
-    for (size_t i = 0; i < brood.count; i++)
-        submit_queue(control, &brood.operation[i]);
+    queue_brood(control, &brood);
     return true;
 }
 
-static bool capture_source(struct step *step, struct wait wait, struct refusal *why)
+bool fork_begin(struct step *step, struct wait wait, struct refusal *why)
 {
     autosandbox struct sandbox source = {0};
     return load_sandbox(step->control, step->job->org_id, step->job->sandbox_id, &source,
@@ -150,56 +163,92 @@ static bool capture_source(struct step *step, struct wait wait, struct refusal *
            step_capture(step, wait, &why->error) && record_children(step, why);
 }
 
-/* Each operation has a limit of its own, so `wait` needs no deadline. */
-static bool await_end(struct control *control, struct operation *operation, struct wait wait,
-                      struct error *err)
+static bool record_delete(struct control *control, struct transaction *tx,
+                          const struct operation *create, struct brood *deletes, struct error *err)
 {
-    return operation_await(control, operation, wait, err) &&
-           (operation_finished(operation) || fail(err, ERR_CANCELED, "the server is stopping"));
+    autosandbox struct sandbox child = {0};
+    struct operation last = {0};
+    size_t backlog = 0;
+    if (!store_get_sandbox(tx, create->org_id, create->sandbox_id, &child, err) ||
+        !store_get_backlog(tx, child.id, &backlog, &last, err))
+        return err->kind == ERR_NOT_FOUND;
+    struct operation delete = operation_after(&last, &child, VERB_DELETE);
+    delete.trigger = TRIGGER_FORK;
+    text_copy(delete.cause_id, ID_SIZE, create->cause_id);
+    brood_add(deletes, &delete);
+    return submit_record(control, tx, &child, &delete, err);
 }
 
-static bool delete_children(struct control *control, const struct brood *brood, struct wait wait,
+/* The fork keeps the first failure as its cause. A child that its client deleted early is none. */
+static bool abandon_if_one_failed(struct control *control, struct transaction *tx,
+                                  struct operation *fork, const struct brood *creates,
+                                  struct brood *deletes, struct error *err)
+{
+    size_t failed = 0;
+    while (failed < creates->count && creates->operation[failed].state != OPERATION_FAILED)
+        failed++;
+    if (failed == creates->count)
+        return true;
+    fork->refusal = creates->operation[failed].refusal;
+    error_wrap(&fork->refusal.error, "child %zu of %zu could not start, so none is kept",
+               failed + 1, creates->count);
+    for (size_t i = 0; i < creates->count; i++)
+        if (!record_delete(control, tx, &creates->operation[i], deletes, err))
+            return false;
+    return store_put_operation(tx, fork, err);
+}
+
+static bool record_fork_end(struct transaction *tx, struct operation *fork, struct names *garbage,
                             struct error *err)
 {
+    autocheckpoint struct checkpoint checkpoint = {0};
+    fork->state = fork->refusal.error.kind ? OPERATION_FAILED : OPERATION_SUCCEEDED;
+    fork->outcome = fork->origin;
+    fork->completed_at = clock_wall_ms();
+    if (!store_get_checkpoint(tx, fork->org_id, fork->checkpoint_id, &checkpoint, err))
+        return false;
+    checkpoint.state = CHECKPOINT_DISCARDED;
+    return store_put_checkpoint(tx, &checkpoint, err) && store_put_operation(tx, fork, err) &&
+           store_collect_checkpoints(tx, garbage, err);
+}
+
+static bool record_progress(struct control *control, const char *org_id, const char *fork_id,
+                            struct operation *fork, struct names *garbage, struct error *err)
+{
+    autobrood struct brood caused = {0};
     autobrood struct brood deletes = {0};
-    for (size_t i = 0; i < brood->count; i++) {
-        const struct operation *create = &brood->operation[i];
-        const struct order order = {create->org_id, create->sandbox_id, VERB_DELETE, TRIGGER_FORK};
-        struct operation delete;
-        struct refusal why = {0};
-        if (submit_accept(control, &order, NULL, &delete, &why)) {
-            brood_add(&deletes, &delete);
-        } else if (why.error.kind != ERR_NOT_FOUND) {
-            *err = why.error;
-            return false;
-        }
-    }
-    fault_point("fork.abandoned");
-    for (size_t i = 0; i < deletes.count; i++)
-        if (!await_end(control, &deletes.operation[i], wait, err))
-            return false;
+    HOLD(&control->submit_mutex);
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_get_operation(&tx, org_id, fork_id, fork, err))
+        return false;
+    if (operation_finished(fork))
+        return true;
+    if (!store_list_caused(&tx, fork_id, brood_add, &caused, err) ||
+        (!fork->refusal.error.kind &&
+         !abandon_if_one_failed(control, &tx, fork, &caused, &deletes, err)))
+        return false;
+    size_t unfinished = deletes.count;
+    for (size_t i = 0; i < caused.count; i++)
+        unfinished += !operation_finished(&caused.operation[i]);
+    if (unfinished && !deletes.count)
+        return true;
+    if ((!unfinished && !record_fork_end(&tx, fork, garbage, err)) || !store_commit(&tx, err))
+        return false;
+    if (deletes.count)
+        fault_point("fork.abandoned");
+    queue_brood(control, &deletes);
     return true;
 }
 
-bool fork_run(struct step *step, struct wait wait, struct refusal *why)
+bool fork_advance(struct control *control, const char *org_id, const char *fork_id,
+                  struct error *err)
 {
-    struct control *control = step->control;
-    autobrood struct brood brood = {0};
-    if ((!step->keeps_state && !capture_source(step, wait, why)) ||
-        !load_brood(control, &step->operation, &brood, &why->error))
+    struct operation fork;
+    autonames struct names garbage = {0};
+    if (!record_progress(control, org_id, fork_id, &fork, &garbage, err))
         return false;
-    for (size_t i = 0; i < brood.count; i++) {
-        struct operation *create = &brood.operation[i];
-        if (!await_end(control, create, wait, &why->error))
-            return false;
-        /* One that its client has deleted already is no failure. */
-        if (create->state != OPERATION_FAILED)
-            continue;
-        if (!delete_children(control, &brood, wait, &why->error))
-            return false;
-        *why = create->refusal;
-        return fail_wrap(&why->error, "child %zu of %zu could not start, so none is kept", i + 1,
-                         brood.count);
-    }
+    if (operation_finished(&fork))
+        announce_end(control, &fork, &garbage);
     return true;
 }

@@ -165,18 +165,19 @@ int64_t idle_sample_time(const struct sandbox *sandbox)
 
 void idle_take_sample(struct clocks *clocks, const struct guest_use *use, int64_t now)
 {
-    /* A guest that cannot tell may be hard at work. The counters are its own, and may wrap. */
-    bool busy =
-        !use || (clocks->sampled_at && (use->network_bytes != (uint64_t)clocks->sampled_bytes ||
-                                        use->cpu_us - (uint64_t)clocks->sampled_cpu_us >
-                                            (uint64_t)(now - clocks->sampled_at) * BUSY_US_PER_MS));
-    if (busy)
+    /* A guest that cannot tell may be hard at work. Asking it takes long, so it is left alone. */
+    if (!use) {
+        clocks->busy_at = clocks->sampled_at = now + SAMPLE_MAX_MS;
+        return;
+    }
+    /* The counters are its own, and may wrap. */
+    uint64_t cpu_us = use->cpu_us - (uint64_t)clocks->sampled_cpu_us;
+    if (clocks->sampled_at && (use->network_bytes != (uint64_t)clocks->sampled_bytes ||
+                               cpu_us > (uint64_t)(now - clocks->sampled_at) * BUSY_US_PER_MS))
         clocks->busy_at = now;
     clocks->sampled_at = now;
-    if (use) {
-        clocks->sampled_cpu_us = (int64_t)use->cpu_us;
-        clocks->sampled_bytes = (int64_t)use->network_bytes;
-    }
+    clocks->sampled_cpu_us = (int64_t)use->cpu_us;
+    clocks->sampled_bytes = (int64_t)use->network_bytes;
 }
 
 void idle_restart_clocks(struct clocks *clocks, int64_t now)

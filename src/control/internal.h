@@ -42,9 +42,6 @@ void destroy_garbage(struct control *control, const struct names *machine_ids);
 /* submit.c */
 MUST_USE bool operation_reload(struct control *control, struct operation *operation,
                                struct error *err);
-/* Reloads it until it has ended, or `patience` has, which is no error. */
-MUST_USE bool operation_await(struct control *control, struct operation *operation,
-                              struct wait patience, struct error *err);
 
 /* access.c */
 /*

@@ -6,7 +6,8 @@ enum crew {
     CREW_CREATE,
     CREW_CHANGE,
     CREW_DELETE,
-    CREW_FORK,
+    CREW_BOOT,
+    CREW_REVIEW,
     CREW_COUNT
 };
 
@@ -38,7 +39,8 @@ struct scheduler {
     struct lane *lanes; /* in the order of their turns */
     struct scheduler_load load;
     bool stopping;
-    struct worker worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS + FORK_WORKERS];
+    struct worker
+        worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS + BOOT_WORKERS + REVIEW_WORKERS];
     size_t worker_count;
 };
 
@@ -56,6 +58,11 @@ static bool job_is(const struct job *job, enum verb verb)
     return job->kind == JOB_OPERATION && job->verb == verb;
 }
 
+static bool may_boot(const struct job *job)
+{
+    return job_is(job, VERB_START) || job_is(job, VERB_ROLLBACK);
+}
+
 /*
  * A guest may never finish booting, and a delete is not to wait for that. An operation between the
  * two would need the result, though.
@@ -66,19 +73,23 @@ static bool is_cut_short(const struct lane *lane)
     const struct queued_job *next = lane->first->next;
     while (next && next->job.kind != JOB_OPERATION)
         next = next->next;
-    if (job_is(job, VERB_START) || job_is(job, VERB_ROLLBACK))
+    if (may_boot(job))
         return next && job_is(&next->job, VERB_DELETE);
     return lane->doomed && job_is(job, VERB_CREATE);
 }
 
-/* A doomed create only has to be marked as canceled, so it does not wait behind real ones. */
+/* What is cut short only has to be marked as canceled, so it does not wait behind real work. */
 static enum crew crew_for(const struct lane *lane)
 {
     const struct job *job = &lane->first->job;
+    if (is_cut_short(lane))
+        return CREW_DELETE;
     if (job_is(job, VERB_CREATE))
-        return lane->doomed ? CREW_DELETE : CREW_CREATE;
-    if (job_is(job, VERB_FORK))
-        return CREW_FORK;
+        return CREW_CREATE;
+    if (may_boot(job))
+        return CREW_BOOT;
+    if (job->kind == JOB_REVIEW)
+        return CREW_REVIEW;
     return job_is(job, VERB_DELETE) ? CREW_DELETE : CREW_CHANGE;
 }
 
@@ -205,7 +216,8 @@ bool scheduler_start(struct scheduler *scheduler, struct error *err)
     return hire(scheduler, CREW_CREATE, CREATE_WORKERS, err) &&
            hire(scheduler, CREW_CHANGE, CHANGE_WORKERS, err) &&
            hire(scheduler, CREW_DELETE, DELETE_WORKERS, err) &&
-           hire(scheduler, CREW_FORK, FORK_WORKERS, err);
+           hire(scheduler, CREW_BOOT, BOOT_WORKERS, err) &&
+           hire(scheduler, CREW_REVIEW, REVIEW_WORKERS, err);
 }
 
 static void dismiss_workers(struct scheduler *scheduler)

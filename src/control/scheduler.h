@@ -1,6 +1,6 @@
 /*
- * Runs jobs: those of one sandbox in order, others side by side. Creates, deletes, forks and all
- * else each have a crew of their own, so that no kind of work can starve another.
+ * Runs jobs: those of one sandbox in order, others side by side. Creates, deletes, what may
+ * boot, reviews and all else each have a crew of their own, so that none can starve another.
  */
 #pragma once
 
@@ -11,7 +11,8 @@ enum {
     CREATE_WORKERS = 8,
     CHANGE_WORKERS = 16,
     DELETE_WORKERS = 4,
-    FORK_WORKERS = 8, /* each waits for its children */
+    BOOT_WORKERS = 8,
+    REVIEW_WORKERS = 4,
 };
 
 enum job_kind {

@@ -38,11 +38,12 @@ static bool record_start(struct step *step, struct error *err)
         !store_get_operation(&tx, job->org_id, job->operation_id, &step->operation, err) ||
         !step_load_target(step, &tx, &sandbox, err))
         return false;
+    if (!step->operation.position)
+        return true;
     step_plan(step, &tx, &sandbox);
     if (!step->calls_node)
         return true;
-    if (!step->keeps_state)
-        sandbox.state = step->transition.during;
+    sandbox.state = step->transition.during;
     sandbox.updated_at = clock_wall_ms();
     if (!store_put_sandbox(&tx, &sandbox, err) ||
         !store_put_operation(&tx, &step->operation, err) || !store_commit(&tx, err))
@@ -80,32 +81,48 @@ void destroy_garbage(struct control *control, const struct names *machine_ids)
                       err.text);
 }
 
-static void announce(const struct step *step)
+void announce_end(struct control *control, const struct operation *operation,
+                  const struct names *garbage)
 {
-    const struct operation *operation = &step->operation;
     struct error err;
     fault_point("operation.recorded");
-    if (store_sync(step->control->store, &err))
-        destroy_garbage(step->control, &step->garbage);
+    if (store_sync(control->store, &err))
+        destroy_garbage(control, garbage);
     else
         log_error("%s", err.text);
-    watches_notify(&step->control->watches, operation->sandbox_id);
-    if (!step->succeeded && step->calls_node && operation->refusal.error.kind != ERR_CANCELED)
-        log_warning("%s %s: %s", verb_names[operation->verb], operation->sandbox_id,
-                    operation->refusal.error.text);
+    watches_notify(&control->watches, operation->sandbox_id);
+}
+
+static bool advance_fork(struct step *step, struct error *err)
+{
+    const struct operation *operation = &step->operation;
+    return fork_advance(step->control, operation->org_id,
+                        operation->verb == VERB_FORK ? operation->id : operation->cause_id, err);
 }
 
 static void run_operation(struct step *step, struct wait wait)
 {
+    const struct operation *operation = &step->operation;
     fault_point("operation.accepted");
     if (!persist(step, record_start))
         return;
+    if (!operation->position) {
+        /* An earlier server may have died between a child's end and the fork's. */
+        persist(step, advance_fork);
+        return;
+    }
     if (step->calls_node)
         step_act(step, wait);
-    bool interrupted = step->calls_node && !step->succeeded && step->control->stopping;
-    if (interrupted || !persist(step, step_record_end))
+    bool failed = step->calls_node && !step->succeeded;
+    bool goes_on = step->succeeded && operation->verb == VERB_FORK;
+    if (goes_on || (failed && step->control->stopping) || !persist(step, step_record_end))
         return;
-    announce(step);
+    announce_end(step->control, operation, &step->garbage);
+    if (failed && operation->refusal.error.kind != ERR_CANCELED)
+        log_warning("%s %s: %s", verb_names[operation->verb], operation->sandbox_id,
+                    operation->refusal.error.text);
+    if (operation->cause_id[0])
+        persist(step, advance_fork);
     /* A crash that was reported before any record named the machine has found no sandbox. */
     if ((step->succeeded && step->new_machine_id[0]) || (step->repeated && !step->calls_node))
         persist(step, check_machine);

@@ -13,8 +13,7 @@ struct step {
     /* The plan. */
     struct transition transition;
     bool calls_node;
-    bool repeated;    /* an earlier server began it */
-    bool keeps_state; /* a fork past its capture, whose source is free again */
+    bool repeated; /* an earlier server began it */
     char machine_id[ID_SIZE];
     struct machine_spec spec;     /* if it may make or boot a machine */
     struct checkpoint checkpoint; /* if the operation names one */
@@ -24,6 +23,7 @@ struct step {
 
     /* What came of it. */
     bool succeeded;
+    bool left_paused;             /* it ran before, and could not be made to again */
     char new_machine_id[ID_SIZE]; /* of a create or a rollback */
     struct capture capture;
     struct machine_status status; /* of the sandbox's machine afterwards */
@@ -42,11 +42,22 @@ MUST_USE bool step_capture(struct step *step, struct wait wait, struct error *er
 /* step_end.c */
 /* Writes what came of it to the sandbox, the operation and its checkpoint. */
 MUST_USE bool step_record_end(struct step *step, struct error *err);
+/* Stores the sandbox as the operation leaves it, while that still counts in its backlog. */
+MUST_USE bool step_release_sandbox(const struct step *step, struct transaction *tx,
+                                   struct sandbox *sandbox, int64_t not_due_before,
+                                   struct error *err);
 
 /* fork.c */
-MUST_USE bool fork_run(struct step *step, struct wait wait, struct refusal *why);
+/* After this the fork goes on by fork_advance alone. */
+MUST_USE bool fork_begin(struct step *step, struct wait wait, struct refusal *why);
+/* Acts on what has become of the children. It never waits, and can be repeated. */
+MUST_USE bool fork_advance(struct control *control, const char *org_id, const char *fork_id,
+                           struct error *err);
 
 /* step.c */
 /* A sandbox that is gone reads as deleted. */
 MUST_USE bool step_load_target(const struct step *step, struct transaction *tx, struct sandbox *out,
                                struct error *err);
+/* Once its end is committed: syncs that, destroys the garbage, and tells those who wait. */
+void announce_end(struct control *control, const struct operation *operation,
+                  const struct names *garbage);

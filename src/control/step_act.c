@@ -38,7 +38,8 @@ static void blame_snapshot(const struct step *step, struct error *err)
 /* A node's "not found" or "invalid" is about its own files, not about the client's request. */
 static bool blame_node(const struct step *step, struct error *err)
 {
-    if (err->kind == ERR_UNUSABLE || (err->kind == ERR_PRECONDITION && !step->egress_failure.kind))
+    if (err->kind == ERR_UNUSABLE ||
+        (err->kind == ERR_PRECONDITION && step->operation.verb != VERB_UPDATE))
         blame_snapshot(step, err);
     else if (err->kind == ERR_NO_SPACE)
         err->kind = ERR_CAPACITY;
@@ -129,24 +130,31 @@ static bool call_node(struct step *step, struct wait wait, struct error *err)
     }
 }
 
-/* A failed call undoes its own pause, but not that of an earlier call or an earlier server. */
-static void put_back(struct step *step)
+/* A failed call tries to undo its own pause, but not that of an earlier call or an earlier server.
+ */
+static void run_again(struct step *step)
 {
     struct node *node = step->control->node;
-    bool rollback = step->operation.verb == VERB_ROLLBACK;
-    bool halted =
-        step->status.state == MACHINE_LIVE || (rollback && step->status.state == MACHINE_SUSPENDED);
-    if (step->operation.origin != SANDBOX_RUNNING || step->keeps_state || !halted ||
-        !(rollback || step->repeated))
+    enum machine_state state = step->status.state;
+    if (state == MACHINE_LIVE ? !step->repeated && !node->op->is_paused(node, step->machine_id)
+                              : state != MACHINE_SUSPENDED || step->operation.verb != VERB_ROLLBACK)
         return;
     struct error err;
-    if (node->op->wake(node, step->machine_id, buf_slice(&step->egress), wait_for(NODE_CALL_MAX_MS),
-                       &err)) {
-        step->status.state = MACHINE_LIVE;
-        return;
-    }
-    log_warning("wake %s after a failed operation: %s", step->job->sandbox_id, err.text);
+    step->left_paused = !node->op->wake(node, step->machine_id, buf_slice(&step->egress),
+                                        wait_for(NODE_CALL_MAX_MS), &err);
+    if (step->left_paused)
+        log_warning("wake %s after a failed operation: %s", step->job->sandbox_id, err.text);
     node->op->inspect(node, step->machine_id, &step->status);
+}
+
+/* An earlier server's attempt may have got as far as a snapshot or a VM. */
+static void stop_again(struct step *step)
+{
+    struct node *node = step->control->node;
+    struct error err;
+    if ((step->status.state == MACHINE_LIVE || step->status.state == MACHINE_SUSPENDED) &&
+        !node->op->halt(node, step->machine_id, false, wait_for(NODE_CALL_MAX_MS), &err))
+        log_warning("stop %s after a failed start: %s", step->job->sandbox_id, err.text);
 }
 
 void step_act(struct step *step, struct wait wait)
@@ -155,7 +163,7 @@ void step_act(struct step *step, struct wait wait)
     enum verb verb = step->operation.verb;
     struct refusal why = {0};
     if (verb == VERB_FORK)
-        step->succeeded = fork_run(step, wait, &why);
+        step->succeeded = fork_begin(step, wait, &why);
     else if (verb == VERB_CHECKPOINT)
         step->succeeded = step_capture(step, wait, &why.error);
     else
@@ -164,7 +172,7 @@ void step_act(struct step *step, struct wait wait)
     fault_point("operation.acted");
     if (step->succeeded) {
         /* These may have changed its shape. */
-        if (verb == VERB_START || verb == VERB_ROLLBACK)
+        if (verb == VERB_START || (step->new_machine_id[0] && step->checkpoint.id[0]))
             node->op->inspect(node, verb == VERB_START ? step->machine_id : step->new_machine_id,
                               &step->status);
         return;
@@ -173,5 +181,9 @@ void step_act(struct step *step, struct wait wait)
     if (verb == VERB_CREATE || why.error.kind == ERR_CANCELED)
         return;
     node->op->inspect(node, step->machine_id, &step->status);
-    put_back(step);
+    enum sandbox_state origin = step->operation.origin;
+    if (origin == SANDBOX_RUNNING && verb != VERB_DELETE)
+        run_again(step);
+    else if (verb == VERB_START && (origin == SANDBOX_STOPPED || origin == SANDBOX_FAILED))
+        stop_again(step);
 }

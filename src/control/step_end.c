@@ -49,7 +49,8 @@ static void apply_failure(const struct step *step, struct operation *operation,
         if (operation->verb == VERB_CREATE)
             sandbox->forget_at = clock_wall_ms() + FAILED_CREATE_KEPT_MS;
     } else if (step->calls_node) {
-        adopt_status(sandbox, operation->origin, &step->status);
+        adopt_status(sandbox, step->left_paused ? SANDBOX_PAUSED : operation->origin,
+                     &step->status);
         /* It may have been suspended and woken, which breaks its streams. */
         sandbox->generation += operation->verb == VERB_ROLLBACK;
     } else {
@@ -76,15 +77,28 @@ static bool release_secrets(const struct step *step, struct transaction *tx,
     return !text_equal(tag, step->policy_tag) || egress_release_secrets(tx, sandbox, err);
 }
 
+bool step_release_sandbox(const struct step *step, struct transaction *tx, struct sandbox *sandbox,
+                          int64_t not_due_before, struct error *err)
+{
+    struct operation last;
+    size_t backlog = 0;
+    if (!store_get_backlog(tx, sandbox->id, &backlog, &last, err))
+        return false;
+    if (backlog == 1)
+        sandbox->desired = sandbox->state;
+    timekeeper_schedule(step->control, sandbox, not_due_before);
+    return store_put_sandbox(tx, sandbox, err);
+}
+
 static bool update_target(const struct step *step, struct transaction *tx,
                           struct operation *operation, struct sandbox *sandbox, struct error *err)
 {
     int64_t now = operation->completed_at;
     bool held_quota = holds_quota(sandbox);
     enum sandbox_state before = sandbox->state;
-    if (step->succeeded && !step->keeps_state)
+    if (step->succeeded)
         apply_success(step, sandbox, now);
-    else if (!step->keeps_state)
+    else
         apply_failure(step, operation, sandbox);
     if (sandbox->state != before)
         sandbox->updated_at = now;
@@ -96,18 +110,12 @@ static bool update_target(const struct step *step, struct transaction *tx,
     if (sandbox->state == SANDBOX_DELETED)
         return store_thin_checkpoints(tx, sandbox->id, 0, err) &&
                store_delete_sandbox(tx, sandbox, err);
-    struct operation last;
-    size_t backlog = 0;
-    if (!store_get_backlog(tx, sandbox->id, &backlog, &last, err))
-        return false;
-    if (backlog == 1)
-        sandbox->desired = sandbox->state;
     if (operation->trigger == TRIGGER_SCHEDULE)
         sandbox->clocks.checkpointed_at = now;
     bool backs_off = !step->succeeded &&
                      (operation->trigger == TRIGGER_IDLE || operation->trigger == TRIGGER_LIFETIME);
-    timekeeper_schedule(step->control, sandbox, backs_off ? now + RETRY_MS : 0);
-    return release_secrets(step, tx, sandbox, err) && store_put_sandbox(tx, sandbox, err);
+    return release_secrets(step, tx, sandbox, err) &&
+           step_release_sandbox(step, tx, sandbox, backs_off ? now + RETRY_MS : 0, err);
 }
 
 static bool settle_checkpoint(const struct step *step, struct transaction *tx,
@@ -121,7 +129,7 @@ static bool settle_checkpoint(const struct step *step, struct transaction *tx,
         return err->kind == ERR_NOT_FOUND;
     if (step->capture.id[0])
         checkpoint_complete(&checkpoint, sandbox, &step->capture);
-    if (!step->succeeded || checkpoint.tier == TIER_FORK)
+    if (!step->succeeded)
         checkpoint.state = CHECKPOINT_DISCARDED;
     return store_put_checkpoint(tx, &checkpoint, err) &&
            (checkpoint.tier != TIER_PERIODIC || !sandbox->periodic.keep ||

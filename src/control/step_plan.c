@@ -50,7 +50,6 @@ static bool plan_checkpoint(struct step *step, struct transaction *tx)
     if (!store_get_checkpoint(tx, operation->org_id, operation->checkpoint_id, &step->checkpoint,
                               &operation->refusal.error))
         return false;
-    step->keeps_state = operation->verb == VERB_FORK && step->checkpoint.machine_id[0];
     if (operation->verb != VERB_ROLLBACK)
         return true;
     step->transition.after = rollback_goal(operation, &step->checkpoint, operation->origin);
@@ -63,7 +62,8 @@ static bool plan_egress(struct step *step, struct transaction *tx, const struct 
 {
     enum verb verb = step->operation.verb;
     bool starts = lifecycle_goal(verb) == SANDBOX_RUNNING || verb == VERB_ROLLBACK;
-    if (!starts && verb != VERB_UPDATE && !step->repeated)
+    /* Any other may have to wake it, if it fails. */
+    if (verb == VERB_DELETE)
         return true;
     sandbox_policy_tag(sandbox, step->policy_tag);
     struct error err = {0};

@@ -22,8 +22,8 @@ bool operation_reload(struct control *control, struct operation *operation, stru
     return load_operation(control, job.org_id, job.operation_id, operation, err);
 }
 
-bool operation_await(struct control *control, struct operation *operation, struct wait patience,
-                     struct error *err)
+static bool operation_await(struct control *control, struct operation *operation,
+                            struct wait patience, struct error *err)
 {
     if (operation_finished(operation) || patience.deadline_ms <= clock_steady_ms())
         return true;

@@ -41,7 +41,7 @@ static struct sample take_sample(struct control *control, const struct job *job,
     struct machine_stats stats = {0};
     struct error err;
     if (!load_sandbox(control, job->org_id, job->sandbox_id, &sandbox, &err) ||
-        !idle_sample_time(&sandbox))
+        !idle_sample_time(&sandbox) || sandbox.clocks.sampled_at > clock_wall_ms())
         return (struct sample){0};
     bool answered = control->node->op->measure(control->node, sandbox.machine_id, &stats,
                                                wait_within(wait, SAMPLE_WAIT_MS), &err);

@@ -46,6 +46,18 @@ static bool admit(struct site *site, const struct activation *activation, struct
     return true;
 }
 
+bool activation_check_room(struct site *site, const struct machine_spec *spec, struct error *err)
+{
+    struct manifest both = {.spec.memory_mib = spec->memory_mib + GATEWAY_COUNTED_MIB};
+    struct grant grant = {0};
+    if (site->driver->takes_descriptors)
+        both.spec.memory_mib += spec->memory_mib;
+    if (!admit(site, &(struct activation){.manifest = &both, .origin = FROM_KERNEL}, &grant, err))
+        return false;
+    fleet_release(&site->fleet, grant);
+    return true;
+}
+
 static bool open_blob(const char *digest, int *out, struct error *err)
 {
     autofree char *path = must_format(BLOBS_FOLDER "/%s", digest);
@@ -126,8 +138,8 @@ static bool launch(struct site *site, const struct activation *activation, struc
                                .memory_mib = spec->memory_mib,
                                .disk_mib = spec->disk_mib};
     text_copy(config.id, sizeof(config.id), activation->machine_id);
-    /* A boot is brief, and runs no workload. */
-    if (!config.boot)
+    /* A template's boot serves every later sandbox, and runs only the template's own code. */
+    if (!config.boot || text_starts(activation->manifest->base_id, OWN_BASE_ID_PREFIX))
         config.rates = site->rates;
 
     int ends[2];

@@ -33,6 +33,9 @@ struct activation {
     const char *shared_with; /* the capture whose branches map one copy of its memory; or NULL */
 };
 
+/* ERR_CAPACITY unless a VM with a base of its own could be admitted just now. */
+MUST_USE bool activation_check_room(struct site *site, const struct machine_spec *spec,
+                                    struct error *err);
 /* Starts the jail. The machine is in the fleet if this succeeds; `*tether` is then the caller's. */
 MUST_USE bool activation_launch(struct site *site, const struct activation *activation, int *tether,
                                 struct error *err);

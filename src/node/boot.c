@@ -9,6 +9,10 @@
 
 #include <sys/stat.h>
 
+enum {
+    BOOTED_MEMORY_SIZE = 256 * MIB /* more than a boot touches */
+};
+
 /* `hostname` is NULL for a template. Leaves the machine suspended. */
 static bool boot_and_save(struct site *site, const struct activation *boot, const char *hostname,
                           struct wait wait, struct error *err)
@@ -27,7 +31,7 @@ static bool boot_and_save(struct site *site, const struct activation *boot, cons
            guest_activate(fleet, id, &(struct agent_activation){hostname}, wait, err) &&
            (hostname ? guest_mend_trust : guest_trust)(fleet, id, &site->trust, wait, err) &&
            (hostname || guest_warm_up(fleet, id, WARM_UP_TEMPLATE, wait, err)) &&
-           machine_hold(site, id, &was_running, wait, err) &&
+           machine_hold(site, id, false, &was_running, wait, err) &&
            machine_draft_snapshot(id, folder, err) &&
            (fchmodat(folder, MEMORY_FILE, JAIL_MAY_READ, 0) == 0 || fail_errno(err, "chmod")) &&
            machine_sync_file(folder, MEMORY_FILE, err) &&
@@ -56,7 +60,7 @@ static bool boot_own_disk(struct site *site, const char *id, int folder,
     manifest.spec = tenancy->spec;
     id_new(manifest.base_id, OWN_BASE_ID_PREFIX);
     struct activation boot = {id, folder, &manifest, FROM_KERNEL, -1, false};
-    if (!machine_size_disk(site, folder, manifest.spec.disk_mib, err))
+    if (!machine_size_disk(folder, manifest.spec.disk_mib, err))
         return false;
     if (!boot_and_save(site, &boot, tenancy->hostname, wait, err)) {
         machine_explain_end(id, err);
@@ -76,9 +80,12 @@ bool machine_boot(struct site *site, const char *id, const struct tenancy *tenan
             return false;
         log_warning("%s boots from its disk, as %s", id, err->text);
     }
+    /* What can be known ahead is checked while a snapshot that another VMM could load is there. */
     autoclose int folder = -1;
     if (!machine_open_folder(site, id, &folder, err) ||
         !machine_check_disk(folder, tenancy->spec.disk_mib, err) ||
+        !file_check_room(folder, BOOTED_MEMORY_SIZE, err) ||
+        !activation_check_room(site, &tenancy->spec, err) ||
         !machine_halt(site, id, false, wait, err))
         return false;
     if (boot_own_disk(site, id, folder, tenancy, wait, err))

@@ -13,7 +13,7 @@ static bool copy_live(struct site *site, const char *id, int from, int to,
     bool was_running = false;
     bool copied =
         (capture->memory ? machine_check_save_room(from, err) : file_check_room(from, 0, err)) &&
-        machine_hold(site, id, &was_running, wait, err) &&
+        machine_hold(site, id, !capture->memory, &was_running, wait, err) &&
         (!capture->memory || machine_draft_snapshot(id, to, err)) &&
         machine_copy_disk(from, to, err);
     fault_point("capture.copied");
@@ -29,6 +29,9 @@ static bool fill_capture(struct site *site, const char *id, int from, int to,
     bool live = fleet_is_live(&site->fleet, id);
     if (!live && capture->resume)
         return fail(err, ERR_CLOSED, "the VM is not running");
+    if (!capture->memory && machine_has_snapshot(id) && machine_is_unflushed(id))
+        return fail(err, ERR_PRECONDITION,
+                    "it was suspended before its guest had written the disk out: wake it first");
     struct manifest manifest;
     if (capture->memory &&
         (!manifest_read(from, &manifest, err) || !manifest_write(to, &manifest, err) ||

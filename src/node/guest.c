@@ -6,7 +6,8 @@ enum {
     /* Sized for emulation on a busy host; with KVM each takes a hundredth of this or less. */
     BOOT_TIMEOUT_MS = 180000,
     ACTIVATE_TIMEOUT_MS = 30000,
-    FREEZE_TIMEOUT_MS = 10000,
+    /* The agent answers after 10 s whether or not it has flushed, so a later answer is none. */
+    FREEZE_TIMEOUT_MS = 9500,
     MEASURE_TIMEOUT_MS = 15000,
     /* The kernel would resend a lost SYN ever more slowly; dialling again finds the agent sooner.
      */
@@ -102,7 +103,8 @@ bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait,
     autocall struct call call = {0};
     wait = wait_within(wait, FREEZE_TIMEOUT_MS);
     return call_begin(&call, fleet, machine_id, wait, err) &&
-           (agent_freeze(call.link.fd, wait, err) || fail_wrap(err, "freeze the guest"));
+           ((agent_freeze(call.link.fd, wait, err) && wait_sleep(0, wait, err)) ||
+            fail_wrap(err, "freeze the guest"));
 }
 
 bool guest_measure(struct fleet *fleet, const char *machine_id, struct agent_stats *out,

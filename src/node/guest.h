@@ -20,6 +20,7 @@ MUST_USE bool guest_mend_trust(struct fleet *fleet, const char *machine_id,
                                const struct trust *trust, struct wait wait, struct error *err);
 MUST_USE bool guest_trust(struct fleet *fleet, const char *machine_id, const struct trust *trust,
                           struct wait wait, struct error *err);
+/* True only once the disk is flushed too. */
 MUST_USE bool guest_freeze(struct fleet *fleet, const char *machine_id, struct wait wait,
                            struct error *err);
 /* ERR_UNSUPPORTED, with the remedy, if the agent is too old. */

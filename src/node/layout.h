@@ -14,8 +14,9 @@
 
 /* In the folder of a machine or a base, beside its manifest. */
 #define DISK_FILE "disk"
-#define MEMORY_FILE "memory"     /* a machine's is a link to its base's, which keeps that alive */
-#define SNAPSHOT_FILE "snapshot" /* a machine that has this is suspended, whatever else it has */
+#define MEMORY_FILE "memory"       /* a machine's is a link to its base's, which keeps that alive */
+#define SNAPSHOT_FILE "snapshot"   /* a machine that has this is suspended, whatever else it has */
+#define UNFLUSHED_FILE "unflushed" /* when last paused, its guest did not flush the disk */
 #define DECISIONS_FILE "decisions"
 
 /* Only while a machine has a VM; a capture has MERGED_FILE while its branches have. */

@@ -106,6 +106,12 @@ static void inspect(struct node *node, const char *id, struct machine_status *ou
     machine_inspect(&local_of(node)->site, id, out);
 }
 
+static bool is_paused(struct node *node, const char *id)
+{
+    (void)node;
+    return machine_is_paused(id);
+}
+
 static void usage(struct node *node, struct node_usage *out)
 {
     struct local_node *local = local_of(node);
@@ -243,6 +249,7 @@ static const struct node_operations operations = {
     .boot = boot,
     .destroy = destroy,
     .inspect = inspect,
+    .is_paused = is_paused,
     .usage = usage,
     .measure = measure,
     .inspect_template = inspect_template,

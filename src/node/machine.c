@@ -16,6 +16,7 @@ enum {
     /* How long a warden may take to exit once its VMM has, and to leave the reason. */
     EXIT_NOTE_WAIT_MS = 100,
     SAVE_SPARE_MIB = 256,
+    FLUSH_MAX_MS = 2 * 60 * 1000,
 };
 
 static bool tell(const char *id, enum warden_request request, struct error *err)
@@ -97,7 +98,7 @@ bool machine_clone(struct site *site, int base, uint32_t disk_mib, bool spare_on
     manifest.spec.disk_mib = disk_mib;
     struct activation clone = {id, folder, &manifest, FROM_BASE, snapshot, spare_only};
     return (machine_copy_disk(base, folder, err) &&
-            machine_size_disk(site, folder, disk_mib, err) &&
+            (site->driver->takes_descriptors || machine_size_disk(folder, disk_mib, err)) &&
             machine_load_new(site, &clone, base, wait, err)) ||
            machine_abandon(site, id, err);
 }
@@ -131,32 +132,63 @@ bool machine_claim(struct site *site, const char *id, const struct agent_activat
            machine_abandon(site, id, err);
 }
 
-bool machine_hold(struct site *site, const char *id, bool *was_running, struct wait wait,
-                  struct error *err)
+static bool freeze(struct site *site, const char *id, bool must_flush, struct wait wait,
+                   struct error *err)
+{
+    struct machine_path note = machine_path(id, UNFLUSHED_FILE);
+    struct error ignored;
+    bool flushed = false;
+    wait = wait_within(wait, FLUSH_MAX_MS);
+    do
+        flushed =
+            file_check_room(site->machines, 0, err) && guest_freeze(&site->fleet, id, wait, err);
+    while (!flushed && must_flush && err->kind == ERR_TIMEOUT && wait_sleep(1, wait, &ignored));
+    autoclose int file = -1;
+    if (flushed)
+        unlink(note.text);
+    else
+        IGNORE(file_create(AT_FDCWD, note.text, 0600, &file, &ignored));
+    if (flushed || must_flush)
+        return flushed ||
+               fail_wrap(err, "the guest did not write its disk out, which a kill does not ask");
+    if (err->kind != ERR_CANCELED)
+        log_warning("%s: %s", id, err->text);
+    return true;
+}
+
+bool machine_hold(struct site *site, const char *id, bool must_flush, bool *was_running,
+                  struct wait wait, struct error *err)
 {
     bool paused = false;
     if (!warden_is_paused(machine_path(id, WARDEN_SOCKET).text, &paused, err))
         return false;
     *was_running = !paused;
-    if (paused)
+    if (paused && !(must_flush && machine_is_unflushed(id)))
         return true;
-    /*
-     * Freezing is for the guest's own good. One that will not answer is paused all the same, as is
-     * one whose flush would meet a full disk.
-     */
-    if (!(file_check_room(site->machines, 0, err) && guest_freeze(&site->fleet, id, wait, err)) &&
-        err->kind != ERR_CANCELED)
-        log_warning("%s: %s", id, err->text);
+    bool frozen =
+        (!paused || tell(id, WARDEN_RESUME, err)) && freeze(site, id, must_flush, wait, err);
     fault_point("guest.frozen");
-    if (!tell(id, WARDEN_PAUSE, err))
+    struct error second;
+    if ((!frozen && !paused) || !tell(id, WARDEN_PAUSE, frozen ? err : &second))
         return false;
     fault_point("vm.paused");
-    return true;
+    return frozen;
 }
 
 bool machine_release(struct site *site, const char *id, struct error *err)
 {
-    return resume(site, id, &(struct agent_activation){0}, wait_until_canceled(-1), err);
+    struct error second;
+    if (resume(site, id, &(struct agent_activation){0}, wait_until_canceled(-1), err))
+        return true;
+    IGNORE(tell(id, WARDEN_PAUSE, &second));
+    return false;
+}
+
+bool machine_is_paused(const char *id)
+{
+    bool paused = false;
+    struct error gone;
+    return warden_is_paused(machine_path(id, WARDEN_SOCKET).text, &paused, &gone) && paused;
 }
 
 /* The workload may be frozen even if the VM was never paused. */
@@ -171,7 +203,8 @@ static bool undo_pause(struct site *site, const char *id, bool was_running)
 bool machine_pause(struct site *site, const char *id, struct wait wait, struct error *err)
 {
     bool was_running = false;
-    return machine_hold(site, id, &was_running, wait, err) || undo_pause(site, id, was_running);
+    return machine_hold(site, id, false, &was_running, wait, err) ||
+           undo_pause(site, id, was_running);
 }
 
 /*
@@ -206,7 +239,7 @@ bool machine_suspend(struct site *site, const char *id, struct wait wait, struct
     if (machine_has_snapshot(id) ||
         (machine_check_save_room(folder, err) &&
          file_open(folder, DISK_FILE, O_RDONLY, &disk, err) &&
-         machine_hold(site, id, &was_running, wait, err) &&
+         machine_hold(site, id, false, &was_running, wait, err) &&
          machine_draft_snapshot(id, folder, err) && machine_publish_snapshot(folder, disk, err)))
         return fleet_end(&site->fleet, id, err);
     return undo_pause(site, id, was_running);
@@ -282,9 +315,12 @@ bool machine_halt(struct site *site, const char *id, bool flush, struct wait wai
     if (!machine_open_folder(site, id, &folder, err) ||
         !file_open(folder, DISK_FILE, O_RDONLY, &disk, err))
         return false;
+    /* Memory that cannot be restored holds nothing that could still be flushed. */
+    if (flush && machine_has_snapshot(id) && machine_is_unflushed(id) &&
+        !restore(site, id, folder, (struct slice){0}, wait, err) && err->kind != ERR_UNUSABLE)
+        return false;
     if (flush && fleet_is_live(&site->fleet, id) &&
-        (!file_check_room(disk, 0, err) || !machine_hold(site, id, &was_running, wait, err) ||
-         !file_sync(disk, err)))
+        (!machine_hold(site, id, true, &was_running, wait, err) || !file_sync(disk, err)))
         return undo_pause(site, id, was_running);
     if (!fleet_end(&site->fleet, id, err))
         return false;
@@ -294,6 +330,7 @@ bool machine_halt(struct site *site, const char *id, bool flush, struct wait wai
         return false;
     unlinkat(folder, MEMORY_FILE, 0);
     unlinkat(folder, EXIT_NOTE_FILE, 0);
+    unlinkat(folder, UNFLUSHED_FILE, 0);
     return file_sync(disk, err);
 }
 

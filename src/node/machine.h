@@ -26,15 +26,19 @@ MUST_USE bool machine_destroy(struct site *site, const char *id, struct error *e
 /* The same, for when nobody could act on a failure: it is logged. */
 void machine_discard(struct site *site, const char *id);
 void machine_inspect(struct site *site, const char *id, struct machine_status *out);
+bool machine_is_paused(const char *id);
 
 /* Parts of those, for boots and captures. */
 /* Gives a new folder that has its disk the memory of `source`, and a paused VM. All is durable. */
 MUST_USE bool machine_load_new(struct site *site, const struct activation *activation, int source,
                                struct wait wait, struct error *err);
-/* Has the guest freeze its workload and flush its disk, then pauses it. */
-MUST_USE bool machine_hold(struct site *site, const char *id, bool *was_running, struct wait wait,
-                           struct error *err);
-/* Undoes that, or any part of it. It cannot be canceled. */
+/*
+ * Has the guest freeze its workload and flush its disk, then pauses it. One that will not is paused
+ * all the same, unless it `must_flush` because its memory is not going to be kept.
+ */
+MUST_USE bool machine_hold(struct site *site, const char *id, bool must_flush, bool *was_running,
+                           struct wait wait, struct error *err);
+/* Undoes that, or any part of it; if it fails, the VM is paused. It cannot be canceled. */
 MUST_USE bool machine_release(struct site *site, const char *id, struct error *err);
 MUST_USE bool machine_check_save_room(int folder, struct error *err);
 /* Saves the paused VM into `folder`, which may be another machine's. */

@@ -16,6 +16,11 @@ bool machine_has_snapshot(const char *id)
     return file_exists(AT_FDCWD, machine_path(id, SNAPSHOT_FILE).text);
 }
 
+bool machine_is_unflushed(const char *id)
+{
+    return file_exists(AT_FDCWD, machine_path(id, UNFLUSHED_FILE).text);
+}
+
 bool machine_read_exit_note(const char *id, char out[ERROR_TEXT_SIZE])
 {
     char note[ERROR_TEXT_SIZE];
@@ -73,27 +78,22 @@ static off_t filesystem_size(uint32_t disk_mib)
     return (off_t)((disk_mib + DISK_OVERHEAD_MIB) * MIB);
 }
 
-/*
- * A guest's root could grow its filesystem. The jail's limit on file size stops that, except under
- * a VMM that must also write a file as large as the memory. There the end of the disk's file does.
- */
-bool machine_size_disk(const struct site *site, int folder, uint32_t disk_mib, struct error *err)
+bool machine_size_disk(int folder, uint32_t disk_mib, struct error *err)
 {
     autoclose int disk = -1;
-    return site->driver->takes_descriptors ||
-           (file_open(folder, DISK_FILE, O_WRONLY, &disk, err) &&
-            (ftruncate(disk, filesystem_size(disk_mib)) == 0 || fail_errno(err, "size the disk")));
+    return file_open(folder, DISK_FILE, O_WRONLY, &disk, err) &&
+           (ftruncate(disk, filesystem_size(disk_mib)) == 0 || fail_errno(err, "size the disk"));
 }
 
-static bool reaches(int folder, const char *name, off_t size)
+static off_t length_of(int folder, const char *name)
 {
     struct stat status;
-    return fstatat(folder, name, &status, 0) == 0 && status.st_size >= size;
+    return fstatat(folder, name, &status, 0) == 0 ? status.st_size : -1;
 }
 
 bool machine_check_disk(int folder, uint32_t disk_mib, struct error *err)
 {
-    return reaches(folder, DISK_FILE, filesystem_size(disk_mib)) ||
+    return length_of(folder, DISK_FILE) >= filesystem_size(disk_mib) ||
            fail(err, ERR_PRECONDITION, "its disk is damaged: the file is missing or cut short");
 }
 
@@ -107,7 +107,7 @@ bool machine_open_snapshot(const struct site *site, int folder, struct manifest 
         !manifest_check(manifest, &site->host, err))
         return false;
     if (!file_exists(folder, SNAPSHOT_FILE) ||
-        !reaches(folder, MEMORY_FILE, (off_t)(manifest->spec.memory_mib * MIB)))
+        length_of(folder, MEMORY_FILE) != (off_t)(manifest->spec.memory_mib * MIB))
         return fail(err, ERR_UNUSABLE,
                     "the snapshot is damaged: a file of its memory is missing or cut short");
     return file_open(folder, SNAPSHOT_FILE, O_RDONLY, snapshot, err);

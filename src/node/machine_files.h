@@ -7,6 +7,7 @@
 MUST_USE bool machine_open_folder(const struct site *site, const char *id, int *out,
                                   struct error *err);
 bool machine_has_snapshot(const char *id);
+bool machine_is_unflushed(const char *id);
 bool machine_read_exit_note(const char *id, char out[ERROR_TEXT_SIZE]);
 /* What a file takes of the host's disk; 0 if there is none. */
 uint64_t machine_file_size(int folder, const char *name);
@@ -18,9 +19,11 @@ MUST_USE bool machine_copy_in(int source, int folder, const char *name, mode_t m
 MUST_USE bool machine_copy_disk(int from, int to, struct error *err);
 /* For a file that never changes: both folders then hold it. */
 MUST_USE bool machine_share_file(int from, int to, const char *name, struct error *err);
-/* Cuts the disk's file to `disk_mib` where the driver needs that. */
-MUST_USE bool machine_size_disk(const struct site *site, int folder, uint32_t disk_mib,
-                                struct error *err);
+/*
+ * A guest's root could grow its filesystem. The jail's limit on file size stops that, except under
+ * a VMM that must also write a file as large as the memory. For that, this cuts the disk's file.
+ */
+MUST_USE bool machine_size_disk(int folder, uint32_t disk_mib, struct error *err);
 
 /* ERR_PRECONDITION if the disk is missing or cut short. */
 MUST_USE bool machine_check_disk(int folder, uint32_t disk_mib, struct error *err);

@@ -42,6 +42,7 @@ static struct memory_copy *add(struct memory_copies *copies, uint32_t mib)
     *copy = (struct memory_copy){.fd = -1,
                                  .mib = mib,
                                  .next = copies->first,
+                                 .fill_lock = PTHREAD_MUTEX_INITIALIZER,
                                  .merge_lock = PTHREAD_MUTEX_INITIALIZER,
                                  .outline = -1};
     copies->first = copy;
@@ -62,8 +63,8 @@ static void drop(struct memory_copies *copies, struct memory_copy *copy)
     free(copy);
 }
 
-bool memory_copy_take(struct memory_copies *copies, const struct memory_source *source,
-                      struct memory_copy **out, struct error *err)
+static bool find_or_add(struct memory_copies *copies, const struct memory_source *source,
+                        struct memory_copy **out, struct error *err)
 {
     const char *source_id = source->capture_id ? source->capture_id : source->manifest->base_id;
     HOLD(&copies->lock);
@@ -77,13 +78,39 @@ bool memory_copy_take(struct memory_copies *copies, const struct memory_source *
         copy = add(copies, mib);
         id_new(copy->id, "");
         text_copy(copy->source_id, sizeof(copy->source_id), source_id);
-        copy->worth_keeping = !source->capture_id && !text_starts(source_id, OWN_BASE_ID_PREFIX);
-        if (!fill(copy, source, err)) {
-            drop(copies, copy);
-            return fail_wrap(err, "load the saved memory");
-        }
     }
     copy->users++;
+    *out = copy;
+    return true;
+}
+
+/* This takes a while, so it holds up only those who want the same copy. */
+static bool fill_once(struct memory_copy *copy, const struct memory_source *source,
+                      struct error *err)
+{
+    HOLD(&copy->fill_lock);
+    if (copy->fd >= 0)
+        return true;
+    if (fill(copy, source, err)) {
+        copy->worth_keeping =
+            !source->capture_id && !text_starts(copy->source_id, OWN_BASE_ID_PREFIX);
+        return true;
+    }
+    fd_drop(&copy->fd);
+    fd_drop(&copy->outline);
+    return fail_wrap(err, "load the saved memory");
+}
+
+bool memory_copy_take(struct memory_copies *copies, const struct memory_source *source,
+                      struct memory_copy **out, struct error *err)
+{
+    struct memory_copy *copy = NULL;
+    if (!find_or_add(copies, source, &copy, err))
+        return false;
+    if (!fill_once(copy, source, err)) {
+        memory_copy_release(copies, copy);
+        return false;
+    }
     *out = copy;
     return true;
 }

@@ -19,6 +19,7 @@ struct memory_copy {
     bool worth_keeping;      /* when idle: a template's, which the next create will want */
     size_t users;
     struct memory_copy *next;
+    pthread_mutex_t fill_lock;
 
     /* Of a capture's. The lock is held while a warden merges, and covers the rest. */
     pthread_mutex_t merge_lock;

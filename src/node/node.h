@@ -157,6 +157,8 @@ struct node_operations {
     /* From any state, missing included. Needs nothing from the guest. */
     bool (*destroy)(struct node *node, const char *machine_id, struct error *err);
     void (*inspect)(struct node *node, const char *machine_id, struct machine_status *out);
+    /* Of a live machine. After a failed call, true if its guest could not be thawed. */
+    bool (*is_paused)(struct node *node, const char *machine_id);
     void (*usage)(struct node *node, struct node_usage *out);
     /* Of a running machine. ERR_UNSUPPORTED if its agent is too old to tell. */
     bool (*measure)(struct node *node, const char *machine_id, struct machine_stats *out,

@@ -4,7 +4,7 @@
 
 #define COLUMNS                                                                                    \
     "org_id, id, sandbox_id, name, tier, state, has_memory, machine_id, size,"                     \
-    " template_reference, template_digest, vcpus, memory_mib, disk_mib, env, metadata, created_at"
+    " template_reference, template_digest, vcpus, memory_mib, disk_mib, env, heritage, created_at"
 #define SELECT "SELECT " COLUMNS " FROM checkpoints WHERE org_id = $1"
 #define VISIBLE " AND tier <> 'fork' AND state <> 'discarded'"
 #define PAGE VISIBLE " AND id < $2 AND ($3 = '' OR name = $3) ORDER BY id DESC LIMIT $4"
@@ -21,8 +21,8 @@ const char *const checkpoint_state_names[CHECKPOINT_STATE_COUNT] = {
 void checkpoint_free(struct checkpoint *checkpoint)
 {
     json_decref(checkpoint->env);
-    json_decref(checkpoint->metadata);
-    checkpoint->env = checkpoint->metadata = NULL;
+    json_decref(checkpoint->heritage);
+    checkpoint->env = checkpoint->heritage = NULL;
 }
 
 static bool read_checkpoint(struct row *row, void *context)
@@ -41,7 +41,7 @@ static bool read_checkpoint(struct row *row, void *context)
     ROW_TEXT(row, checkpoint->template_digest);
     row_resources(row, &checkpoint->resources);
     row_json(row, &checkpoint->env);
-    row_json(row, &checkpoint->metadata);
+    row_json(row, &checkpoint->heritage);
     checkpoint->created_at = row_number(row);
     return true;
 }
@@ -50,7 +50,7 @@ bool store_put_checkpoint(struct transaction *tx, const struct checkpoint *check
                           struct error *err)
 {
     autobuf struct buf env = {0};
-    autobuf struct buf metadata = {0};
+    autobuf struct buf heritage = {0};
     const struct resources *resources = &checkpoint->resources;
     return query_run(
         tx,
@@ -66,7 +66,7 @@ bool store_put_checkpoint(struct transaction *tx, const struct checkpoint *check
                    SQL_NUMBER(checkpoint->size), SQL_TEXT(checkpoint->template_reference),
                    SQL_TEXT(checkpoint->template_digest), SQL_NUMBER(resources->vcpus),
                    SQL_NUMBER(resources->memory_mib), SQL_NUMBER(resources->disk_mib),
-                   sql_json(&env, checkpoint->env), sql_json(&metadata, checkpoint->metadata),
+                   sql_json(&env, checkpoint->env), sql_json(&heritage, checkpoint->heritage),
                    SQL_NUMBER(checkpoint->created_at)),
         err);
 }

@@ -48,6 +48,7 @@ bool store_put_operation(struct transaction *tx, const struct operation *operati
         "INSERT INTO operations (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
         " $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $5,"
+        " position = $6,"
         " origin = $7, outcome = $8, already_done = $9, error_kind = $10, error_text = $11,"
         " error_reason = $12, error_state = $13, started_at = $15, completed_at = $16,"
         " requeues = $17, requeued_at = $18",
@@ -92,7 +93,9 @@ bool store_get_backlog(struct transaction *tx, const char *sandbox_id, size_t *c
                        struct operation *last, struct error *err)
 {
     struct backlog backlog = {.last = last};
-    bool ok = query_rows(tx, SELECT " WHERE sandbox_id = $1 AND completed_at = 0 ORDER BY position",
+    bool ok = query_rows(tx,
+                         SELECT " WHERE sandbox_id = $1 AND completed_at = 0 AND position > 0"
+                                " ORDER BY position",
                          SQL_VALUES(SQL_TEXT(sandbox_id)), read_backlog, &backlog, err);
     *count = backlog.count;
     return ok;

@@ -170,7 +170,7 @@ struct operation {
     char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
     enum verb verb;
     enum operation_state state;
-    int64_t position;           /* orders the sandbox's unfinished operations */
+    int64_t position;           /* in its sandbox's queue; 0 for a fork that has left it */
     enum sandbox_state origin;  /* the sandbox's state when it began to run */
     enum sandbox_state outcome; /* the sandbox's state when it ended */
     bool already_done;          /* it succeeded because there was nothing to do */
@@ -178,7 +178,7 @@ struct operation {
     int64_t created_at, started_at, completed_at;
     int64_t requeues, requeued_at; /* runs after the first, each by a new server */
     enum trigger trigger;
-    char cause_id[ID_SIZE];      /* of a create: the fork that it is part of */
+    char cause_id[ID_SIZE];      /* the fork that it is part of */
     char checkpoint_id[ID_SIZE]; /* that it takes, or starts from */
     bool memory;                 /* with that: otherwise the disk alone */
     bool restart;                /* of a rollback: the sandbox is to run in any case */

@@ -86,7 +86,7 @@ static const char *const migrations[] = {
     "  machine_id TEXT NOT NULL, size BIGINT NOT NULL,"
     "  template_reference TEXT NOT NULL, template_digest TEXT NOT NULL,"
     "  vcpus BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
-    "  env TEXT NOT NULL, metadata TEXT NOT NULL, created_at BIGINT NOT NULL,"
+    "  env TEXT NOT NULL, heritage TEXT NOT NULL, created_at BIGINT NOT NULL,"
     "  PRIMARY KEY (org_id, id));"
     "CREATE INDEX checkpoints_by_sandbox ON checkpoints (sandbox_id, id);"
     "CREATE INDEX checkpoints_discarded ON checkpoints (id) WHERE state = 'discarded';"

@@ -125,13 +125,13 @@ MUST_USE bool store_put_operation(struct transaction *tx, const struct operation
                                   struct error *err);
 MUST_USE bool store_get_operation(struct transaction *tx, const char *org_id, const char *id,
                                   struct operation *out, struct error *err);
-/* Counts the sandbox's unfinished operations, and gives the last of them if there is one. */
+/* Counts the operations in the sandbox's queue, and gives the last of them if there is one. */
 MUST_USE bool store_get_backlog(struct transaction *tx, const char *sandbox_id, size_t *count,
                                 struct operation *last, struct error *err);
 /* Those of every sandbox; each one's come in their order. */
 MUST_USE bool store_list_unfinished(struct transaction *tx, operation_visitor *visit, void *context,
                                     struct error *err);
-/* The creates of a fork. */
+/* The creates of a fork, and its deletes if it fails. */
 MUST_USE bool store_list_caused(struct transaction *tx, const char *cause_id,
                                 operation_visitor *visit, void *context, struct error *err);
 /* The sandbox's unfinished ones, and those that ended at `since` or later; oldest first. */

@@ -112,7 +112,7 @@ def test_it_lists_checkpoints_but_not_discarded_ones(copy):
         DELETE FROM checkpoints;
         INSERT INTO checkpoints (
             org_id, id, sandbox_id, name, tier, state, has_memory, machine_id, size,
-            template_reference, template_digest, vcpus, memory_mib, disk_mib, env, metadata,
+            template_reference, template_digest, vcpus, memory_mib, disk_mib, env, heritage,
             created_at)
         VALUES ('', 'snap_1', '', 'prepared', 'manual', 'ready', 1, '{copy.machine.name}', 0,
             '', '', 1, 512, 10240, '{{}}', '{{}}', 0)

@@ -25,7 +25,7 @@ static struct fake_node {
     int gate[VERB_COUNT];                /* a call goes on only while its event is raised */
     size_t entered[VERB_COUNT];          /* calls that have reached their gate */
     enum error_kind failure[VERB_COUNT]; /* how calls end */
-    bool creates_crashed;
+    bool creates_crashed, stays_frozen;
     struct buf egress;       /* the last that any machine was given */
     const char *agent_reply; /* what the guest sends before it hangs up; NULL is silence */
     int agent_fd;
@@ -145,6 +145,12 @@ static inline void fake_inspect(struct node *node, const char *id, struct machin
     *out = *fake_status(id);
 }
 
+static inline bool fake_is_paused(struct node *node, const char *id)
+{
+    (void)node, (void)id;
+    return fake.stays_frozen;
+}
+
 static inline bool fake_dial(struct node *node, const char *id, struct guest_link *out,
                              struct wait wait, struct error *err)
 {
@@ -238,6 +244,7 @@ static inline int fake_set_up(void **unused)
         .wake = fake_wake,
         .destroy = fake_destroy,
         .inspect = fake_inspect,
+        .is_paused = fake_is_paused,
         .set_egress = fake_set_egress,
         .dial = fake_dial,
         .hang_up = fake_hang_up,

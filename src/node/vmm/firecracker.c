@@ -81,30 +81,6 @@ static bool add_link(const char *tap, const char *mac, struct wait wait, struct 
                wait, err);
 }
 
-static bool boot(struct vm *vm, struct wait wait, struct error *err)
-{
-    return firecracker_await(vm, wait, err) &&
-           put("/machine-config",
-               json_pack("{si si sb}", "vcpu_count", vm->config.vcpus, "mem_size_mib",
-                         vm->config.memory_mib, "track_dirty_pages", true),
-               wait, err) &&
-           put("/boot-source",
-               json_pack("{ss ss ss}", "kernel_image_path", JAIL_KERNEL, "initrd_path",
-                         JAIL_INITRAMFS, "boot_args",
-                         GUEST_COMMAND_LINE " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd"),
-               wait, err) &&
-           add_disk("rootfs", JAIL_ROOTFS, true, wait, err) &&
-           add_disk("disk", JAIL_DISK, false, wait, err) &&
-           add_link(AGENT_TAP, AGENT_GUEST_MAC, wait, err) &&
-           add_link(EGRESS_TAP, EGRESS_GUEST_MAC, wait, err) &&
-           put("/entropy", json_object(), wait, err) &&
-           put("/balloon",
-               json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", false,
-                         "free_page_reporting", true),
-               wait, err) &&
-           put("/actions", json_pack("{ss}", "action_type", "InstanceStart"), wait, err);
-}
-
 /*
  * A bucket is refilled only once it runs dry, so after a rest it gives twice its size. Half a
  * second's worth therefore makes a burst of one. A size of 0 takes the limit away.
@@ -138,6 +114,36 @@ static bool limit_rates(const struct rate_limits *rates, struct wait wait, struc
                             wait, err);
 }
 
+static bool is_limited(const struct rate_limits *rates)
+{
+    return rates->disk_mib_per_s || rates->disk_iops || rates->net_mib_per_s;
+}
+
+static bool boot(struct vm *vm, struct wait wait, struct error *err)
+{
+    return firecracker_await(vm, wait, err) &&
+           put("/machine-config",
+               json_pack("{si si sb}", "vcpu_count", vm->config.vcpus, "mem_size_mib",
+                         vm->config.memory_mib, "track_dirty_pages", true),
+               wait, err) &&
+           put("/boot-source",
+               json_pack("{ss ss ss}", "kernel_image_path", JAIL_KERNEL, "initrd_path",
+                         JAIL_INITRAMFS, "boot_args",
+                         GUEST_COMMAND_LINE " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd"),
+               wait, err) &&
+           add_disk("rootfs", JAIL_ROOTFS, true, wait, err) &&
+           add_disk("disk", JAIL_DISK, false, wait, err) &&
+           add_link(AGENT_TAP, AGENT_GUEST_MAC, wait, err) &&
+           add_link(EGRESS_TAP, EGRESS_GUEST_MAC, wait, err) &&
+           put("/entropy", json_object(), wait, err) &&
+           put("/balloon",
+               json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", false,
+                         "free_page_reporting", true),
+               wait, err) &&
+           put("/actions", json_pack("{ss}", "action_type", "InstanceStart"), wait, err) &&
+           (!is_limited(&vm->config.rates) || limit_rates(&vm->config.rates, wait, err));
+}
+
 static bool restore(struct vm *vm, struct wait wait, struct error *err)
 {
     autobuf struct buf state = {0};
@@ -155,8 +161,8 @@ static bool restore(struct vm *vm, struct wait wait, struct error *err)
 
     /* A base has no limits. A snapshot has those of its day, which may not be today's. */
     const struct rate_limits *rates = &vm->config.rates;
-    bool limited = rates->disk_mib_per_s || rates->disk_iops || rates->net_mib_per_s;
-    return (!limited && vm->files.fd[VM_FILE_MERGED] < 0) || limit_rates(rates, wait, err);
+    return (!is_limited(rates) && vm->files.fd[VM_FILE_MERGED] < 0) ||
+           limit_rates(rates, wait, err);
 }
 
 static bool pause_vm(struct vm *vm, struct wait wait, struct error *err)

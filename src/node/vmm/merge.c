@@ -26,7 +26,8 @@ static bool merge_pages(void *context, uint64_t offset, struct slice bytes, stru
     bool zeros = !bytes.data[0] && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0;
     return (zeros && fallocate(target, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
                                (off_t)bytes.size) == 0) ||
-           file_write_at(target, bytes.data, bytes.size, (off_t)offset, err);
+           (file_check_room(target, bytes.size, err) &&
+            file_write_at(target, bytes.data, bytes.size, (off_t)offset, err));
 }
 
 static bool write_outline(const struct vm *vm, const struct buf *state, struct error *err)

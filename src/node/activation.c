@@ -256,7 +256,10 @@ bool activation_adopt(struct site *site, const char *machine_id, int folder, str
     if (warden < 0)
         forget_exit_before_reboot(folder);
     /* Beside a snapshot, a VM is one that was saved and not yet ended, or not yet resumed. */
-    if (warden < 0 || file_exists(folder, SNAPSHOT_FILE))
+    bool saved = file_exists(folder, SNAPSHOT_FILE);
+    /* A boot has neither file. It ends with its server, but may not have noticed yet. */
+    bool restored = file_exists(folder, MEMORY_COPY_FILE) || file_exists(folder, CHANGES_FILE);
+    if (warden < 0 || saved || !restored)
         return fleet_end(fleet, machine_id, err);
 
     struct manifest manifest;

@@ -3,8 +3,8 @@
 
 #ifdef AIRLOCK_FAULT_POINTS
 /*
- * With $AIRLOCK_FAULTS naming a folder: appends `name` to its file `passed`, and if its file
- * `armed` holds just that name, removes that file and kills this process.
+ * With $AIRLOCK_FAULTS naming a folder: appends `name` to its file `passed`. If its file `armed`
+ * holds "NAME N", and `passed` now has this name N times, removes `armed` and kills this process.
  */
 void fault_point(const char *name);
 #else

@@ -112,3 +112,17 @@ def test_a_burst_waits_its_turn(new_server):
     with ThreadPoolExecutor(25) as threads:
         names = list(threads.map(lambda _: api.create().sh("hostname"), range(25)))
     assert len(set(names)) == 25
+
+
+@pytest.mark.slow
+def test_three_hundred_commands_all_start_before_any_ends(new_sandbox):
+    sandbox = new_sandbox()
+    with contextlib.ExitStack() as streams, ThreadPoolExecutor(30) as threads:
+
+        def start(_):
+            stream = streams.enter_context(sandbox.command("sleep", "3600").attach())
+            return stream.until("process_started")[-1]["pid"]
+
+        pids = set(threads.map(start, range(300)))
+        assert len(pids) == 300
+        assert {process["pid"] for process in sandbox.processes()} == pids

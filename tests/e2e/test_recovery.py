@@ -3,13 +3,12 @@
 import contextlib
 import json
 import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support import Server, wait_until
-from support.jails import dialler_of, jail_of, jails_of, launcher_of
+from support.jails import dialler_of, jail_of, jails_of, kill_and_wait, launcher_of
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +22,6 @@ def private():
 def server(private):
     yield private
     private.api.delete_sandboxes([item["id"] for item in private.api.sandboxes()])
-
-
-def kill_and_wait(process):
-    os.kill(process.pid, signal.SIGKILL)
-    wait_until(lambda: not process.alive, "a killed process to end")
 
 
 def failure_of(server, accepted):

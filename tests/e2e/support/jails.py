@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import signal
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
+
+from .waiting import wait_until
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,25 @@ def jails_of(server):
     return [Jail(server.state, name) for name in os.listdir(server.state / "jails")]
 
 
-def jail_of(server, sandbox):
+def query(server, statement, *values):
+    """Rows of the server's database."""
     address = f"file:{server.state}/data/airlock.db?mode=ro"
     with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
-        query = "SELECT machine_id FROM sandboxes WHERE id = ?"
-        return Jail(server.state, database.execute(query, (sandbox.id,)).fetchone()[0])
+        return database.execute(statement, values).fetchall()
+
+
+def jail_of(server, sandbox):
+    ((machine,),) = query(server, "SELECT machine_id FROM sandboxes WHERE id = ?", sandbox.id)
+    return Jail(server.state, machine)
+
+
+def folder_of_checkpoint(server, snapshot_id):
+    ((machine,),) = query(server, "SELECT machine_id FROM checkpoints WHERE id = ?", snapshot_id)
+    return Jail(server.state, machine).folder
+
+
+def kill_and_wait(*processes):
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)
+    wait_until(lambda: not any(each.alive for each in processes), "killed processes to end")

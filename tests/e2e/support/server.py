@@ -31,6 +31,8 @@ class Server:
         self.state = self.folder / "state"
         self.log_path = self.folder / "server.log"
         self.flags = flags
+        self.program = AIRLOCK
+        self.variables = {}  # added to its environment
         self.process = None
         self.env = {}
         self.api = Api(None, None, None)
@@ -43,7 +45,7 @@ class Server:
         """Returns once the server is ready. New `flags` replace the earlier ones."""
         assert not self.process
         self.flags = flags or self.flags
-        command = [AIRLOCK, "serve", "--state", self.state, "--vmm", VMM]
+        command = [self.program, "serve", "--state", self.state, "--vmm", VMM]
         command += ["--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0"]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
@@ -51,6 +53,7 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                env=os.environ | self.variables,
                 start_new_session=True,
             )
         wait_until(self._ready, "the server to start", 120)
@@ -75,7 +78,7 @@ class Server:
     def run(self, *arguments):
         """Runs `airlock ARGUMENTS --state STATE`, capturing its output as text."""
         return subprocess.run(
-            [AIRLOCK, *arguments, "--state", self.state],
+            [self.program, *arguments, "--state", self.state],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -107,7 +110,8 @@ class Server:
             if self.process:
                 self._delete_sandboxes_and_stop()
         finally:
-            logs = [path.read_text(errors="replace") for path in self.folder.rglob("*.log")]
+            paths = [*self.folder.glob("*.log"), *self.state.rglob("*.log")]
+            logs = [path.read_text(errors="replace") for path in paths]
             purged = self.run("serve", "--purge")
             shutil.rmtree(self.folder)
             for log in logs:

@@ -1,5 +1,6 @@
 """Having a test build's server die at a named step: see src/base/fault.h."""
 
+import contextlib
 import http.client
 import re
 import signal
@@ -53,7 +54,9 @@ class Faults:
 
     def await_death(self):
         process = self.server.process
-        wait_until(lambda: process.poll() is not None, "the server to reach the armed point")
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: process.poll() is not None, "the server to die")
+        assert process.returncode, f"the armed point was not reached; it passed {self.passed}"
         assert process.returncode == -signal.SIGKILL
         assert not (self.folder / "armed").exists(), "something else killed the server"
         self.server.kill()

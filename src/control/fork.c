@@ -222,8 +222,11 @@ static bool record_progress(struct control *control, const char *org_id, const c
     if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
         !store_get_operation(&tx, org_id, fork_id, fork, err))
         return false;
-    if (operation_finished(fork))
+    if (operation_finished(fork)) {
+        /* Another child's end got here first, and tells of it. */
+        *fork = (struct operation){0};
         return true;
+    }
     if (!store_list_caused(&tx, fork_id, brood_add, &caused, err) ||
         (!fork->refusal.error.kind &&
          !abandon_if_one_failed(control, &tx, fork, &caused, &deletes, err)))

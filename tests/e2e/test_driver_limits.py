@@ -13,6 +13,7 @@ import time
 import uuid
 from pathlib import Path
 
+import pytest
 from support import RUNTIME, guard, wait_until
 from support.jails import Process, all_processes, jail_of
 from support.lab_network import inside
@@ -215,3 +216,18 @@ def test_rate_limits_hold_across_a_suspend_and_follow_the_flags(new_server):
     # Under the last limit, this would outlast its timeout.
     wake_under("--pool", 0)
     seconds_to_read(sandbox, "4k", 500)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rest", [None, "pause", "suspend"])
+def test_a_stop_waits_for_a_flush_that_outlasts_a_freeze(new_server, rest):
+    server = new_server("--pool", 0, "--disk-rate", "1m")
+    sandbox = server.api.create()
+    digest = sandbox.sh("head -c 25M /dev/urandom | tee unsynced | md5sum")
+    if rest:
+        sandbox.act(rest)
+        assert "freeze the guest" in server.log
+    sandbox.act("stop")
+    server.restart("--pool", 0)
+    sandbox.act("start")
+    assert sandbox.sh("md5sum < unsynced") == digest

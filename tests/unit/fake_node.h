@@ -67,6 +67,18 @@ static inline void fake_keep_egress(struct slice egress)
     buf_append(&fake.egress, egress.data, egress.size);
 }
 
+static inline bool fake_add_machine(enum machine_state state, char machine_id[ID_SIZE],
+                                    struct error *err)
+{
+    id_new(machine_id, MACHINE_ID_PREFIX);
+    HOLD(&fake.mutex);
+    if (fake.machine_count == FAKE_MAX_MACHINES)
+        return fail(err, ERR_CAPACITY, "full");
+    text_copy(fake.machine[fake.machine_count].id, ID_SIZE, machine_id);
+    fake.machine[fake.machine_count++].status.state = state;
+    return true;
+}
+
 static inline bool fake_create(struct node *node, const struct tenancy *tenancy,
                                char machine_id[ID_SIZE], struct wait wait, struct error *err)
 {
@@ -74,14 +86,29 @@ static inline bool fake_create(struct node *node, const struct tenancy *tenancy,
     if (!fake_pass_gate(VERB_CREATE, wait, err))
         return false;
     fake_keep_egress(tenancy->egress);
-    id_new(machine_id, MACHINE_ID_PREFIX);
-    HOLD(&fake.mutex);
-    if (fake.machine_count == FAKE_MAX_MACHINES)
-        return fail(err, ERR_CAPACITY, "full");
-    text_copy(fake.machine[fake.machine_count].id, ID_SIZE, machine_id);
-    fake.machine[fake.machine_count++].status.state =
-        fake.creates_crashed ? MACHINE_CRASHED : MACHINE_LIVE;
-    return true;
+    return fake_add_machine(fake.creates_crashed ? MACHINE_CRASHED : MACHINE_LIVE, machine_id, err);
+}
+
+static inline bool fake_branch(struct node *node, const struct branch *branch,
+                               const struct tenancy *tenancy, char machine_id[ID_SIZE],
+                               struct wait wait, struct error *err)
+{
+    (void)branch;
+    return fake_create(node, tenancy, machine_id, wait, err);
+}
+
+static inline bool fake_capture(struct node *node, const char *id, struct capture *capture,
+                                struct wait wait, struct error *err)
+{
+    (void)node, (void)id;
+    return fake_pass_gate(VERB_CHECKPOINT, wait, err) &&
+           fake_add_machine(MACHINE_SUSPENDED, capture->id, err);
+}
+
+static inline void fake_usage(struct node *node, struct node_usage *out)
+{
+    (void)node;
+    *out = (struct node_usage){.memory_capacity_mib = FAKE_MAX_MACHINES * MEMORY_DEFAULT_MIB};
 }
 
 static inline bool fake_change(enum verb verb, const char *machine_id, enum machine_state state,
@@ -239,6 +266,9 @@ static inline int fake_set_up(void **unused)
     (void)unused;
     static const struct node_operations operations = {
         .create = fake_create,
+        .branch = fake_branch,
+        .capture = fake_capture,
+        .usage = fake_usage,
         .pause = fake_pause,
         .suspend = fake_suspend,
         .wake = fake_wake,

@@ -14,6 +14,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+
 from support import RUNTIME, guard, wait_until
 from support.jails import Process, all_processes, jail_of
 from support.lab_network import inside

@@ -53,20 +53,37 @@ bool control_open_operation_events(struct control *control, const struct operati
            json_object_set_new(out->told, operation->id, json_integer(after)) == 0;
 }
 
+struct news {
+    struct operation operation;
+    struct event event;
+};
+
 struct telling {
     const json_t *earlier;
     json_t *told;
-    event_visitor *visit;
-    void *context;
+    struct news *news; /* by time, and otherwise as found */
+    size_t count;
     bool unfinished;
 };
+
+static void add_news(struct telling *telling, const struct operation *operation,
+                     const struct event *event, size_t *not_before)
+{
+    telling->news = must_realloc(telling->news, (telling->count + 1) * sizeof(struct news));
+    size_t at = telling->count++;
+    for (; at > *not_before && telling->news[at - 1].event.time > event->time; at--)
+        telling->news[at] = telling->news[at - 1];
+    telling->news[at] = (struct news){*operation, *event};
+    /* An operation's own events keep their order even if the clock was set back. */
+    *not_before = at + 1;
+}
 
 static void tell(void *context, const struct operation *operation)
 {
     struct telling *telling = context;
     struct event event = {json_integer_value(json_object_get(telling->earlier, operation->id))};
-    while (event_after(operation, event.sequence, &event))
-        telling->visit(telling->context, operation, &event);
+    for (size_t not_before = 0; event_after(operation, event.sequence, &event);)
+        add_news(telling, operation, &event, &not_before);
     json_object_set_new(telling->told, operation->id, json_integer(event.sequence));
     telling->unfinished |= !operation_finished(operation);
 }
@@ -93,16 +110,26 @@ static bool tell_all(struct event_reader *reader, struct transaction *tx, struct
     return true;
 }
 
+static bool gather(struct event_reader *reader, struct telling *telling, bool *ended,
+                   struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(reader->control->store, ACCESS_READ, &tx, err) &&
+           tell_all(reader, &tx, telling, ended, err) && store_commit(&tx, err) &&
+           store_sync(reader->control->store, err);
+}
+
 bool event_reader_next(struct event_reader *reader, event_visitor *visit, void *context,
                        bool *ended, struct error *err)
 {
     json_auto_t *earlier = reader->told;
     reader->told = json_object();
-    struct telling telling = {earlier, reader->told, visit, context};
-    autorollback struct transaction tx = {0};
-    return store_begin(reader->control->store, ACCESS_READ, &tx, err) &&
-           tell_all(reader, &tx, &telling, ended, err) && store_commit(&tx, err) &&
-           store_sync(reader->control->store, err);
+    struct telling telling = {earlier, reader->told};
+    bool gathered = gather(reader, &telling, ended, err);
+    for (size_t i = 0; gathered && i < telling.count; i++)
+        visit(context, &telling.news[i].operation, &telling.news[i].event);
+    free(telling.news);
+    return gathered;
 }
 
 bool event_reader_wait(struct event_reader *reader, struct wait wait, struct error *err)

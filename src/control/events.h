@@ -19,7 +19,6 @@ struct event {
 /* The operation's first event after `sequence`; false if there is none yet. */
 bool event_after(const struct operation *operation, int64_t sequence, struct event *out);
 
-/* Must make no control call. */
 typedef void event_visitor(void *context, const struct operation *operation,
                            const struct event *event);
 
@@ -42,7 +41,8 @@ MUST_USE bool control_open_sandbox_events(struct control *control, const struct 
 MUST_USE bool control_open_operation_events(struct control *control,
                                             const struct operation *operation, int64_t after,
                                             struct event_reader *out, struct refusal *why);
-/* Gives the new events. `*ended` once the operation has ended, or the sandbox is gone. */
+/* Gives the new events, oldest first. `*ended` once the operation has ended, or the sandbox is
+ * gone. */
 MUST_USE bool event_reader_next(struct event_reader *reader, event_visitor *visit, void *context,
                                 bool *ended, struct error *err);
 /* Returns when there may be more. */

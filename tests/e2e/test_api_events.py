@@ -53,18 +53,17 @@ def test_a_sandbox_s_stream_has_its_own_operations_from_now_until_its_delete(api
         accepted = [own.begin(verb) for verb in ("wake", "checkpoint", "fork", "suspend", "pause")]
         sandbox.wake()
         accepted.append(api.delete(own.path, key=True).expect(202))
-        events = stream.rest()
-        assert second.rest() == events
+        seen = [stream.rest(), second.rest()]
 
-    expected = [api.items(path_of(each)) for each in accepted]
-    assert len(events) == sum(len(each) for each in expected)
-    for each, wanted in zip(accepted, expected, strict=True):
-        assert [
-            event for event in events if event["operation_id"] == each["operation_id"]
-        ] == wanted
-    ends = [event for event in events if "state" in event["event"]]
-    assert [event["operation_id"] for event in ends] == [each["operation_id"] for each in accepted]
-    assert [event.name for event in ends[-2:]] == ["operation.failed", "operation.completed"]
+    expected = {each["operation_id"]: api.items(path_of(each)) for each in accepted}
+    for events in seen:
+        assert len(events) == sum(len(each) for each in expected.values())
+        for operation_id, wanted in expected.items():
+            assert [event for event in events if event["operation_id"] == operation_id] == wanted
+        times = [seconds(event["created_at"]) for event in events]
+        assert times == sorted(times)
+    ends = [events[-1]["event_type"] for events in expected.values()]
+    assert ends[-2:] == ["operation.failed", "operation.completed"]
     api.get(f"{own.path}/lifecycle-events").expect_error(404, "not_found")
 
 

@@ -72,7 +72,7 @@ def test_fork_then_list_and_delete_by_label(cli, api, server, new_sandbox, sweep
     assert cli.text("ls", "-q", "-l", label, "--state", "Paused").split() == children[:1]
     both = ("--state", "paused, running", "--state", server.state)
     assert set(cli.text("ls", "-q", "-l", label, *both).split()) == set(children)
-    assert "such as running" in cli.complaint("ls", "--state", "runing", status=1)
+    assert "not a state, as running" in cli.complaint("ls", "--state", "runing", status=1)
 
     assert cli.text("rm", "--label", label, "--label", "team=b") == ""
     assert set(cli.text("rm", "--label", label, "--label", "team=a").split()) == set(children)

@@ -1,14 +1,18 @@
 #include "api/api.h"
 
 #include "api/data/data.h"
-#include "api/native/native.h"
+#include "api/dispatch.h"
 #include "api/owner.h"
+#include "base/text.h"
 
 #include <netinet/in.h>
 
 struct api {
     struct api_options options;
+    struct api_settings settings;
+    char local_domain[sizeof("localhost:65535")];
     struct native native;
+    struct dispatcher dispatcher;
     struct http_service management_service, data_service;
     struct http_server *management, *data;
     struct owner_server *owner;
@@ -28,14 +32,32 @@ static bool find_port(int listener, uint16_t *out, struct error *err)
     return true;
 }
 
+static bool describe_services(struct api *api, struct error *err)
+{
+    const struct api_options *options = &api->options;
+    api->native = (struct native){.control = options->control, .settings = &api->settings};
+    if (!find_port(options->data_fd, &api->native.data_plane_port, err))
+        return false;
+    text_format(api->local_domain, sizeof(api->local_domain), "localhost:%u",
+                api->native.data_plane_port);
+    api->settings = (struct api_settings){
+        .control = options->control,
+        .domain = options->domain ? options->domain : api->local_domain,
+        .data_scheme = "http",
+        .e2b_internet = options->e2b_internet,
+    };
+    api->dispatcher = (struct dispatcher){&api->settings, native_service(&api->native),
+                                          data_service(options->control)};
+    api->management_service = management_service(&api->dispatcher);
+    api->data_service = data_plane_service(&api->dispatcher);
+    return true;
+}
+
 bool api_start(const struct api_options *options, struct api **out, struct error *err)
 {
     struct api *api = must_alloc(sizeof(*api));
     api->options = *options;
-    api->native.control = options->control;
-    api->management_service = native_service(&api->native);
-    api->data_service = data_service(options->control);
-    if (!find_port(options->data_fd, &api->native.data_plane_port, err) ||
+    if (!describe_services(api, err) ||
         !http_server_start(options->data_fd, &api->data_service, &api->data, err) ||
         !http_server_start(options->management_fd, &api->management_service, &api->management,
                            err) ||

@@ -16,6 +16,8 @@ struct api_options {
     int owner_fd;
     uid_t owner_uid;
     const char *url, *data_url; /* such as "http://127.0.0.1:8080"; they outlive the api */
+    const char *domain;         /* as in api_settings; NULL is localhost, with the data port */
+    bool e2b_internet;
 };
 
 /* Returns at once: threads of its own do the serving. */

@@ -26,6 +26,7 @@ const char *cli_state_folder(const char *option);
 
 /* SIGPIPE is ignored, and descriptors 0 to 2 are open, before any of these starts. */
 int checkpoint_main(int argc, char **argv);
+int cp_main(int argc, char **argv);
 int create_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int env_main(int argc, char **argv);
@@ -34,16 +35,19 @@ int fork_main(int argc, char **argv);
 int inspect_main(int argc, char **argv);
 int kill_main(int argc, char **argv);
 int launcher_main(int argc, char **argv);
+int logs_main(int argc, char **argv);
 int ls_main(int argc, char **argv);
 int net_main(int argc, char **argv);
 int pause_main(int argc, char **argv);
 int pool_main(int argc, char **argv);
+int port_forward_main(int argc, char **argv);
 int rm_main(int argc, char **argv);
 int rollback_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int secret_main(int argc, char **argv);
 int serve_main(int argc, char **argv);
 int setup_main(int argc, char **argv);
+int shell_main(int argc, char **argv);
 int start_main(int argc, char **argv);
 int stats_main(int argc, char **argv);
 int stop_main(int argc, char **argv);

@@ -19,6 +19,10 @@ static const struct cli_command commands[] = {
     {"run", run_main, "Run a command in a new sandbox, then delete the sandbox"},
     {"create", create_main, "Create a sandbox and print its id"},
     {"exec", exec_main, "Run a command in an existing sandbox"},
+    {"shell", shell_main, "Open a terminal in a sandbox"},
+    {"cp", cp_main, "Copy files and folders to or from a sandbox"},
+    {"port-forward", port_forward_main, "Reach a sandbox's ports from this machine"},
+    {"logs", logs_main, "Show what a sandbox's commands have printed"},
     {"ls", ls_main, "List sandboxes", "ps"},
     {"inspect", inspect_main, "Show sandboxes in full, as JSON"},
     {"stats", stats_main, "Show what running sandboxes use"},
@@ -52,7 +56,7 @@ static void print_overview(FILE *to)
           to);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (commands[i].summary)
-            fprintf(to, "  %-11s %s\n", commands[i].name, commands[i].summary);
+            fprintf(to, "  %-12s %s\n", commands[i].name, commands[i].summary);
     fputs("\nStart with 'airlock run -- uname -a'. 'airlock COMMAND --help' says more.\n", to);
 }
 

@@ -154,7 +154,8 @@ static bool start_serving(struct server *server, const struct serve_options *opt
                               .owner_fd = server->state.owner_socket,
                               .owner_uid = state_operator(),
                               .url = server->management.url,
-                              .data_url = server->data.url};
+                              .data_url = server->data.url,
+                              .e2b_internet = true};
     return api_start(&api, &server->api, err);
 }
 

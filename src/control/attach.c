@@ -31,14 +31,6 @@ bool attachment_open(struct control *control, const char *org_id, const char *sa
            blame_guest(control, org_id, sandbox_id, why);
 }
 
-static bool load_manifest(struct control *control, const struct sandbox *sandbox,
-                          struct manifest *out, struct error *err)
-{
-    autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_READ, &tx, err) &&
-           template_load(&tx, sandbox->org_id, sandbox->template_digest, out, err);
-}
-
 /* Later layers win. Each element of the result is "KEY=value". */
 static json_t *merge_env(json_t *const *layers, size_t count)
 {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "control/control.h"
+#include "store/sessions.h"
 #include "wire/agent.h"
 
 #define ATTACH_TOKEN_PREFIX "dpt_"

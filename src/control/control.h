@@ -79,6 +79,7 @@ struct sandbox_request {
     json_t *egress_profiles;        /* NULL, or an array of names */
     const struct idle_policy *idle_policy; /* NULL is the default */
     int64_t lifetime_ms;                   /* 0 is none */
+    json_t *ingress;                       /* NULL, or from ingress_to_json */
 };
 
 /* These return once the operation is durably accepted, and has ended or outlasted `patience`. */

@@ -80,6 +80,7 @@ static bool admit_sandbox(struct control *control, struct transaction *tx,
     sandbox->metadata = request->metadata ? json_incref(request->metadata) : json_object();
     sandbox->network_policy = json_incref(request->network_policy);
     sandbox->idle_policy = request->idle_policy ? idle_policy_to_json(request->idle_policy) : NULL;
+    sandbox->ingress = json_incref(request->ingress);
     sandbox->lifetime_ms = request->lifetime_ms;
     text_copy(sandbox->name, sizeof(sandbox->name), request->name ? request->name : "");
     text_copy(sandbox->template_reference, TEMPLATE_REFERENCE_SIZE, request->template_reference);

@@ -106,6 +106,7 @@ static bool record_child(const struct step *step, struct transaction *tx,
                            source->requested.disk_mib};
     child.allocated = source->allocated;
     child.env = source->env;
+    child.ingress = source->ingress;
     child.metadata = json_object_get(heritage, "metadata");
     child.network_policy = json_object_get(heritage, "network_policy");
     child.idle_policy = json_object_get(heritage, "idle_policy");

@@ -6,6 +6,7 @@
 #include "control/pools.h"
 #include "control/refusal.h"
 #include "control/scheduler.h"
+#include "control/template.h"
 #include "control/timekeeper.h"
 #include "control/watch.h"
 
@@ -98,7 +99,9 @@ MUST_USE bool attachment_follow(struct attachment *attachment, const struct sand
                                 const char *process_id, const struct command *command,
                                 uint64_t after_seq, struct wait wait, struct refusal *why);
 
-/* process.c */
+/* visit.c */
+MUST_USE bool load_manifest(struct control *control, const struct sandbox *sandbox,
+                            struct manifest *out, struct error *err);
 /* Rewrites a failed exchange with an agent: as the sandbox's state if that explains it. False. */
 bool blame_guest(struct control *control, const char *org_id, const char *sandbox_id,
                  struct refusal *why);

@@ -55,6 +55,7 @@ bool vault_open(const char *folder, struct vault *out, struct error *err)
         return fail(err, ERR_INVALID, VAULT_KEY_FILE " is damaged: it holds no key");
     keyed_digest(buf_slice(&key), text_slice("sealing"), out->sealing_key);
     keyed_digest(buf_slice(&key), text_slice("digests"), out->digest_key);
+    keyed_digest(buf_slice(&key), text_slice("tokens"), out->token_key);
     return true;
 }
 
@@ -67,6 +68,15 @@ void vault_digest(const struct vault *vault, struct slice bytes, char out[DIGEST
 {
     uint8_t digest[VAULT_KEY_SIZE];
     keyed_digest((struct slice){vault->digest_key, VAULT_KEY_SIZE}, bytes, digest);
+    text_hex(out, digest, sizeof(digest));
+}
+
+void vault_token(const struct vault *vault, const char *purpose, const char *id,
+                 char out[DIGEST_SIZE])
+{
+    uint8_t digest[VAULT_KEY_SIZE];
+    autofree char *subject = must_format("%s\n%s", purpose, id);
+    keyed_digest((struct slice){vault->token_key, VAULT_KEY_SIZE}, text_slice(subject), digest);
     text_hex(out, digest, sizeof(digest));
 }
 

@@ -10,7 +10,7 @@ enum {
 };
 
 struct vault {
-    uint8_t sealing_key[VAULT_KEY_SIZE], digest_key[VAULT_KEY_SIZE];
+    uint8_t sealing_key[VAULT_KEY_SIZE], digest_key[VAULT_KEY_SIZE], token_key[VAULT_KEY_SIZE];
 };
 
 /*
@@ -28,3 +28,6 @@ MUST_USE bool vault_unseal(const struct vault *vault, const struct stored_secret
                            json_t **out, struct error *err);
 /* A digest against which nobody can test a guess without the key. */
 void vault_digest(const struct vault *vault, struct slice bytes, char out[DIGEST_SIZE]);
+/* A token that only this key gives, for one purpose and one id. */
+void vault_token(const struct vault *vault, const char *purpose, const char *id,
+                 char out[DIGEST_SIZE]);

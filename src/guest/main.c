@@ -2,10 +2,13 @@
 #include "base/log.h"
 #include "guest/activation.h"
 #include "guest/boot.h"
+#include "guest/file_requests.h"
 #include "guest/follower.h"
 #include "guest/process_table.h"
 #include "guest/stats.h"
 #include "guest/trust.h"
+#include "guest/tunnel_requests.h"
+#include "guest/watch_requests.h"
 
 #include <stdio.h>
 #include <sys/reboot.h>
@@ -19,10 +22,22 @@ static message_handler *const handlers[] = {
     [AGENT_MEASURE] = handle_measure,   [AGENT_TRUST] = handle_trust,
 };
 
+static message_handler *find_handler(uint16_t type)
+{
+    if (type >= AGENT_TUNNELS)
+        return tunnel_handler(type);
+    if (type >= AGENT_WATCHES)
+        return watch_handler(type);
+    if (type >= AGENT_FILES)
+        return file_handler(type);
+    return type < COUNT_OF(handlers) ? handlers[type] : NULL;
+}
+
 static void dispatch(struct connection *connection, const struct wire_message *request)
 {
-    if (request->type < COUNT_OF(handlers) && handlers[request->type]) {
-        handlers[request->type](connection, request);
+    message_handler *handle = find_handler(request->type);
+    if (handle) {
+        handle(connection, request);
         return;
     }
     struct error err;

@@ -49,13 +49,6 @@ const char *const operation_state_names[OPERATION_STATE_COUNT] = {
     [OPERATION_CANCELED] = "canceled",
 };
 
-const char *const session_state_names[SESSION_STATE_COUNT] = {
-    [SESSION_PENDING] = "pending",
-    [SESSION_ATTACHING] = "attaching",
-    [SESSION_OPEN] = "open",
-    [SESSION_CLOSED] = "closed",
-};
-
 struct resources resources_or(struct resources chosen, struct resources fallback)
 {
     return (struct resources){chosen.vcpus ? chosen.vcpus : fallback.vcpus,
@@ -69,11 +62,7 @@ void sandbox_free(struct sandbox *sandbox)
     json_decref(sandbox->metadata);
     json_decref(sandbox->network_policy);
     json_decref(sandbox->idle_policy);
+    json_decref(sandbox->ingress);
     sandbox->env = sandbox->metadata = sandbox->network_policy = sandbox->idle_policy = NULL;
-}
-
-void session_free(struct session *session)
-{
-    json_decref(session->command);
-    session->command = NULL;
+    sandbox->ingress = NULL;
 }

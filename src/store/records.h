@@ -78,19 +78,10 @@ enum operation_state {
     OPERATION_STATE_COUNT
 };
 
-enum session_state {
-    SESSION_PENDING,   /* its process has not been started */
-    SESSION_ATTACHING, /* the agent has been asked to start it */
-    SESSION_OPEN,      /* it has been started */
-    SESSION_CLOSED,    /* a reader saw it end */
-    SESSION_STATE_COUNT
-};
-
 extern const char *const sandbox_state_names[SANDBOX_STATE_COUNT];
 extern const char *const verb_names[VERB_COUNT];
 extern const char *const trigger_names[TRIGGER_COUNT];
 extern const char *const operation_state_names[OPERATION_STATE_COUNT];
-extern const char *const session_state_names[SESSION_STATE_COUNT];
 
 /* An error, with what a program needs in order to act on it. Start from {0}. */
 struct refusal {
@@ -154,6 +145,7 @@ struct sandbox {
     json_t *env, *metadata; /* objects */
     json_t *network_policy; /* in its normal form; no object if it has none of its own */
     json_t *idle_policy;    /* as control/idle.h writes it; no object for the default */
+    json_t *ingress;        /* as control/ports.h writes it; no object for none */
     int64_t lifetime_ms;
     struct periodic periodic;
     struct clocks clocks;
@@ -185,20 +177,9 @@ struct operation {
     uint32_t count;              /* of a fork and its creates: the children */
 };
 
-/* A command that waits for, or has had, its first reader. Its id is also its process's. */
-struct session {
-    char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
-    enum session_state state;
-    json_t *command; /* as command_to_json writes it */
-    char token_hash[DIGEST_SIZE];
-    int64_t token_expires_at, created_at, updated_at, expires_at;
-};
-
 /* Start from {0}. */
 #define autosandbox __attribute__((cleanup(sandbox_free)))
-#define autosession __attribute__((cleanup(session_free)))
 void sandbox_free(struct sandbox *sandbox);
-void session_free(struct session *session);
 
 static inline bool operation_finished(const struct operation *operation)
 {

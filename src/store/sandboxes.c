@@ -9,7 +9,7 @@
     " wanted_runtime, runtime, requested_vcpus, requested_memory_mib, requested_disk_mib,"         \
     " vcpus, memory_mib, disk_mib, node_id, machine_id, generation, failure,"                      \
     " created_at, updated_at, forget_at, env, metadata, network_policy,"                           \
-    " idle_policy, lifetime_ms, parent_id, checkpoint_id"
+    " idle_policy, lifetime_ms, parent_id, checkpoint_id, ingress"
 #define SELECT                                                                                     \
     "SELECT " COLUMNS ", checkpoint_interval_ms, checkpoints_kept, accessed_at, commanded_at,"     \
     " busy_at, checkpointed_at, sampled_at, sampled_cpu_us, sampled_bytes, in_use, due_at"         \
@@ -60,6 +60,7 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->lifetime_ms = row_number(row);
     ROW_TEXT(row, sandbox->parent_id);
     ROW_TEXT(row, sandbox->checkpoint_id);
+    row_json(row, &sandbox->ingress);
     sandbox->periodic.interval_ms = row_number(row);
     sandbox->periodic.keep = (uint32_t)row_number(row);
     read_clocks(row, &sandbox->clocks);
@@ -72,13 +73,14 @@ static bool put_record(struct transaction *tx, const struct sandbox *sandbox, st
     autobuf struct buf metadata = {0};
     autobuf struct buf policy = {0};
     autobuf struct buf idle_policy = {0};
+    autobuf struct buf ingress = {0};
     const struct resources *requested = &sandbox->requested;
     const struct resources *allocated = &sandbox->allocated;
     return query_run(
         tx,
         "INSERT INTO sandboxes (" COLUMNS ", short_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,"
         " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26,"
-        " $27, $28, $29, $30)"
+        " $27, $28, $29, $30, $31)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $4, desired_state = $5,"
         " template_digest = $7, runtime = $9, vcpus = $13, memory_mib = $14, node_id = $16, "
         "machine_id = $17, generation = $18,"
@@ -99,6 +101,7 @@ static bool put_record(struct transaction *tx, const struct sandbox *sandbox, st
                    sql_json(&policy, sandbox->network_policy),
                    sql_json(&idle_policy, sandbox->idle_policy), SQL_NUMBER(sandbox->lifetime_ms),
                    SQL_TEXT(sandbox->parent_id), SQL_TEXT(sandbox->checkpoint_id),
+                   sql_json(&ingress, sandbox->ingress),
                    SQL_TEXT(sandbox->id + strlen(sandbox->id) - SHORT_ID_DIGITS)),
         err);
 }
@@ -134,6 +137,13 @@ bool store_get_sandbox(struct transaction *tx, const char *org_id, const char *i
                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(id)), read_sandbox, out, "sandbox", err);
 }
 
+bool store_find_sandbox(struct transaction *tx, const char *id, struct sandbox *out,
+                        struct error *err)
+{
+    return query_one(tx, SELECT " WHERE id = $1", SQL_VALUES(SQL_TEXT(id)), read_sandbox, out,
+                     "sandbox", err);
+}
+
 bool store_get_sandbox_on(struct transaction *tx, const char *machine_id, struct sandbox *out,
                           struct error *err)
 {
@@ -144,6 +154,8 @@ bool store_get_sandbox_on(struct transaction *tx, const char *machine_id, struct
 bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
 {
     return query_run(tx, "DELETE FROM sessions WHERE sandbox_id = $1",
+                     SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
+           query_run(tx, "DELETE FROM exposures WHERE sandbox_id = $1",
                      SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
            store_clear_secret_uses(tx, sandbox, err) &&
            query_run(tx, "DELETE FROM sandboxes WHERE org_id = $1 AND id = $2",

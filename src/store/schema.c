@@ -118,6 +118,18 @@ static const char *const migrations[] = {
     "ALTER TABLE operations ADD COLUMN auto_restart BIGINT NOT NULL DEFAULT 0;"
     "ALTER TABLE operations ADD COLUMN child_count BIGINT NOT NULL DEFAULT 0;"
     "CREATE INDEX operations_by_cause ON operations (cause_id, id) WHERE cause_id <> '';",
+
+    "ALTER TABLE sessions ADD COLUMN kind TEXT NOT NULL DEFAULT 'process';"
+    "ALTER TABLE sessions ADD COLUMN attach_count BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN reconnect_reason TEXT NOT NULL DEFAULT '';"
+
+    "CREATE TABLE exposures ("
+    "  sandbox_id TEXT NOT NULL, port BIGINT NOT NULL, visibility TEXT NOT NULL,"
+    "  is_open BIGINT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL,"
+    "  PRIMARY KEY (sandbox_id, port));"
+
+    "CREATE UNIQUE INDEX sandboxes_by_id ON sandboxes (id);"
+    "ALTER TABLE sandboxes ADD COLUMN ingress TEXT NOT NULL DEFAULT 'null';",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

@@ -1,9 +1,24 @@
+#include "store/sessions.h"
+
 #include "store/query.h"
 
 #define COLUMNS                                                                                    \
     "id, org_id, sandbox_id, state, token_hash, token_expires_at, created_at, updated_at,"         \
     " expires_at, command"
 #define SELECT "SELECT " COLUMNS " FROM sessions"
+
+const char *const session_state_names[SESSION_STATE_COUNT] = {
+    [SESSION_PENDING] = "pending",
+    [SESSION_ATTACHING] = "attaching",
+    [SESSION_OPEN] = "open",
+    [SESSION_CLOSED] = "closed",
+};
+
+void session_free(struct session *session)
+{
+    json_decref(session->command);
+    session->command = NULL;
+}
 
 static bool read_session(struct row *row, void *context)
 {

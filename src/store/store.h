@@ -92,9 +92,12 @@ MUST_USE bool store_revise_sandbox(struct transaction *tx, const struct sandbox 
                                    struct error *err);
 MUST_USE bool store_get_sandbox(struct transaction *tx, const char *org_id, const char *id,
                                 struct sandbox *out, struct error *err);
+/* Of any organisation. */
+MUST_USE bool store_find_sandbox(struct transaction *tx, const char *id, struct sandbox *out,
+                                 struct error *err);
 MUST_USE bool store_get_sandbox_on(struct transaction *tx, const char *machine_id,
                                    struct sandbox *out, struct error *err);
-/* Its sessions and its uses of secrets go with it. */
+/* Its sessions, exposures and uses of secrets go with it. */
 MUST_USE bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox,
                                    struct error *err);
 /* Newest first. */
@@ -137,13 +140,6 @@ MUST_USE bool store_list_caused(struct transaction *tx, const char *cause_id,
 /* The sandbox's unfinished ones, and those that ended at `since` or later; oldest first. */
 MUST_USE bool store_list_recent(struct transaction *tx, const char *sandbox_id, int64_t since,
                                 operation_visitor *visit, void *context, struct error *err);
-
-MUST_USE bool store_put_session(struct transaction *tx, const struct session *session,
-                                struct error *err);
-MUST_USE bool store_get_session(struct transaction *tx, const char *id, struct session *out,
-                                struct error *err);
-MUST_USE bool store_get_session_by_token(struct transaction *tx, const char *token_hash,
-                                         struct session *out, struct error *err);
 
 enum {
     HOUR_MS = 60 * 60 * 1000,

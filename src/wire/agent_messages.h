@@ -22,8 +22,11 @@ enum agent_message {
     AGENT_LIST = 19,   /* PROCESS_ID (to start after), LIMIT; gives AGENT_PROCESS for each */
     AGENT_GET = 20,    /* PROCESS_ID; gives one AGENT_PROCESS */
     AGENT_SIGNAL = 21, /* PROCESS_ID, SIGNAL */
-    AGENT_MEASURE = 22, /* gives MEMORY_MAX to DISK_USED_BYTES */
-    AGENT_TRUST = 48,   /* ROOT_CERTIFICATE, SUBJECT_HASH, PUBLIC_ROOTS */
+    AGENT_MEASURE = 22,  /* gives MEMORY_MAX to DISK_USED_BYTES */
+    AGENT_TRUST = 48,    /* ROOT_CERTIFICATE, SUBJECT_HASH, PUBLIC_ROOTS */
+    AGENT_FILES = 256,   /* these three are in files_messages.h, */
+    AGENT_WATCHES = 512, /* watches_messages.h */
+    AGENT_TUNNELS = 768, /* and tunnel.h: each has 256 types, and the same 256 tags */
 
     /* Controls, each with SEQ. */
     AGENT_CONTROL_INPUT = 64, /* DATA */

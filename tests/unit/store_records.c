@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "store/query.h"
+#include "store/sessions.h"
 
 #include <sqlite3.h>
 #include <sys/stat.h>

@@ -27,6 +27,8 @@ struct call {
     char secret_reference[SECRET_NAME_MAX + 1];       /* an id or a name */
     char snapshot_reference[CHECKPOINT_NAME_MAX + 1]; /* likewise */
     char template_name[TEMPLATE_NAME_MAX + 1];
+    char session_id[ID_SIZE]; /* only known to be UTF-8 */
+    uint16_t port;
     bool shows_end; /* an Accepted has its operation, if that has ended */
     struct problem problem;
 };
@@ -41,6 +43,11 @@ struct route {
     handler *handle;
     bool needs_key;
 };
+
+#define SANDBOX_PATH "/v1/sandboxes/{sandbox_id}"
+
+/* The routes that the router does not list itself. Each table ends with {0}. */
+extern const struct route file_routes[], change_routes[], session_routes[], port_routes[];
 
 MUST_USE bool call_read_json(struct call *call, json_t **out);
 /* No body reads as {}. */

@@ -1,11 +1,12 @@
 /* The native management API. */
 #pragma once
 
-#include "control/control.h"
+#include "api/settings.h"
 #include "http/server.h"
 
 struct native {
     struct control *control;
+    const struct api_settings *settings;
     uint16_t data_plane_port;
 };
 

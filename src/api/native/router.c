@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
-#define SANDBOX "/v1/sandboxes/{sandbox_id}"
+#define SANDBOX SANDBOX_PATH
 #define PROCESS SANDBOX "/processes/{process_id}"
 #define SECRETS "/v1/credential-references"
 #define SECRET SECRETS "/{reference}"
@@ -75,6 +75,10 @@ static const struct route routes[] = {
     {0},
 };
 
+static const struct route *const public_tables[] = {public_routes, NULL};
+static const struct route *const tables[] = {routes,         file_routes, change_routes,
+                                             session_routes, port_routes, NULL};
+
 /* What a table has for a request's path. */
 struct match {
     const struct route *route; /* if the method and the action fit too */
@@ -101,18 +105,32 @@ static bool names_action(const struct url *url, const char *action)
     return action && colon && text_equal(colon + 1, action);
 }
 
-static void find_route(const struct http_exchange *exchange, const struct route *table,
+/* Walks every route of some tables. */
+struct route_walk {
+    const struct route *const *table;
+    size_t index;
+};
+
+static const struct route *next_route(struct route_walk *walk)
+{
+    while (*walk->table && !(*walk->table)[walk->index].method)
+        *walk = (struct route_walk){walk->table + 1};
+    return *walk->table ? &(*walk->table)[walk->index++] : NULL;
+}
+
+static void find_route(const struct http_exchange *exchange, const struct route *const *among,
                        struct match *out)
 {
     const struct url *url = &exchange->url;
     const char *method = text_equal(exchange->method, "HEAD") ? "GET" : exchange->method;
     const char *captures[ROUTE_MAX_CAPTURES] = {0};
+    const struct route *route = NULL;
     /* After any other colon comes part of an id. */
     bool has_action = false;
-    for (const struct route *route = table; route->method; route++)
+    for (struct route_walk walk = {among}; (route = next_route(&walk));)
         has_action |= path_fits(url, route, captures) && names_action(url, route->action);
 
-    for (const struct route *route = table; route->method && !out->route; route++) {
+    for (struct route_walk walk = {among}; !out->route && (route = next_route(&walk));) {
         if (!path_fits(url, route, out->captures))
             continue;
         bool same_method = text_equal(route->method, method);
@@ -155,6 +173,13 @@ static bool take_name(struct call *call, const char *text, char *out, size_t siz
            reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in %s", what);
 }
 
+static bool take_port(struct call *call, const char *text)
+{
+    unsigned long port = text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
+    call->port = port <= UINT16_MAX ? (uint16_t)port : 0;
+    return call->port || reject(&call->problem, STATUS_BAD_REQUEST, "a port is from 1 to 65535");
+}
+
 static bool take_capture(struct call *call, const char *placeholder, const char *text)
 {
     if (text_starts(placeholder, "{sandbox_id}"))
@@ -167,6 +192,10 @@ static bool take_capture(struct call *call, const char *placeholder, const char 
     if (text_starts(placeholder, "{snapshot}"))
         return take_name(call, text, call->snapshot_reference, sizeof(call->snapshot_reference),
                          "a snapshot's id or name");
+    if (text_starts(placeholder, "{port}"))
+        return take_port(call, text);
+    if (text_starts(placeholder, "{session_id}"))
+        return take_name(call, text, call->session_id, ID_SIZE, "a session's id");
     if (text_starts(placeholder, "{template}"))
         return take_name(call, text, call->template_name, sizeof(call->template_name),
                          "a template's name");
@@ -211,11 +240,11 @@ static bool authenticate(struct call *call)
 static bool dispatch(struct call *call)
 {
     __attribute__((cleanup(match_free))) struct match match = {0};
-    find_route(call->exchange, public_routes, &match);
+    find_route(call->exchange, public_tables, &match);
     if (!match.route && !match.methods.size) {
         if (!authenticate(call))
             return false;
-        find_route(call->exchange, routes, &match);
+        find_route(call->exchange, tables, &match);
     }
     if (!match.route)
         return reject_unrouted(call, &match);

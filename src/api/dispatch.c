@@ -1,0 +1,57 @@
+#include "api/dispatch.h"
+
+#include "api/data/ports.h"
+#include "api/e2b/e2b.h"
+#include "api/envd/envd.h"
+
+/* Nothing that a guest serves may leave by this listener. */
+static void manage(void *context, struct http_exchange *exchange)
+{
+    const struct dispatcher *to = context;
+    if (e2b_claims(exchange))
+        e2b_serve(to->settings, exchange);
+    else
+        to->native.handle(to->native.context, exchange);
+}
+
+static void refuse_management(void *context, struct http_exchange *exchange, int status,
+                              const char *message)
+{
+    const struct dispatcher *to = context;
+    to->native.refuse(to->native.context, exchange, status, message);
+}
+
+static void carry(void *context, struct http_exchange *exchange)
+{
+    const struct dispatcher *to = context;
+    const struct http_headers *headers = &exchange->head->headers;
+    struct guest_address address;
+    bool addressed = guest_address_of(headers, to->settings->domain, &address);
+    /* With a wildcard domain alone, clients expect both planes on one port. */
+    if (addressed_to_api(headers, to->settings->domain))
+        e2b_serve(to->settings, exchange);
+    else if (addressed && address.port != ENVD_PORT)
+        port_serve(to->settings, exchange, &address);
+    else if (addressed || envd_claims(exchange))
+        envd_serve(to->settings, exchange, addressed ? &address : NULL);
+    else
+        to->sessions.handle(to->sessions.context, exchange);
+}
+
+static void refuse_data(void *context, struct http_exchange *exchange, int status,
+                        const char *message)
+{
+    const struct dispatcher *to = context;
+    to->sessions.refuse(to->sessions.context, exchange, status, message);
+}
+
+struct http_service management_service(struct dispatcher *dispatcher)
+{
+    return (struct http_service){
+        .handle = manage, .refuse = refuse_management, .context = dispatcher};
+}
+
+struct http_service data_plane_service(struct dispatcher *dispatcher)
+{
+    return (struct http_service){.handle = carry, .refuse = refuse_data, .context = dispatcher};
+}

@@ -1,0 +1,15 @@
+/* What E2B's clients take for a daemon in the guest. Here the server speaks it, to our agent. */
+#pragma once
+
+#include "api/address.h"
+#include "api/settings.h"
+#include "http/exchange.h"
+
+/* The highest version that the clients' feature gates ask for. */
+#define ENVD_VERSION "0.6.4"
+
+/* Whether a request that names no sandbox is still for this service: a signed URL, a preflight. */
+bool envd_claims(const struct http_exchange *exchange);
+/* `address` is NULL for those. */
+void envd_serve(const struct api_settings *settings, struct http_exchange *exchange,
+                const struct guest_address *address);

@@ -1,0 +1,5 @@
+#include "api/native/call.h"
+
+const struct route change_routes[] = {
+    {0},
+};

@@ -1,0 +1,8 @@
+#include "cli/cli.h"
+
+int port_forward_main(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    cli_say("PLACEHOLDER");
+    return CLI_EXIT_FAILURE;
+}

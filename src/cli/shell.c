@@ -1,0 +1,8 @@
+#include "cli/cli.h"
+
+int shell_main(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    cli_say("PLACEHOLDER");
+    return CLI_EXIT_FAILURE;
+}

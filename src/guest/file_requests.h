@@ -1,0 +1,6 @@
+#pragma once
+
+#include "guest/connection.h"
+
+/* NULL for a type that is not one of these. */
+message_handler *file_handler(uint16_t type);

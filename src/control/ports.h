@@ -14,7 +14,12 @@ enum visibility {
     VISIBILITY_NONE,
     VISIBILITY_PRIVATE, /* to those who have the traffic token */
     VISIBILITY_PUBLIC,
+    VISIBILITY_COUNT
 };
+
+extern const char *const visibility_names[VISIBILITY_COUNT];
+/* VISIBILITY_NONE for NULL and for any other word. */
+enum visibility visibility_named(const char *name);
 
 /* What holds for the ports of a sandbox that have no exposure of their own. {0} shows none. */
 struct ingress {
@@ -28,7 +33,7 @@ struct ingress {
 json_t *ingress_to_json(const struct ingress *ingress);
 struct ingress ingress_of(const struct sandbox *sandbox);
 
-/* A control_visit_stream, whose `link.fd` then carries the bytes of that port, half-closes too. */
+/* A control_visit_stream, whose `link.fd` then is a tunnel to that port: see wire/tunnel.h. */
 MUST_USE bool control_dial_port(struct control *control, const struct caller *caller,
                                 const char *sandbox_id, uint16_t port, struct visit *out,
                                 struct wait wait, struct refusal *why);

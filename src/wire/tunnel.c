@@ -1,0 +1,52 @@
+#include "wire/tunnel.h"
+
+#include "wire/agent_decode.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+enum {
+    REPLY_MAX_SIZE = 2 * KIB
+};
+
+/* Not by wire_read, which reads ahead: what follows the reply belongs to the port. */
+static bool read_reply(int fd, struct wait wait, struct error *err)
+{
+    uint8_t frame[WIRE_SIZE_WIDTH + REPLY_MAX_SIZE];
+    if (!io_read_all(fd, frame, WIRE_SIZE_WIDTH, wait, err))
+        return false;
+    struct reader prefix = rd_start((struct slice){frame, WIRE_SIZE_WIDTH});
+    uint64_t size = rd_be(&prefix, WIRE_SIZE_WIDTH);
+    if (size > REPLY_MAX_SIZE)
+        return fail(err, ERR_PROTOCOL, "the guest sent a reply of over %d bytes", REPLY_MAX_SIZE);
+    struct wire_message reply;
+    size_t used = 0;
+    return io_read_all(fd, frame + WIRE_SIZE_WIDTH, size, wait, err) &&
+           wire_parse((struct slice){frame, WIRE_SIZE_WIDTH + size}, &reply, &used, err) &&
+           agent_decode_reply(&reply, err);
+}
+
+bool tunnel_open(int fd, uint16_t port, struct wait wait, struct error *err)
+{
+    autobuf struct buf request = {0};
+    wire_begin(&request, AGENT_TUNNEL_OPEN);
+    wire_put_number(&request, AGENT_TAG_PORT, port);
+    wire_end(&request, 0);
+    return io_write_all(fd, request.data, request.size, wait, err) && read_reply(fd, wait, err);
+}
+
+/* The node shuts down the links of a dead VM, which then read as ended without the peer's FIN. */
+bool tunnel_ended_cleanly(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof(info);
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           info.tcpi_state != TCP_FIN_WAIT1 && info.tcpi_state != TCP_FIN_WAIT2;
+}
+
+void tunnel_break(int fd)
+{
+    const struct linger at_once = {.l_onoff = 1};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}

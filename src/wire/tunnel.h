@@ -1,0 +1,23 @@
+/*
+ * A connection to the agent that becomes one to a TCP port of the guest. The host sends nothing
+ * between its request and WIRE_OK. After that the connection carries the port's bytes unframed, and
+ * its half-closes and resets.
+ */
+#pragma once
+
+#include "wire/agent_messages.h"
+
+enum {
+    AGENT_TUNNEL_OPEN = AGENT_TUNNELS, /* PORT */
+};
+
+enum {
+    AGENT_TAG_PORT = AGENT_TUNNELS,
+};
+
+/* `fd` is as in agent.h. ERR_NOT_FOUND if nothing there takes the connection. */
+MUST_USE bool tunnel_open(int fd, uint16_t port, struct wait wait, struct error *err);
+/* After a read of 0 bytes: whether the port said so, as opposed to the VM being gone. */
+bool tunnel_ended_cleanly(int fd);
+/* Makes the coming close reach the port as a reset. */
+void tunnel_break(int fd);

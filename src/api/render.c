@@ -2,18 +2,48 @@
 
 #include "base/clock.h"
 
+static json_t *render_attach(const struct session *session, const char *token)
+{
+    bool proxied = session_has_port(session->kind);
+    json_t *transports = json_pack("[s*ss]", proxied ? NULL : "first_frame",
+                                   "sec_websocket_protocol", "authorization_header");
+    return json_pack(
+        "{so so? ss so so}", "url",
+        json_sprintf("/v1/sessions/%s/%s", session->id, proxied ? "proxy" : "attach"), "events_url",
+        session_has_events(session->kind) ? json_sprintf("/v1/sessions/%s/events", session->id)
+                                          : NULL,
+        "token", token, "expires_at", render_time(session->token_expires_at), "token_transport",
+        transports);
+}
+
 json_t *render_command(const struct session *session, const char *token)
 {
-    json_t *attach = json_pack(
-        "{so so ss so s[sss]}", "url", json_sprintf("/v1/sessions/%s/attach", session->id),
-        "events_url", json_sprintf("/v1/sessions/%s/events", session->id), "token", token,
-        "expires_at", render_time(session->token_expires_at), "token_transport", "first_frame",
-        "sec_websocket_protocol", "authorization_header");
     return json_pack(
         "{ss ss ss ss so so so so}", "session_id", session->id, "process_id", session->id,
         "sandbox_id", session->sandbox_id, "state", session_state_names[session->state], "attach",
-        attach, "created_at", render_time(session->created_at), "updated_at",
+        render_attach(session, token), "created_at", render_time(session->created_at), "updated_at",
         render_time(session->updated_at), "expires_at", render_time(session->expires_at));
+}
+
+json_t *render_session(const struct session *session, const char *token)
+{
+    const struct session_target target = session_target_of(session);
+    const char *kind = session_kind_names[session->kind];
+    const char *reason = session->reconnect_reason;
+    json_t *out =
+        json_pack("{ss ss ss ss sI ss? s[o]}", "id", session->id, "sandbox_id", session->sandbox_id,
+                  "kind", kind, "state", session_state_names[session->state], "reconnect_count",
+                  (json_int_t)MAX_OF(session->attach_count - 1, 0), "last_reconnect_reason",
+                  reason[0] ? reason : NULL, "scopes", json_sprintf("%s:connect", kind));
+    json_object_update_new(out, json_pack("{so? ss? ss? so?}", "target_port",
+                                          target.port ? json_integer(target.port) : NULL,
+                                          "target_protocol", target.protocol, "target_path",
+                                          target.folder.path, "attach",
+                                          token ? render_attach(session, token) : NULL));
+    json_object_set_new(out, "created_at", render_time(session->created_at));
+    json_object_set_new(out, "updated_at", render_time(session->updated_at));
+    json_object_set_new(out, "expires_at", render_time(session->expires_at));
+    return out;
 }
 
 const char *render_exit_status(const struct process_exit *exit)

@@ -1,10 +1,12 @@
 /* The JSON that the management API and the data plane share. Each result is a new reference. */
 #pragma once
 
-#include "control/command.h"
+#include "control/session.h"
 
 /* A Command. `token` is the attach token that was just issued. */
 json_t *render_command(const struct session *session, const char *token);
+/* A Session. Without a token, its `attach` is null. */
+json_t *render_session(const struct session *session, const char *token);
 /* "exited", "signaled", "timed_out" or "unknown". */
 const char *render_exit_status(const struct process_exit *exit);
 /* Adds "cause" to `object` if the exit has one. */

@@ -39,14 +39,14 @@ static bool queue_wake(struct control *control, const struct sandbox *sandbox,
 }
 
 bool access_announce(struct control *control, const char *org_id, const char *sandbox_id,
-                     struct refusal *why)
+                     enum use use, struct refusal *why)
 {
     autosandbox struct sandbox sandbox = {0};
     struct operation wake;
     bool in_use = watches_count_uses(&control->watches, sandbox_id, USE_ACCESS) > 0;
-    if (!touch(control, org_id, sandbox_id, USE_COMMAND, in_use, &sandbox, &why->error))
+    if (!touch(control, org_id, sandbox_id, use, in_use, &sandbox, &why->error))
         return why->error.kind == ERR_NOT_FOUND;
-    return !wakes_for(&sandbox, USE_COMMAND) || queue_wake(control, &sandbox, &wake, why);
+    return !wakes_for(&sandbox, use) || queue_wake(control, &sandbox, &wake, why);
 }
 
 /* "It is suspended" would not tell why the wake did not change that. */

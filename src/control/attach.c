@@ -115,12 +115,14 @@ static bool attach(struct control *control, const struct session *session,
     bool starts = false;
     if (!session_begin_start(control, session->id, request->interactive, &starts, why))
         return false;
-    struct command command = command_from_json(session->command);
+    struct command command = command_from_json(session->target);
     command.open_stdin = command.open_stdin && request->interactive;
     bool ok = attachment_follow(out, &sandbox, session->id, starts ? &command : NULL,
                                 request->after_seq, wait, why);
-    if (starts && (ok || start_was_refused(why->error.kind)))
-        session_advance(control, session->id, ok ? SESSION_OPEN : SESSION_PENDING);
+    if (ok)
+        session_count_attach(control, session->id, request->vm_changed);
+    else if (starts && start_was_refused(why->error.kind))
+        session_advance(control, session->id, SESSION_PENDING);
     return ok;
 }
 

@@ -149,7 +149,7 @@ static bool has_control(const char *text)
     return false;
 }
 
-static bool check_guest_path(const char *path, const char *field, struct refusal *why)
+bool check_guest_path(const char *path, const char *field, struct refusal *why)
 {
     if (!path[0] || strlen(path) > GUEST_PATH_MAX)
         return refuse_field(why, field, "%s must have 1 to %d bytes", field, GUEST_PATH_MAX);

@@ -9,6 +9,7 @@ MUST_USE bool check_resources(const struct resources *resources, uint32_t min_me
                               struct refusal *why);
 MUST_USE bool check_sandbox_env(json_t *env, struct refusal *why);
 MUST_USE bool check_metadata(json_t *metadata, struct refusal *why);
+MUST_USE bool check_guest_path(const char *path, const char *field, struct refusal *why);
 MUST_USE bool check_command(const struct command *command, struct refusal *why);
 /* The part of check_command that concerns `env`. */
 MUST_USE bool check_command_env(json_t *env, struct refusal *why);

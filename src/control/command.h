@@ -5,11 +5,10 @@
  */
 #pragma once
 
-#include "control/control.h"
+#include "control/visit.h"
 #include "store/sessions.h"
 #include "wire/agent.h"
-
-#define ATTACH_TOKEN_PREFIX "dpt_"
+#include "wire/watches.h"
 
 enum {
     COMMAND_MAX_ARGUMENTS = 4096,
@@ -31,29 +30,15 @@ struct command {
 };
 
 json_t *command_to_json(const struct command *command);
-/* The result borrows from `json`. For a session: command_from_json(session->command). */
+/* The result borrows from `json`. */
 struct command command_from_json(const json_t *json);
 
-/* Runs nothing. A repeated key gives the same session, with a token that replaces the old one. */
-MUST_USE bool control_create_session(struct control *control, const struct caller *caller,
-                                     const char *sandbox_id, const struct command *command,
-                                     const struct request_key *key, struct session *out,
-                                     char token[TOKEN_SIZE], struct refusal *why);
-
-/*
- * ERR_INVALID for a malformed id or token; otherwise REASON_NO_SESSION (also once it has expired
- * or its sandbox is deleted), REASON_BAD_TOKEN or REASON_WRONG_SESSION.
- */
-MUST_USE bool control_authenticate_session(struct control *control, const char *session_id,
-                                           const char *token, struct session *out,
-                                           struct refusal *why);
-
-struct watch;
-
-/* A reader's connection to a process. Start from {0}, and keep it in place. */
+/* A reader's connection to a process, a folder or a port. Start from {0}, and keep it in place. */
 struct attachment {
     struct process_stream stream; /* for process_next and process_send */
-    int changed_fd;               /* readable once the sandbox changes: call attachment_check */
+    struct folder_watch folder;   /* for folder_watch_next */
+    int fd;         /* the link that either of those reads, or that carries a port's bytes */
+    int changed_fd; /* readable once the sandbox changes: call attachment_check */
     int64_t generation;
     char node_id[ID_SIZE];
 
@@ -62,6 +47,7 @@ struct attachment {
     struct watch *watch;
     char session_id[ID_SIZE];
     struct guest_link link;
+    struct visit visit; /* in place of `watch` and `link`, for a folder or a port */
 };
 
 #define autodetach __attribute__((cleanup(attachment_close)))
@@ -72,15 +58,17 @@ struct attach_request {
     uint64_t after_seq; /* as for process_attach */
     /*
      * A WebSocket. Only that can start a terminal (otherwise ERR_INVALID) or leave stdin open, and
-     * a session has one at a time (otherwise REASON_ALREADY_ATTACHED).
+     * any session but a port's has one at a time (otherwise REASON_ALREADY_ATTACHED).
      */
     bool interactive;
+    bool vm_changed; /* the same reader comes back, as attachment_check told it to */
 };
 
 /*
- * Starts the session's process, unless it ever was, and follows it. Waits up to READY_WAIT_MS for
- * a sandbox that is being created or woken, or that it wakes (then REASON_NOT_READY). May be
- * REASON_NO_SESSION, REASON_TOO_MANY_STREAMS, or any failure of process_attach.
+ * Starts the session's process, unless it ever was, and follows it; or begins its watch, or dials
+ * its port. Waits up to READY_WAIT_MS for a sandbox that is being created or woken, or that it
+ * wakes (then REASON_NOT_READY). May be REASON_NO_SESSION, REASON_TOO_MANY_STREAMS, or the guest's
+ * refusal.
  */
 MUST_USE bool control_attach(struct control *control, const struct session *session,
                              const struct attach_request *request, struct attachment *out,

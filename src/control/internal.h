@@ -6,6 +6,7 @@
 #include "control/pools.h"
 #include "control/refusal.h"
 #include "control/scheduler.h"
+#include "control/session.h"
 #include "control/template.h"
 #include "control/timekeeper.h"
 #include "control/watch.h"
@@ -53,9 +54,9 @@ MUST_USE bool access_begin(struct control *control, struct watch *watch, enum us
                            struct sandbox *sandbox, struct wait wait, struct refusal *why);
 /* Drops the watch, which may be NULL, or may never have begun. */
 void access_end(struct control *control, struct watch **watch);
-/* For a command that will be attached to later: a moment's use, and a wake that is not awaited. */
+/* For a session that will be attached to later: a moment's use, and a wake that is not awaited. */
 MUST_USE bool access_announce(struct control *control, const char *org_id, const char *sandbox_id,
-                              struct refusal *why);
+                              enum use use, struct refusal *why);
 
 /* recovery.c */
 /* Starts the node, corrects the records by it, and queues the unfinished operations. */
@@ -83,6 +84,8 @@ MUST_USE bool session_begin_start(struct control *control, const char *session_i
                                   bool *starts, struct refusal *why);
 /* Records the step, unless the session has been taken further. A failure is only logged. */
 void session_advance(struct control *control, const char *session_id, enum session_state state);
+/* The same for an attach that has succeeded. */
+void session_count_attach(struct control *control, const char *session_id, bool vm_changed);
 
 /* attach.c */
 enum {

@@ -1,5 +1,5 @@
 /*
- * Command sessions and their tokens. None of this is synced: a power cut that could lose a session
+ * Sessions and their tokens. Only a revocation is synced: a power cut that could lose a session
  * also takes its process, and the flush at the end of a suspend covers the ones that it saves.
  */
 #include "base/clock.h"
@@ -10,7 +10,6 @@
 #include "control/lifecycle.h"
 
 enum {
-    COMMAND_FORMAT = 1,
     ATTACH_TOKEN_BYTES = 32,
     ATTACH_TOKEN_VALID_MS = 5 * 60 * 1000,
     /*
@@ -20,38 +19,27 @@ enum {
     START_RETRY_MS = 5 * 60 * 1000,
 };
 
-json_t *command_to_json(const struct command *command)
+static bool refuse_missing(struct refusal *why)
 {
-    return json_pack("{si sO sO* ss* ss* sI sb si si}", "format", COMMAND_FORMAT, "argv",
-                     command->argv, "env", json_object_size(command->env) ? command->env : NULL,
-                     "cwd", command->cwd, "user", command->user, "timeout_ms",
-                     (json_int_t)command->timeout_ms, "stdin", command->open_stdin, "cols",
-                     command->cols, "rows", command->rows);
+    return refuse(why, ERR_NOT_FOUND, REASON_NO_SESSION,
+                  "no such session: it may have expired, or its sandbox may be deleted");
 }
 
-struct command command_from_json(const json_t *json)
-{
-    return (struct command){
-        .argv = json_object_get(json, "argv"),
-        .env = json_object_get(json, "env"),
-        .cwd = json_text_at(json, "cwd"),
-        .user = json_text_at(json, "user"),
-        .timeout_ms = (uint64_t)json_integer_value(json_object_get(json, "timeout_ms")),
-        .open_stdin = json_is_true(json_object_get(json, "stdin")),
-        .cols = (uint16_t)json_integer_value(json_object_get(json, "cols")),
-        .rows = (uint16_t)json_integer_value(json_object_get(json, "rows")),
-    };
-}
-
-static bool get_live_session(struct transaction *tx, const char *id, struct session *out,
+static bool get_kept_session(struct transaction *tx, const char *id, struct session *out,
                              struct refusal *why)
 {
     bool found = store_get_session(tx, id, out, &why->error);
     if (!found && why->error.kind != ERR_NOT_FOUND)
         return false;
-    return (found && out->expires_at > clock_wall_ms()) ||
-           refuse(why, ERR_NOT_FOUND, REASON_NO_SESSION,
-                  "no such session: it may have expired, or its sandbox may be deleted");
+    return (found && out->expires_at > clock_wall_ms()) || refuse_missing(why);
+}
+
+static bool get_live_session(struct transaction *tx, const char *id, struct session *out,
+                             struct refusal *why)
+{
+    return get_kept_session(tx, id, out, why) &&
+           (out->state != SESSION_REVOKED ||
+            refuse(why, ERR_NOT_FOUND, REASON_NO_SESSION, "the session was revoked"));
 }
 
 static bool recall_session(struct transaction *tx, const char *id, struct session *out,
@@ -64,7 +52,8 @@ static bool recall_session(struct transaction *tx, const char *id, struct sessio
 }
 
 static bool draft_session(struct transaction *tx, const char *org_id, const char *sandbox_id,
-                          const struct command *command, struct session *out, struct refusal *why)
+                          const struct session_target *target, struct session *out,
+                          struct refusal *why)
 {
     autosandbox struct sandbox sandbox = {0};
     if (!store_get_sandbox(tx, org_id, sandbox_id, &sandbox, &why->error))
@@ -72,33 +61,41 @@ static bool draft_session(struct transaction *tx, const char *org_id, const char
     if (sandbox.state != SANDBOX_RUNNING && !lifecycle_arriving(&sandbox))
         return refuse_not_running(why, sandbox.state);
     int64_t now = clock_wall_ms();
-    *out = (struct session){.command = command_to_json(command),
+    *out = (struct session){.kind = target->kind,
+                            .target = session_target_to_json(target),
                             .created_at = now,
                             .updated_at = now,
                             .expires_at = now + SESSION_KEPT_MS};
-    id_new(out->id, COMMAND_ID_PREFIX);
+    id_new(out->id, session_id_prefixes[target->kind]);
     text_copy(out->org_id, ID_SIZE, org_id);
     text_copy(out->sandbox_id, ID_SIZE, sandbox_id);
     return true;
 }
 
+static bool check_target(const struct session_target *target, struct refusal *why)
+{
+    if (session_has_process(target->kind))
+        return check_command(&target->command, why);
+    return session_has_port(target->kind) || check_guest_path(target->folder.path, "path", why);
+}
+
 bool control_create_session(struct control *control, const struct caller *caller,
-                            const char *sandbox_id, const struct command *command,
+                            const char *sandbox_id, const struct session_target *target,
                             const struct request_key *key, struct session *out,
                             char token[TOKEN_SIZE], struct refusal *why)
 {
     struct error *err = &why->error;
     char earlier_id[ID_SIZE];
     autorollback struct transaction tx = {0};
-    if (!check_command(command, why) ||
-        !access_announce(control, caller->org_id, sandbox_id, why) ||
+    enum use use = session_has_process(target->kind) ? USE_COMMAND : USE_ACCESS;
+    if (!check_target(target, why) ||
+        !access_announce(control, caller->org_id, sandbox_id, use, why) ||
         !store_begin(control->store, ACCESS_NOTE, &tx, err) ||
         !key_recall(&tx, caller->org_id, key, earlier_id, why))
         return false;
-    bool ready = earlier_id[0]
-                     ? recall_session(&tx, earlier_id, out, why)
-                     : draft_session(&tx, caller->org_id, sandbox_id, command, out, why) &&
-                           key_remember(&tx, caller->org_id, key, out->id, err);
+    bool ready = earlier_id[0] ? recall_session(&tx, earlier_id, out, why)
+                               : draft_session(&tx, caller->org_id, sandbox_id, target, out, why) &&
+                                     key_remember(&tx, caller->org_id, key, out->id, err);
     if (!ready)
         return false;
     token_new(token, out->token_hash, ATTACH_TOKEN_PREFIX, ATTACH_TOKEN_BYTES);
@@ -118,8 +115,8 @@ bool control_authenticate_session(struct control *control, const char *session_i
                                   const char *token, struct session *out, struct refusal *why)
 {
     struct error *err = &why->error;
-    if (!id_valid(session_id, COMMAND_ID_PREFIX))
-        return fail(err, ERR_INVALID, "a session id is " COMMAND_ID_PREFIX " and a UUID");
+    if (!session_id_valid(session_id))
+        return fail(err, ERR_INVALID, "this is not the id of a session");
     if (!is_attach_token(token))
         return fail(err, ERR_INVALID,
                     "the data plane takes the session's attach token (" ATTACH_TOKEN_PREFIX
@@ -128,8 +125,10 @@ bool control_authenticate_session(struct control *control, const char *session_i
     digest_bytes(hash, text_slice(token));
     autorollback struct transaction tx = {0};
     if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
-        !get_live_session(&tx, session_id, out, why))
+        !get_kept_session(&tx, session_id, out, why))
         return false;
+    if (text_equal(hash, out->token_hash) && out->state == SESSION_REVOKED)
+        return refuse(why, ERR_DENIED, REASON_BAD_TOKEN, "the session was revoked");
     if (text_equal(hash, out->token_hash))
         return out->token_expires_at > clock_wall_ms() ||
                refuse(why, ERR_DENIED, REASON_BAD_TOKEN,
@@ -150,6 +149,75 @@ static bool commit_state(struct transaction *tx, struct session *session, enum s
     return store_put_session(tx, session, err) && store_commit(tx, err);
 }
 
+bool control_list_sessions(struct control *control, const struct caller *caller,
+                           const struct session_filter *filter, session_visitor *visit,
+                           void *context, struct error *err)
+{
+    autosandbox struct sandbox sandbox = {0};
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) &&
+           store_get_sandbox(&tx, caller->org_id, filter->sandbox_id, &sandbox, err) &&
+           store_list_sessions(&tx, filter, visit, context, err);
+}
+
+static bool get_own_session(struct transaction *tx, const struct caller *caller,
+                            struct session_address address, struct session *out,
+                            struct refusal *why)
+{
+    return get_kept_session(tx, address.session_id, out, why) &&
+           ((text_equal(out->org_id, caller->org_id) &&
+             text_equal(out->sandbox_id, address.sandbox_id)) ||
+            refuse_missing(why));
+}
+
+bool control_get_session(struct control *control, const struct caller *caller,
+                         struct session_address address, struct session *out, struct refusal *why)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, &why->error) &&
+           get_own_session(&tx, caller, address, out, why);
+}
+
+bool control_revoke_session(struct control *control, const struct caller *caller,
+                            struct session_address address, struct session *out,
+                            struct refusal *why)
+{
+    struct error *err = &why->error;
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !get_own_session(&tx, caller, address, out, why) ||
+        !(out->state == SESSION_REVOKED ? store_commit(&tx, err)
+                                        : commit_state(&tx, out, SESSION_REVOKED, err)))
+        return false;
+    watches_revoke(&control->watches, out->id);
+    return store_sync(control->store, err);
+}
+
+void session_hold_drop(struct session_hold *hold)
+{
+    watch_drop(&hold->watch);
+}
+
+bool control_hold_session(struct control *control, const struct session *session, int socket,
+                          struct session_hold *out, struct refusal *why)
+{
+    if (!watch_open(&control->watches, session->org_id, "", &out->watch, &why->error))
+        return false;
+    watch_claim_hold(out->watch, session->id, socket);
+    out->revoked_fd = out->watch->event;
+    /* A revocation since the token was checked would have missed the hold. */
+    autosession struct session current = {0};
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, &why->error) &&
+           get_live_session(&tx, session->id, &current, why);
+}
+
+void control_note_session_open(struct control *control, const struct session *session)
+{
+    if (session->state == SESSION_PENDING)
+        session_advance(control, session->id, SESSION_OPEN);
+}
+
 bool session_begin_start(struct control *control, const char *session_id, bool interactive,
                          bool *starts, struct refusal *why)
 {
@@ -158,7 +226,7 @@ bool session_begin_start(struct control *control, const char *session_id, bool i
     if (!store_begin(control->store, ACCESS_NOTE, &tx, &why->error) ||
         !get_live_session(&tx, session_id, &session, why))
         return false;
-    bool may_start = interactive || !command_from_json(session.command).cols;
+    bool may_start = interactive || !command_from_json(session.target).cols;
     if (session.state != SESSION_PENDING) {
         *starts = may_start && session.state == SESSION_ATTACHING &&
                   clock_wall_ms() - session.updated_at < START_RETRY_MS;
@@ -187,4 +255,25 @@ void session_advance(struct control *control, const char *session_id, enum sessi
     struct error err;
     if (!advance(control, session_id, state, &err) && err.kind != ERR_NOT_FOUND)
         log_warning("record %s as %s: %s", session_id, session_state_names[state], err.text);
+}
+
+static bool count_attach(struct control *control, const char *session_id, bool vm_changed,
+                         struct error *err)
+{
+    autosession struct session session = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+        !store_get_session(&tx, session_id, &session, err))
+        return false;
+    if (session.attach_count++)
+        text_copy(session.reconnect_reason, WORD_SIZE,
+                  vm_changed ? "route_generation_changed" : "client_reconnected");
+    return commit_state(&tx, &session, MAX_OF(session.state, SESSION_OPEN), err);
+}
+
+void session_count_attach(struct control *control, const char *session_id, bool vm_changed)
+{
+    struct error err;
+    if (!count_attach(control, session_id, vm_changed, &err) && err.kind != ERR_NOT_FOUND)
+        log_warning("record an attach to %s: %s", session_id, err.text);
 }

@@ -4,6 +4,8 @@
 #include "control/command.h"
 #include "control/refusal.h"
 
+#include <sys/socket.h>
+
 bool watch_open(struct watches *watches, const char *org_id, const char *sandbox_id,
                 struct watch **out, struct error *err)
 {
@@ -43,8 +45,21 @@ static bool check_streams(size_t count, size_t limit, const char *holder, struct
                                    "the %s already has %zu open streams", holder, limit);
 }
 
+bool watch_claim_sole(struct watch *watch, const char *session_id, struct refusal *why)
+{
+    HOLD(&watch->all->mutex);
+    for (const struct watch *other = watch->all->first; other; other = other->next)
+        if (other != watch && text_equal(other->sole_session_id, session_id))
+            return refuse(why, ERR_CONFLICT, REASON_ALREADY_ATTACHED,
+                          "another WebSocket is attached to this session");
+    text_copy(watch->sole_session_id, ID_SIZE, session_id);
+    return true;
+}
+
 bool watch_claim_stream(struct watch *watch, const char *sole_session_id, struct refusal *why)
 {
+    if (sole_session_id && !watch_claim_sole(watch, sole_session_id, why))
+        return false;
     size_t of_sandbox = 0;
     size_t of_org = 0;
     size_t of_server = 0;
@@ -52,9 +67,6 @@ bool watch_claim_stream(struct watch *watch, const char *sole_session_id, struct
     for (const struct watch *other = watch->all->first; other; other = other->next) {
         if (!other->stream)
             continue;
-        if (sole_session_id && text_equal(other->sole_session_id, sole_session_id))
-            return refuse(why, ERR_CONFLICT, REASON_ALREADY_ATTACHED,
-                          "another WebSocket is attached to this session");
         of_sandbox += text_equal(other->sandbox_id, watch->sandbox_id);
         of_org += text_equal(other->org_id, watch->org_id);
         of_server++;
@@ -64,9 +76,14 @@ bool watch_claim_stream(struct watch *watch, const char *sole_session_id, struct
         !check_streams(of_server, STREAMS_PER_SERVER, "server", why))
         return false;
     watch->stream = true;
-    if (sole_session_id)
-        text_copy(watch->sole_session_id, ID_SIZE, sole_session_id);
     return true;
+}
+
+void watch_claim_hold(struct watch *watch, const char *session_id, int socket)
+{
+    HOLD(&watch->all->mutex);
+    text_copy(watch->held_session_id, ID_SIZE, session_id);
+    watch->held_socket = socket;
 }
 
 void watch_claim_use(struct watch *watch, enum use use)
@@ -98,4 +115,16 @@ void watches_notify(struct watches *watches, const char *sandbox_id)
     for (const struct watch *watch = watches->first; watch; watch = watch->next)
         if (text_equal(watch->sandbox_id, sandbox_id))
             event_raise(watch->event);
+}
+
+void watches_revoke(struct watches *watches, const char *session_id)
+{
+    HOLD(&watches->mutex);
+    for (const struct watch *watch = watches->first; watch; watch = watch->next) {
+        if (!text_equal(watch->held_session_id, session_id))
+            continue;
+        event_raise(watch->event);
+        if (watch->held_socket >= 0)
+            shutdown(watch->held_socket, SHUT_RDWR);
+    }
 }

@@ -20,6 +20,8 @@ struct watch {
     int event; /* raised by each change: clear it, then read the store */
     char org_id[ID_SIZE], sandbox_id[ID_SIZE];
     char sole_session_id[ID_SIZE];
+    char held_session_id[ID_SIZE]; /* of a hold, whose `event` only a revocation raises */
+    int held_socket;
     bool stream;
     enum use use;
     struct watches *all;
@@ -34,8 +36,13 @@ MUST_USE bool watch_open(struct watches *watches, const char *org_id, const char
 /* Counts it as a stream; with `sole_session_id`, as the only such stream of that session. */
 MUST_USE bool watch_claim_stream(struct watch *watch, const char *sole_session_id,
                                  struct refusal *why);
+MUST_USE bool watch_claim_sole(struct watch *watch, const char *session_id, struct refusal *why);
+/* `socket` may be -1. */
+void watch_claim_hold(struct watch *watch, const char *session_id, int socket);
 void watch_claim_use(struct watch *watch, enum use use);
 size_t watches_count_uses(struct watches *watches, const char *sandbox_id, enum use use);
 /* Returns after the next change, or one since the last call. */
 MUST_USE bool watch_wait(struct watch *watch, struct wait wait, struct error *err);
 void watches_notify(struct watches *watches, const char *sandbox_id);
+/* Raises the events of the session's holds, and shuts their sockets down. */
+void watches_revoke(struct watches *watches, const char *session_id);

@@ -31,6 +31,11 @@ int exchange_cancel_fd(struct http_exchange *exchange)
     return exchange->connection->cancel_fd;
 }
 
+int exchange_socket(struct http_exchange *exchange)
+{
+    return exchange->connection->stream.fd;
+}
+
 bool exchange_server_stopping(const struct http_exchange *exchange)
 {
     struct error err = {0};

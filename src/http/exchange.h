@@ -44,6 +44,8 @@ const char *exchange_bearer(const struct http_exchange *exchange);
 int exchange_cancel_fd(struct http_exchange *exchange);
 /* Tells the two causes apart. */
 bool exchange_server_stopping(const struct http_exchange *exchange);
+/* The client's socket. Shutting it down, from any thread, counts as the client leaving. */
+int exchange_socket(struct http_exchange *exchange);
 
 /*
  * The first read answers "Expect: 100-continue". They fail with ERR_LIMIT (for a 413), ERR_TIMEOUT

@@ -122,6 +122,7 @@ static const char *const migrations[] = {
     "ALTER TABLE sessions ADD COLUMN kind TEXT NOT NULL DEFAULT 'process';"
     "ALTER TABLE sessions ADD COLUMN attach_count BIGINT NOT NULL DEFAULT 0;"
     "ALTER TABLE sessions ADD COLUMN reconnect_reason TEXT NOT NULL DEFAULT '';"
+    "CREATE INDEX sessions_by_age ON sessions (sandbox_id, (substr(id, length(id) - 35)));"
 
     "CREATE TABLE exposures ("
     "  sandbox_id TEXT NOT NULL, port BIGINT NOT NULL, visibility TEXT NOT NULL,"

@@ -43,6 +43,26 @@ static void try_command(const json_t *body)
         abort();
 }
 
+static void try_sessions(json_t *body)
+{
+    for (enum session_kind kind = 0; kind < SESSION_KIND_COUNT; kind++) {
+        struct problem problem = {0};
+        struct session_target target;
+        if (kind == SESSION_TERMINAL)
+            complete_terminal_request(body);
+        if (!parse_session(body, kind, &target, &problem)) {
+            expect_refusal(&problem);
+            continue;
+        }
+        autosession struct session stored = {.kind = kind,
+                                             .target = session_target_to_json(&target)};
+        const struct session_target loaded = session_target_of(&stored);
+        json_auto_t *stored_again = session_target_to_json(&loaded);
+        if (!json_equal(stored.target, stored_again))
+            abort();
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     json_auto_t *body = NULL;
@@ -58,5 +78,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!parse_signal(body, &signal, &problem))
         expect_refusal(&problem);
     buf_free(&exec.input);
+    try_sessions(body);
     return 0;
 }

@@ -7,8 +7,8 @@ static void create_session(struct operation create, struct session *out, char to
 {
     json_auto_t *argv = json_pack("[s]", "true");
     assert_true(control_create_session(fake.control, &fake.caller, create.sandbox_id,
-                                       &(struct command){.argv = argv}, &(struct request_key){0},
-                                       out, token, &(struct refusal){0}));
+                                       &(struct session_target){.command.argv = argv},
+                                       &(struct request_key){0}, out, token, &(struct refusal){0}));
 }
 
 static void rewrite(const struct session *session)

@@ -134,7 +134,8 @@ static void expect_the_rest(struct transaction *tx)
     assert_string_equal(key.result_id, last.id);
     assert_int_equal(last.verb, VERB_WAKE);
     assert_json(manifest, "{'format':1}");
-    assert_json(session.command, "{'argv':['true']}");
+    assert_json(session.target, "{'argv':['true']}");
+    assert_int_equal(session.kind, SESSION_PROCESS);
 }
 
 static void expect_to_open_whole(int version)

@@ -197,7 +197,7 @@ static void the_sweep_takes_only_what_has_expired(void **unused)
     put_sandbox(&live);
     put_sandbox(&failed);
     json_auto_t *command = json_object();
-    struct session session = {.id = "proc_1", .command = command, .expires_at = now};
+    struct session session = {.id = "proc_1", .target = command, .expires_at = now};
     assert_true(store_put_session(&tx, &session, &err));
     assert_true(store_put_operation(&tx, &(struct operation){.id = "op_waiting"}, &err));
     assert_true(store_put_operation(&tx, &(struct operation){.completed_at = now}, &err));
@@ -240,7 +240,7 @@ static void add_history(int count)
     for (int i = 0; i < count; i++) {
         struct sandbox sandbox = {.name = "common"};
         struct operation operation = {.org_id = ORG, .completed_at = clock_wall_ms()};
-        struct session session = {.command = command, .expires_at = INT64_MAX};
+        struct session session = {.target = command, .expires_at = INT64_MAX};
         struct key_record key = {.expires_at = INT64_MAX};
         put_sandbox(&sandbox);
         id_new(operation.id, OPERATION_ID_PREFIX);

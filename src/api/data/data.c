@@ -1,10 +1,15 @@
 /* The data plane's routes, and where a request may carry its attach token. */
 #include "api/data/data.h"
 
+#include "api/data/ports.h"
 #include "api/data/problem.h"
 #include "api/data/transports.h"
 #include "base/text.h"
 #include "http/websocket.h"
+
+enum {
+    PROXY_PATH_SEGMENTS = 4
+};
 
 struct route {
     const char *pattern;
@@ -22,16 +27,26 @@ static char *token_among_protocols(const struct http_exchange *exchange)
     return NULL;
 }
 
-/* These checks answer the exchange when they fail. */
-static bool check_target(struct http_exchange *exchange, const char *session_id)
+/* A guest's own application may well take a `token` in its URLs. */
+static bool has_token_in_query(const struct url *url, bool proxied)
 {
-    const struct url *url = &exchange->url;
+    static const char *const keys[] = {"token", "access_token", "data_plane_token"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *value = url_query(url, keys[i]);
+        if (value && (!proxied || text_starts(value, ATTACH_TOKEN_PREFIX)))
+            return true;
+    }
+    return false;
+}
+
+/* These checks answer the exchange when they fail. */
+static bool check_target(struct http_exchange *exchange, const char *session_id, bool proxied)
+{
     const char *fault = NULL;
-    if (url_query(url, "token") || url_query(url, "access_token") ||
-        url_query(url, "data_plane_token"))
+    if (has_token_in_query(&exchange->url, proxied))
         fault = "URLs end up in logs: send the token in the Authorization header";
-    else if (!id_valid(session_id, COMMAND_ID_PREFIX))
-        fault = "this is not the id of a command session";
+    else if (!session_id_valid(session_id))
+        fault = "this is not the id of a session";
     if (fault)
         problem_respond(exchange, 400, "invalid_request", fault);
     return !fault;
@@ -57,9 +72,14 @@ static void serve_events(struct control *control, struct http_exchange *exchange
 {
     autofree char *protocol_token = token_among_protocols(exchange);
     autosession struct session session = {0};
-    if (check_target(exchange, session_id) &&
-        check_token(control, exchange, session_id, protocol_token, &session))
+    if (!check_target(exchange, session_id, false) ||
+        !check_token(control, exchange, session_id, protocol_token, &session))
+        return;
+    if (session_has_events(session.kind))
         events_serve(control, exchange, &session);
+    else
+        problem_respond(exchange, 400, "invalid_request",
+                        "only process and file watch sessions have an event stream");
 }
 
 static void serve_attach(struct control *control, struct http_exchange *exchange,
@@ -69,7 +89,7 @@ static void serve_attach(struct control *control, struct http_exchange *exchange
     autosession struct session session = {0};
     struct error err = {0};
     bool has_token = protocol_token || exchange_bearer(exchange);
-    if (!check_target(exchange, session_id) ||
+    if (!check_target(exchange, session_id, false) ||
         (has_token && !check_token(control, exchange, session_id, protocol_token, &session)))
         return;
     /* A browser gives up unless the answer names one of the protocols that it offered. */
@@ -77,6 +97,30 @@ static void serve_attach(struct control *control, struct http_exchange *exchange
         attach_serve(control, exchange, session_id, has_token ? &session : NULL, protocol_token);
     else
         problem_respond(exchange, 400, "invalid_request", err.text);
+}
+
+static void serve_proxy(struct control *control, struct http_exchange *exchange,
+                        const char *session_id)
+{
+    autofree char *protocol_token = token_among_protocols(exchange);
+    autosession struct session session = {0};
+    autohold struct session_hold hold = {0};
+    struct refusal why = {0};
+    /* A browser's preflight has no token. All else is for the guest's server to allow. */
+    if (!protocol_token && !exchange_bearer(exchange) && exchange_allow_any_origin(exchange))
+        return;
+    if (!check_target(exchange, session_id, true) ||
+        !check_token(control, exchange, session_id, protocol_token, &session))
+        return;
+    if (!session_has_port(session.kind)) {
+        problem_respond(exchange, 400, "invalid_request",
+                        "only port and protocol sessions have a proxy");
+    } else if (!control_hold_session(control, &session, exchange_socket(exchange), &hold, &why)) {
+        problem_respond_refusal(exchange, &why, session.sandbox_id);
+    } else {
+        control_note_session_open(control, &session);
+        port_serve_session(control, exchange, &session, session_target_of(&session).port);
+    }
 }
 
 static void serve_health(struct control *control, struct http_exchange *exchange,
@@ -95,12 +139,23 @@ static const struct route routes[] = {
     {"/readyz", serve_health, true},
 };
 
+static bool is_below_proxy(const struct url *url, const char *captures[ROUTE_MAX_CAPTURES])
+{
+    struct url start = *url;
+    start.segment_count = MIN_OF(url->segment_count, PROXY_PATH_SEGMENTS);
+    return url_matches(&start, 0, "/v1/sessions/{id}/proxy", captures);
+}
+
 static void handle(void *context, struct http_exchange *exchange)
 {
+    const char *captures[ROUTE_MAX_CAPTURES] = {0};
+    if (is_below_proxy(&exchange->url, captures)) {
+        serve_proxy(context, exchange, captures[0]);
+        return;
+    }
     if (exchange_allow_any_origin(exchange))
         return;
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
-        const char *captures[ROUTE_MAX_CAPTURES] = {0};
         if (!url_matches(&exchange->url, 0, route->pattern, captures))
             continue;
         if (text_equal(exchange->method, "GET") ||

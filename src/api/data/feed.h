@@ -1,7 +1,7 @@
 /* Follows a session's process, and turns what happens into the events of both transports. */
 #pragma once
 
-#include "control/command.h"
+#include "control/session.h"
 
 /* Set the first group, and keep the feed in place. */
 struct feed {

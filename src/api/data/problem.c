@@ -3,6 +3,7 @@
 #include "api/render.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "control/ports.h"
 
 #define STREAM_ERROR "backend_stream_error"
 
@@ -23,6 +24,8 @@ static const struct translation translations[] = {
     {ERR_CONFLICT, REASON_ALREADY_ATTACHED, 409, "conflict", true, "session_already_attached"},
     {ERR_LIMIT, REASON_TOO_MANY_STREAMS, 429, "rate_limited", true, "too_many_attached_streams"},
     {ERR_TIMEOUT, REASON_NOT_READY, 503, "not_ready", true, "session_not_ready"},
+    {ERR_CLOSED, REASON_PORT_CLOSED, 502, "upstream_error", true, STREAM_ERROR},
+    {ERR_PRECONDITION, NULL, 412, "failed_precondition", false, STREAM_ERROR},
     {ERR_INVALID, NULL, 400, "invalid_request", false, STREAM_ERROR},
     {ERR_NO_SPACE, NULL, 400, "invalid_request", false, STREAM_ERROR},
     {ERR_DENIED, NULL, 403, "forbidden", false, STREAM_ERROR},

@@ -1,7 +1,7 @@
 /* The two ways of following a session. Each answers the exchange. */
 #pragma once
 
-#include "control/command.h"
+#include "control/session.h"
 #include "http/exchange.h"
 
 void events_serve(struct control *control, struct http_exchange *exchange,

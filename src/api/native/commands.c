@@ -11,18 +11,18 @@
 bool create_command(struct call *call)
 {
     json_auto_t *body = NULL;
-    struct command command;
-    if (!call_read_json(call, &body) || !parse_command(body, &command, &call->problem))
+    struct session_target target = {SESSION_PROCESS};
+    if (!call_read_json(call, &body) || !parse_command(body, &target.command, &call->problem))
         return false;
     bool streams = sse_wanted(call->exchange);
-    if (streams && command.cols)
+    if (streams && target.command.cols)
         return reject_field(&call->problem, STATUS_BAD_REQUEST, "pty",
                             "a command with a pty needs a WebSocket, not an event stream");
-    json_auto_t *described = command_to_json(&command);
+    json_auto_t *described = session_target_to_json(&target);
     const struct request_key key = call_key(call, described);
     autosession struct session session = {0};
     char token[TOKEN_SIZE];
-    if (!control_create_session(call->control, &call->caller, call->sandbox_id, &command, &key,
+    if (!control_create_session(call->control, &call->caller, call->sandbox_id, &target, &key,
                                 &session, token, &call->problem.why))
         return false;
     json_auto_t *rendered = render_command(&session, token);

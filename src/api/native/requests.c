@@ -8,7 +8,9 @@
 #include "control/template.h"
 
 enum {
-    SIGNAL_MAX = 64
+    SIGNAL_MAX = 64,
+    DEFAULT_COLS = 80,
+    DEFAULT_ROWS = 24,
 };
 
 bool require_object(const json_t *body, struct problem *problem)
@@ -127,15 +129,16 @@ static bool parse_command_env(const json_t *body, json_t **out, struct problem *
     return false;
 }
 
-static bool parse_extent(const json_t *pty, const char *name, uint16_t *out,
-                         struct problem *problem)
+/* A refusal names `field`. */
+static bool parse_positive_u16(const json_t *object, const char *field, const char *name,
+                               uint16_t *out, struct problem *problem)
 {
-    json_int_t extent = 0;
-    if (!field_required(pty, name, problem) || !field_integer(pty, name, &extent, problem))
+    json_int_t number = 0;
+    if (!field_required(object, name, problem) || !field_integer(object, name, &number, problem))
         return false;
-    *out = (uint16_t)extent;
-    return (extent >= 1 && extent <= UINT16_MAX) ||
-           reject_field(problem, STATUS_BAD_REQUEST, "pty", "%s must be from 1 to %d", name,
+    *out = (uint16_t)number;
+    return (number >= 1 && number <= UINT16_MAX) ||
+           reject_field(problem, STATUS_BAD_REQUEST, field, "%s must be from 1 to %d", name,
                         UINT16_MAX);
 }
 
@@ -154,8 +157,63 @@ bool parse_command(const json_t *body, struct command *out, struct problem *prob
         return false;
     if (out->user && !out->user[0])
         out->user = NULL;
-    return !pty || (parse_extent(pty, "pty.cols", &out->cols, problem) &&
-                    parse_extent(pty, "pty.rows", &out->rows, problem));
+    return !pty || (parse_positive_u16(pty, "pty", "pty.cols", &out->cols, problem) &&
+                    parse_positive_u16(pty, "pty", "pty.rows", &out->rows, problem));
+}
+
+void complete_terminal_request(json_t *body)
+{
+    const json_t *command = field_at(body, "command");
+    if (!command || (json_is_array(command) && !json_array_size(command)))
+        json_object_set_new(body, "command", json_pack("[s]", "/bin/sh"));
+    if (!field_at(body, "size"))
+        json_object_set_new(body, "size",
+                            json_pack("{si si}", "cols", DEFAULT_COLS, "rows", DEFAULT_ROWS));
+}
+
+static bool parse_terminal(const json_t *body, struct command *out, struct problem *problem)
+{
+    json_t *size = NULL;
+    if (!parse_command(body, out, problem) ||
+        !field_value(body, "size", JSON_OBJECT, &size, problem))
+        return false;
+    out->open_stdin = true;
+    return parse_positive_u16(size, "size", "size.cols", &out->cols, problem) &&
+           parse_positive_u16(size, "size", "size.rows", &out->rows, problem);
+}
+
+static bool parse_port(const json_t *body, const char *const *protocols, struct session_target *out,
+                       struct problem *problem)
+{
+    int chosen = 0;
+    if (!parse_positive_u16(body, "port", "port", &out->port, problem) ||
+        !field_required(body, "protocol", problem) ||
+        !field_choice(body, "protocol", protocols, &chosen, problem))
+        return false;
+    out->protocol = protocols[chosen];
+    return true;
+}
+
+bool parse_session(const json_t *body, enum session_kind kind, struct session_target *out,
+                   struct problem *problem)
+{
+    *out = (struct session_target){kind};
+    if (!require_object(body, problem))
+        return false;
+    switch (kind) {
+    case SESSION_TERMINAL:
+        return parse_terminal(body, &out->command, problem);
+    case SESSION_FILE_WATCH:
+        return field_required(body, "path", problem) &&
+               field_text(body, "path", &out->folder.path, problem) &&
+               field_flag(body, "recursive", &out->folder.recursive, problem);
+    case SESSION_PORT:
+        return parse_port(body, (const char *const[]){"http", "tcp", NULL}, out, problem);
+    case SESSION_PROTOCOL:
+        return parse_port(body, (const char *const[]){"cdp", NULL}, out, problem);
+    default:
+        return parse_command(body, &out->command, problem);
+    }
 }
 
 static struct slice string_bytes(const json_t *string)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/native/problem.h"
-#include "control/command.h"
+#include "control/session.h"
 
 /* `out` may point to `idle_policy`. */
 MUST_USE bool parse_create(const json_t *body, struct sandbox_request *out,
@@ -15,6 +15,10 @@ MUST_USE bool parse_metadata(const json_t *body, json_t **out, struct problem *p
 json_t *describe_create(const struct sandbox_request *request);
 
 MUST_USE bool parse_command(const json_t *body, struct command *out, struct problem *problem);
+MUST_USE bool parse_session(const json_t *body, enum session_kind kind, struct session_target *out,
+                            struct problem *problem);
+/* Adds what a terminal's body may leave out. */
+void complete_terminal_request(json_t *body);
 
 /* Start from {0}, and free `input`. */
 struct exec_request {

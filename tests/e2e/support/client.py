@@ -75,6 +75,9 @@ class Api:
         self.data_url = data_url
         self.token = token
 
+    def connect(self, address):
+        return http.client.HTTPConnection(address, timeout=guard(REQUEST_GUARD))
+
     def _send(self, method, path, body=None, *, key=None, token=True, headers=None, origin=None):
         sent = {}
         if token:
@@ -85,8 +88,7 @@ class Api:
             sent["Content-Type"] = "application/json"
             if not isinstance(body, bytes):
                 body = json.dumps(body, ensure_ascii=False).encode()
-        address = urlsplit(origin or self.url).netloc
-        connection = http.client.HTTPConnection(address, timeout=guard(REQUEST_GUARD))
+        connection = self.connect(urlsplit(origin or self.url).netloc)
         try:
             connection.request(method, path, body, sent | (headers or {}))
             return connection, connection.getresponse()

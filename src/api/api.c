@@ -43,13 +43,17 @@ static bool describe_services(struct api *api, struct error *err)
     api->settings = (struct api_settings){
         .control = options->control,
         .domain = options->domain ? options->domain : api->local_domain,
-        .data_scheme = "http",
+        .data_scheme = text_starts(options->data_url, "https:") ? "https" : "http",
+        .data_url =
+            text_equal(options->data_url, options->local_data_url) ? NULL : options->data_url,
         .e2b_internet = options->e2b_internet,
     };
     api->dispatcher = (struct dispatcher){&api->settings, native_service(&api->native),
                                           data_service(options->control)};
     api->management_service = management_service(&api->dispatcher);
     api->data_service = data_plane_service(&api->dispatcher);
+    api->management_service.certificates = options->certificates;
+    api->data_service.certificates = options->certificates;
     return true;
 }
 

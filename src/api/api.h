@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/control.h"
+#include "http/certificates.h"
 
 struct api;
 
@@ -10,13 +11,16 @@ struct api_options {
     struct control *control; /* from control_start; call control_stop after api_stop */
     int management_fd, data_fd;
     /*
-     * A Unix stream socket. Root or `owner_uid` gets one line, {"url","data_url","token"}, on
-     * connecting; anyone else gets {"error"}.
+     * A Unix stream socket. Root or `owner_uid` gets one line on connecting: {"url", "data_url",
+     * "local_url", "local_data_url", "token"}, and with TLS "key_pin". Anyone else gets {"error"}.
      */
     int owner_fd;
     uid_t owner_uid;
-    const char *url, *data_url; /* such as "http://127.0.0.1:8080"; they outlive the api */
-    const char *domain;         /* as in api_settings; NULL is localhost, with the data port */
+    /* What follows must outlive the api. */
+    const char *url, *data_url;             /* for clients, such as "https://api.example.com" */
+    const char *local_url, *local_data_url; /* with the listeners' own addresses */
+    const char *domain; /* as in api_settings; NULL is localhost, with the data port */
+    const struct certificates *certificates; /* NULL serves plain HTTP */
     bool e2b_internet;
 };
 

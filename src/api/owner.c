@@ -26,6 +26,17 @@ static bool check_peer(int fd, uid_t owner, struct error *err)
                 "only root and the user who started the server (uid %u) may use it", owner);
 }
 
+static json_t *describe(const struct api_options *options, const char *token)
+{
+    char pin[KEY_PIN_SIZE];
+    /* A client that dials an address gives no name, and so gets the first certificate. */
+    if (options->certificates)
+        certificate_pin(options->certificates->context[0], pin);
+    return json_pack("{ss ss ss ss ss ss*}", "url", options->url, "data_url", options->data_url,
+                     "local_url", options->local_url, "local_data_url", options->local_data_url,
+                     "token", token, "key_pin", options->certificates ? pin : NULL);
+}
+
 /* Nothing is read from the peer, so it cannot hold us up. */
 static void answer(const struct api_options *options, int fd)
 {
@@ -33,9 +44,7 @@ static void answer(const struct api_options *options, int fd)
     struct error err;
     bool granted = check_peer(fd, options->owner_uid, &err) &&
                    control_owner_token(options->control, token, &err);
-    json_auto_t *reply = granted ? json_pack("{ss ss ss}", "url", options->url, "data_url",
-                                             options->data_url, "token", token)
-                                 : json_pack("{ss}", "error", err.text);
+    json_auto_t *reply = granted ? describe(options, token) : json_pack("{ss}", "error", err.text);
     autobuf struct buf line = {0};
     json_append(&line, reply);
     buf_append_text(&line, "\n");

@@ -7,15 +7,18 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/interrupt.h"
+#include "cli/transport.h"
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <strings.h>
 #include <sys/socket.h>
 
 enum {
     APPEAR_WAIT_MS = 5 * 1000,
     APPEAR_RETRY_MS = 50,
     SILENT_WAIT_MS = 3 * 1000,
+    GLANCE_WAIT_MS = 1000,
     READY_WAIT_MS = 30 * 60 * 1000, /* a first start makes the stock template */
     ANSWER_MAX_SIZE = 4 * KIB,
 };
@@ -26,6 +29,8 @@ void endpoint_free(struct endpoint *endpoint)
     free(endpoint->data_url);
     free(endpoint->token);
     free(endpoint->state);
+    free(endpoint->public_url);
+    free(endpoint->public_data_url);
     *endpoint = (struct endpoint){0};
 }
 
@@ -98,10 +103,12 @@ static bool connect_local(const char *state, int *out, struct error *err)
     return false;
 }
 
-static bool read_answer(int fd, const char *state, struct buf *out, struct error *err)
+static bool read_answer(int fd, const char *state, int64_t timeout_ms, struct buf *out,
+                        struct error *err)
 {
-    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), READY_WAIT_MS);
-    if (!wait_fd(fd, POLLIN, wait_within(wait, SILENT_WAIT_MS), err) && err->kind == ERR_TIMEOUT)
+    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), timeout_ms);
+    if (timeout_ms > SILENT_WAIT_MS &&
+        !wait_fd(fd, POLLIN, wait_within(wait, SILENT_WAIT_MS), err) && err->kind == ERR_TIMEOUT)
         cli_say("waiting for the server in %s to start", state);
     while (!strchr(buf_text(out), '\n') && out->size < ANSWER_MAX_SIZE) {
         size_t got = 0;
@@ -115,23 +122,55 @@ static bool read_answer(int fd, const char *state, struct buf *out, struct error
     return true;
 }
 
-static bool ask_local(const char *state, struct endpoint *out, struct error *err)
+static bool fetch_answer(const char *state, int64_t timeout_ms, json_t **out, struct error *err)
 {
     autoclose int fd = -1;
     autobuf struct buf line = {0};
-    json_auto_t *answer = NULL;
-    if (!connect_local(state, &fd, err) || !read_answer(fd, state, &line, err) ||
-        !json_parse(buf_slice(&line), &answer, err))
+    if (!connect_local(state, &fd, err) || !read_answer(fd, state, timeout_ms, &line, err) ||
+        !json_parse(buf_slice(&line), out, err))
         return false;
-    const char *refusal = json_text_at(answer, "error"), *token = json_text_at(answer, "token");
-    const char *url = json_text_at(answer, "url"), *data_url = json_text_at(answer, "data_url");
+    const char *refusal = json_text_at(*out, "error");
     if (refusal)
         return fail(err, ERR_DENIED, "%s", refusal);
-    if (!url || !data_url || !token)
-        return fail(err, ERR_PROTOCOL, "the server in %s gave no address and token", state);
-    *out = (struct endpoint){must_strdup(url), must_strdup(data_url), must_strdup(token),
-                             must_strdup(state)};
+    return (json_text_at(*out, "url") && json_text_at(*out, "data_url") &&
+            json_text_at(*out, "token")) ||
+           fail(err, ERR_PROTOCOL, "the server in %s gave no address and token", state);
+}
+
+/* With the server's own address and key, we need neither DNS nor its certificate's authority. */
+static void take_local_route(const json_t *answer, struct endpoint *out)
+{
+    const char *url = json_text_at(answer, "local_url");
+    const char *data_url = json_text_at(answer, "local_data_url");
+    free(out->url);
+    free(out->data_url);
+    out->url = must_strdup(url ? url : json_text_at(answer, "url"));
+    out->data_url = must_strdup(data_url ? data_url : json_text_at(answer, "data_url"));
+    transport_pin_key(json_text_at(answer, "key_pin"));
+}
+
+static bool ask_local(const char *state, struct endpoint *out, struct error *err)
+{
+    json_auto_t *answer = NULL;
+    if (!fetch_answer(state, READY_WAIT_MS, &answer, err))
+        return false;
+    *out = (struct endpoint){.token = must_strdup(json_text_at(answer, "token")),
+                             .state = must_strdup(state),
+                             .public_url = must_strdup(json_text_at(answer, "url")),
+                             .public_data_url = must_strdup(json_text_at(answer, "data_url"))};
+    take_local_route(answer, out);
     return true;
+}
+
+/* So that `eval "$(airlock env)"` takes nothing away from the CLI on a server's own host. */
+static void recognise_local(struct endpoint *endpoint)
+{
+    json_auto_t *answer = NULL;
+    struct error ignored = {0};
+    if (strncasecmp(endpoint->url, "https:", strlen("https:")) == 0 &&
+        fetch_answer(cli_state_folder(NULL), GLANCE_WAIT_MS, &answer, &ignored) &&
+        strcasecmp(json_text_at(answer, "url"), endpoint->url) == 0)
+        take_local_route(answer, endpoint);
 }
 
 static void add_setting(struct names *words, const char *name, const char *value)
@@ -192,9 +231,12 @@ bool endpoint_find_local(const char *state, enum if_absent if_absent, struct end
 bool endpoint_find(const char *state_option, enum if_absent if_absent, struct endpoint *out,
                    struct error *err)
 {
-    if (!state_option && (out->url = read_url("AIRLOCK_URL")))
-        return complete_from_environment(out, err);
-    return endpoint_find_local(cli_state_folder(state_option), if_absent, out, err);
+    if (state_option || !(out->url = read_url("AIRLOCK_URL")))
+        return endpoint_find_local(cli_state_folder(state_option), if_absent, out, err);
+    if (!complete_from_environment(out, err))
+        return false;
+    recognise_local(out);
+    return true;
 }
 
 bool endpoint_renew(struct endpoint *endpoint, struct error *err)

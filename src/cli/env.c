@@ -22,11 +22,16 @@ static void print_export(const char *name, const char *value)
 
 static void print_variables(const struct endpoint *endpoint, bool json)
 {
+    const char *url = endpoint->public_url, *data_url = endpoint->public_data_url;
     const char *const variables[][2] = {
-        {"AIRLOCK_URL", endpoint->url},          {"AIRLOCK_TOKEN", endpoint->token},
-        {"SPACE_API_URL", endpoint->url},        {"SPACE_DATA_PLANE_URL", endpoint->data_url},
-        {"SPACE_API_TOKEN", endpoint->token},    {"E2B_API_URL", endpoint->url},
-        {"E2B_SANDBOX_URL", endpoint->data_url}, {"E2B_VOLUME_API_URL", endpoint->url},
+        {"AIRLOCK_URL", url},
+        {"AIRLOCK_TOKEN", endpoint->token},
+        {"SPACE_API_URL", url},
+        {"SPACE_DATA_PLANE_URL", data_url},
+        {"SPACE_API_TOKEN", endpoint->token},
+        {"E2B_API_URL", url},
+        {"E2B_SANDBOX_URL", data_url},
+        {"E2B_VOLUME_API_URL", url},
         {"E2B_API_KEY", endpoint->token},
     };
     json_auto_t *object = json_object();

@@ -6,6 +6,7 @@
 #include "node/jail/launcher.h"
 #include "node/pool.h"
 
+#include <strings.h>
 #include <sys/stat.h>
 
 enum {
@@ -23,6 +24,13 @@ static bool parse_overcommit(const char *text, uint32_t *percent, struct error *
                     OVERCOMMIT_MAX, text);
     *percent = (uint32_t)(ratio * 100 + 0.5);
     return true;
+}
+
+static bool parse_e2b_egress(const char *text, bool *internet, struct error *err)
+{
+    *internet = strcasecmp(text, "internet") == 0;
+    return *internet || strcasecmp(text, "none") == 0 ||
+           fail(err, ERR_INVALID, "--e2b-egress takes internet or none, not \"%s\"", text);
 }
 
 static bool dispatch(const struct serve_options *options, struct error *err)
@@ -43,7 +51,8 @@ int serve_main(int argc, char **argv)
 {
     struct serve_options options = {
         .vmm = "auto", .pool = POOL_DEFAULT_SIZE, .min_memory_mib = MEMORY_CONTRACT_MIN_MIB};
-    const char *overcommit = "1";
+    const char *overcommit = "1", *e2b_egress = "internet";
+    autonamingflags struct naming_flags naming = {0};
     autoflags struct egress_flags egress = {0};
     const struct cli_option table[] = {
         {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
@@ -52,6 +61,12 @@ int serve_main(int argc, char **argv)
          .text = &options.listen},
         {"data-listen", 0, "ADDR:PORT", "the data plane (default 127.0.0.1:8090)",
          .text = &options.data_listen},
+        {"tls-cert", 0, "FILE", "serve TLS on both, with this PEM chain; repeatable",
+         .list = &naming.certificate_files},
+        {"tls-key", 0, "FILE", "the key of each such chain", .list = &naming.key_files},
+        {"domain", 0, "NAME[:PORT]", "guests' ports are at PORT-ID.NAME", .text = &naming.domain},
+        {"url", 0, "URL", "where clients find the management API", .text = &naming.url},
+        {"data-url", 0, "URL", "where clients find the data plane", .text = &naming.data_url},
         {"vmm", 0, "NAME", "auto, firecracker or qemu (default auto)", .text = &options.vmm},
         {"kernel", 0, "FILE", "another guest kernel, with virtio built in",
          .text = &options.kernel},
@@ -84,6 +99,8 @@ int serve_main(int argc, char **argv)
          .flag = &egress.proxy_resolves},
         {"egress-profile", 0, "NAME=FILE", "a piece of policy that creates can name",
          .list = &egress.profiles},
+        {"e2b-egress", 0, "WHAT", "internet (default) or none, for E2B's creates",
+         .text = &e2b_egress},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
          .flag = &options.detach},
         {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
@@ -107,7 +124,9 @@ int serve_main(int argc, char **argv)
     struct error err;
     bool done = egress_settings_read(&egress, &options.egress, &err) &&
                 parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
-                dispatch(&options, &err);
+                parse_e2b_egress(e2b_egress, &options.e2b_internet, &err) &&
+                naming_read(&naming, &options.naming, &err) && dispatch(&options, &err);
+    certificates_free(&options.naming.certificates);
     egress_settings_free(&options.egress);
     if (done)
         return 0;

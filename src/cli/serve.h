@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/serve_egress.h"
+#include "cli/serve_names.h"
 #include "node/vm_config.h"
 
 struct serve_options {
@@ -15,6 +16,8 @@ struct serve_options {
     uint32_t max_sandboxes;
     struct rate_limits rates;
     struct egress_settings egress;
+    struct naming naming;
+    bool e2b_internet;
     bool detach, stop, purge;
 };
 

@@ -18,7 +18,7 @@
 
 struct listener {
     int fd;
-    char url[HTTP_ADDRESS_SIZE + sizeof("http://")];
+    char bound[HTTP_ADDRESS_SIZE];
 };
 
 struct server {
@@ -27,6 +27,7 @@ struct server {
     struct stock stock;
     struct launcher launcher;
     struct listener management, data;
+    struct server_names names;
     struct blank_disks blanks;
     int signals;
     struct node *node;
@@ -63,16 +64,9 @@ static void server_close(struct server *server)
 static bool open_listener(const char *chosen, const char *usual, bool any_port_will_do,
                           struct listener *out, struct error *err)
 {
-    char bound[HTTP_ADDRESS_SIZE];
-    if (!http_listen(chosen ? chosen : usual, &out->fd, bound, err) &&
-        (chosen || !any_port_will_do || err->kind != ERR_CONFLICT ||
-         !http_listen("127.0.0.1:0", &out->fd, bound, err)))
-        return false;
-    /* A client cannot connect to "every address". */
-    bool everywhere = text_starts(bound, "0.0.0.0:") || text_starts(bound, "[::]:");
-    text_format(out->url, sizeof(out->url), "http://%s%s", everywhere ? "127.0.0.1" : "",
-                everywhere ? strrchr(bound, ':') : bound);
-    return true;
+    return http_listen(chosen ? chosen : usual, &out->fd, out->bound, err) ||
+           (!chosen && any_port_will_do && err->kind == ERR_CONFLICT &&
+            http_listen("127.0.0.1:0", &out->fd, out->bound, err));
 }
 
 static bool catch_signals(struct server *server, struct error *err)
@@ -112,6 +106,8 @@ static bool start_as_root(struct server *server, const struct serve_options *opt
                          err) &&
            open_listener(options->data_listen, "127.0.0.1:8090", options->detach, &server->data,
                          err) &&
+           naming_resolve(&options->naming, server->management.bound, server->data.bound,
+                          &server->names, err) &&
            stock_prepare(false, err) &&
            stock_install(server->state.blobs, options->kernel, &server->stock, err) &&
            catch_signals(server, err) && give_up_root(server, err);
@@ -148,14 +144,20 @@ static bool start_serving(struct server *server, const struct serve_options *opt
                                       .egress_profiles = options->egress.profiles};
     if (!control_start(&control, &server->control, err))
         return false;
+    const struct server_names *names = &server->names;
+    const struct certificates *certificates = &options->naming.certificates;
     struct api_options api = {.control = server->control,
                               .management_fd = server->management.fd,
                               .data_fd = server->data.fd,
                               .owner_fd = server->state.owner_socket,
                               .owner_uid = state_operator(),
-                              .url = server->management.url,
-                              .data_url = server->data.url,
-                              .e2b_internet = true};
+                              .url = names->url,
+                              .data_url = names->data_url,
+                              .local_url = names->local_url,
+                              .local_data_url = names->local_data_url,
+                              .domain = *names->domain ? names->domain : NULL,
+                              .certificates = certificates->count ? certificates : NULL,
+                              .e2b_internet = options->e2b_internet};
     return api_start(&api, &server->api, err);
 }
 
@@ -165,7 +167,7 @@ bool serve_run(const struct serve_options *options, int *ready, struct error *er
     if (!start_as_root(&server, options, err) || !open_node(&server, options, err) ||
         !start_serving(&server, options, err))
         return false;
-    log_info("serving on %s (data plane %s) with %s %s", server.management.url, server.data.url,
+    log_info("serving on %s (data plane %s) with %s %s", server.names.url, server.names.data_url,
              server.vmm.driver->runtime, server.vmm.version);
     if (server.node->info.emulated)
         log_warning("this host has no KVM, so VMs are emulated: that is slow, and is no security "

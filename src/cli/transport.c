@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "http/certificates.h"
 
 #include <arpa/inet.h>
 #include <strings.h>
@@ -9,7 +10,11 @@
 enum {
     CONNECT_WAIT_MS = 15 * 1000,
     POLL_MS = 1000,
+    TLS_WRITE_SIZE = 64 * KIB,
 };
+
+static pthread_mutex_t pin_lock = PTHREAD_MUTEX_INITIALIZER;
+static char key_pin[KEY_PIN_SIZE];
 
 void transport_free(struct transport *transport)
 {
@@ -18,6 +23,7 @@ void transport_free(struct transport *transport)
     curl_easy_cleanup(transport->easy);
     if (transport->multi)
         curl_multi_cleanup(transport->multi);
+    buf_free(&transport->unsent);
     *transport = (struct transport){0};
 }
 
@@ -42,6 +48,29 @@ static bool is_this_machine(const char *host)
            text_equal(host, "[::1]") || text_equal(host, "[::]");
 }
 
+void transport_pin_key(const char *pin)
+{
+    HOLD(&pin_lock);
+    text_copy(key_pin, sizeof(key_pin), pin ? pin : "");
+}
+
+static void set_trust(CURL *easy)
+{
+    HOLD(&pin_lock);
+    /* libcurl checks a pin before it sends anything, also with the other checks off. */
+    if (*key_pin && curl_easy_setopt(easy, CURLOPT_PINNEDPUBLICKEY, key_pin) == CURLE_OK) {
+        curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
+        return;
+    }
+    const char *authorities = getenv("AIRLOCK_CA_FILE");
+    if (!authorities || !*authorities)
+        authorities = getenv("SSL_CERT_FILE");
+    if (authorities && *authorities)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+}
+
 bool transport_prepare(struct transport *transport, const char *url, struct error *err)
 {
     autofree char *host = transport_url_part(url, CURLUPART_HOST);
@@ -64,9 +93,7 @@ bool transport_prepare(struct transport *transport, const char *url, struct erro
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transport->cause);
-    const char *authorities = getenv("SSL_CERT_FILE");
-    if (authorities && *authorities)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+    set_trust(easy);
     /* A proxy could not reach it, and would be shown our token. */
     if (is_this_machine(host))
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
@@ -89,9 +116,11 @@ bool transport_perform(struct transport *transport, struct wait wait, struct err
     if (problem || !outcome)
         return fail(err, ERR_SYSTEM, "%s", curl_multi_strerror(problem));
     CURLcode result = outcome->data.result;
+    bool distrusted = result == CURLE_PEER_FAILED_VERIFICATION;
     return result == CURLE_OK ||
-           fail(err, ERR_CLOSED, "%s",
-                *transport->cause ? transport->cause : curl_easy_strerror(result));
+           fail(err, ERR_CLOSED, "%s%s",
+                *transport->cause ? transport->cause : curl_easy_strerror(result),
+                distrusted ? " (AIRLOCK_CA_FILE can name a private authority's certificate)" : "");
 }
 
 static bool moved(CURLcode result, struct error *err)
@@ -102,8 +131,9 @@ static bool moved(CURLcode result, struct error *err)
 static bool raw_read(struct stream *stream, void *data, size_t size, size_t *got, struct wait wait,
                      struct error *err)
 {
+    const struct transport *transport = stream->context;
     CURLcode result = CURLE_OK;
-    while ((result = curl_easy_recv(stream->context, data, size, got)) == CURLE_AGAIN)
+    while ((result = curl_easy_recv(transport->easy, data, size, got)) == CURLE_AGAIN)
         if (!wait_fd(stream->fd, POLLIN, wait, err))
             return false;
     return moved(result, err);
@@ -112,17 +142,32 @@ static bool raw_read(struct stream *stream, void *data, size_t size, size_t *got
 static bool raw_write(struct stream *stream, struct slice data, size_t *sent, struct wait wait,
                       struct error *err)
 {
+    const struct transport *transport = stream->context;
     CURLcode result = CURLE_OK;
-    while ((result = curl_easy_send(stream->context, data.data, data.size, sent)) == CURLE_AGAIN)
+    while ((result = curl_easy_send(transport->easy, data.data, data.size, sent)) == CURLE_AGAIN)
         if (!wait_fd(stream->fd, POLLOUT, wait, err))
             return false;
     return moved(result, err);
 }
 
+/* libcurl's TLS refuses to repeat a write from another address, as after a buffer has grown. */
+static bool steady_write(struct stream *stream, struct slice data, size_t *sent, struct wait wait,
+                         struct error *err)
+{
+    struct transport *transport = stream->context;
+    if (!transport->unsent.size)
+        buf_append(&transport->unsent, data.data, MIN_OF(data.size, (size_t)TLS_WRITE_SIZE));
+    if (!raw_write(stream, buf_slice(&transport->unsent), sent, wait, err))
+        return false;
+    buf_consume(&transport->unsent, *sent);
+    return true;
+}
+
 bool transport_connect(struct transport *transport, const char *url, struct wait wait,
                        struct error *err)
 {
-    static const struct stream_operations operations = {raw_read, raw_write};
+    static const struct stream_operations plain = {raw_read, raw_write},
+                                          secure = {raw_read, steady_write};
     if (!transport_prepare(transport, url, err))
         return false;
     curl_socket_t fd = CURL_SOCKET_BAD;
@@ -131,6 +176,8 @@ bool transport_connect(struct transport *transport, const char *url, struct wait
     if (!transport_perform(transport, wait, err) ||
         !moved(curl_easy_getinfo(transport->easy, CURLINFO_ACTIVESOCKET, &fd), err))
         return false;
-    transport->stream = (struct stream){&operations, fd, transport->easy};
+    bool tls = strncasecmp(url, "https:", strlen("https:")) == 0;
+    buf_clear(&transport->unsent);
+    transport->stream = (struct stream){tls ? &secure : &plain, fd, transport};
     return true;
 }

@@ -11,10 +11,14 @@ struct transport {
     CURL *easy;
     char cause[CURL_ERROR_SIZE];
     struct stream stream; /* after transport_connect */
+    struct buf unsent; /* what TLS has begun to send, and must be given again in the same place */
 };
 
 #define autotransport __attribute__((cleanup(transport_free)))
 void transport_free(struct transport *transport);
+
+/* From now on this process trusts the server with this key, and no authority. NULL undoes that. */
+void transport_pin_key(const char *pin);
 
 /* Readies `easy` for a request, to which the caller may add options. */
 MUST_USE bool transport_prepare(struct transport *transport, const char *url, struct error *err);

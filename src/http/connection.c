@@ -8,6 +8,7 @@ enum {
     OVER_LIMIT_WAIT_MS = 500,
     LINGER_MS = 5 * 1000,
     LINGER_MAX_SIZE = 64 * MIB,
+    TLS_HANDSHAKE_RECORD = 22,
 };
 
 static struct wait until_stop(const struct http_connection *connection, int64_t timeout_ms)
@@ -46,14 +47,19 @@ static void refuse_bad_head(struct http_exchange *exchange, const struct error *
         refuse(exchange, 400, problem->text);
 }
 
+static struct wait head_wait(const struct http_connection *connection)
+{
+    return until_stop(connection,
+                      connection->over_limit ? OVER_LIMIT_WAIT_MS : connection->service->head_ms);
+}
+
 static void answer(struct http_exchange *exchange)
 {
     struct http_connection *connection = exchange->connection;
     const struct http_service *service = connection->service;
-    int64_t head_ms = connection->over_limit ? OVER_LIMIT_WAIT_MS : service->head_ms;
     struct error err = {0};
     bool has_head =
-        http_read_head(&connection->reader, &exchange->head, until_stop(connection, head_ms), &err);
+        http_read_head(&connection->reader, &exchange->head, head_wait(connection), &err);
     if (has_head) {
         exchange->method = exchange->head->method;
         exchange->reusable = exchange->head->keep_alive;
@@ -62,6 +68,8 @@ static void answer(struct http_exchange *exchange)
 
     if (connection->over_limit)
         refuse(exchange, 503, "the server has too many connections");
+    else if (service->certificates && !connection->tls)
+        refuse(exchange, 400, "this port serves TLS: use https:// instead of http://");
     else if (!has_head)
         refuse_bad_head(exchange, &err);
     else if (!url_parse(exchange->head->target, &exchange->url, &err))
@@ -80,12 +88,14 @@ static void linger(struct http_connection *connection)
 {
     struct wait wait =
         until_stop(connection, connection->over_limit ? OVER_LIMIT_WAIT_MS : LINGER_MS);
-    struct stream *stream = &connection->stream;
+    struct stream bare = stream_on_socket(connection->stream.fd);
     struct error err = {0};
     uint8_t ignored[16 * KIB];
-    shutdown(stream->fd, SHUT_WR);
+    if (connection->tls)
+        tls_finish(connection->tls, wait);
+    shutdown(bare.fd, SHUT_WR);
     for (size_t total = 0, got = 1; got && total < LINGER_MAX_SIZE; total += got)
-        if (!stream->op->read(stream, ignored, sizeof(ignored), &got, wait, &err))
+        if (!bare.op->read(&bare, ignored, sizeof(ignored), &got, wait, &err))
             return;
 }
 
@@ -104,7 +114,7 @@ static bool serve_request(struct http_connection *connection)
 
 static bool await_request(struct http_connection *connection)
 {
-    if (connection->reader.unread.size)
+    if (connection->reader.unread.size || (connection->tls && tls_has_unread(connection->tls)))
         return true;
     struct error err = {0};
     connection->state = CONNECTION_IDLE;
@@ -114,13 +124,33 @@ static bool await_request(struct http_connection *connection)
     return atomic_compare_exchange_strong(&connection->state, &idle, CONNECTION_BUSY) && arrived;
 }
 
+/* A client that speaks no TLS is let through, to be told so. */
+static bool shake_hands(struct http_connection *connection)
+{
+    struct wait wait = head_wait(connection);
+    struct error err = {0};
+    uint8_t first = 0;
+    if (!wait_fd(connection->stream.fd, POLLIN, wait, &err) ||
+        recv(connection->stream.fd, &first, sizeof(first), MSG_PEEK) <= 0)
+        return false;
+    if (first != TLS_HANDSHAKE_RECORD)
+        return true;
+    connection->tls = tls_server_on(connection->stream.fd, (struct slice){0});
+    connection->stream.op = tls_stream(connection->tls)->op;
+    connection->stream.context = tls_stream(connection->tls)->context;
+    return tls_accept_by_name(connection->tls, connection->service->certificates, TLS_HTTP1, wait,
+                              &err);
+}
+
 void connection_serve(struct http_connection *connection)
 {
     connection->reader = http_reader_on(&connection->stream, HTTP_REQUESTS);
     if (!open_cancel_fd(connection))
         connection->over_limit = true;
-    while (serve_request(connection) && await_request(connection))
-        continue;
+    if (!connection->service->certificates || shake_hands(connection))
+        while (serve_request(connection) && await_request(connection))
+            continue;
+    tls_drop(&connection->tls);
     fd_drop(&connection->cancel_fd);
     http_reader_free(&connection->reader);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/server.h"
+#include "http/tls.h"
 
 #include <stdatomic.h>
 
@@ -16,7 +17,8 @@ struct http_connection {
     int stop_fd;
     bool over_limit; /* gets a 503 and no more */
     _Atomic enum connection_state state;
-    struct stream stream;
+    struct stream stream; /* the server's thread reads its `fd` */
+    struct tls *tls;      /* NULL for plain HTTP */
     struct http_reader reader;
     int cancel_fd;
 };

@@ -12,6 +12,8 @@ enum {
     HTTP_ADDRESS_SIZE = 64,
 };
 
+struct certificates;
+
 /* Both are called on many threads at once. */
 struct http_service {
     void (*handle)(void *context, struct http_exchange *exchange);
@@ -23,6 +25,8 @@ struct http_service {
     void *context;
     size_t max_connections; /* 0 is the default; idle ones make way for new ones */
     int64_t head_ms;        /* for a whole head, or a new connection's first; 0 is the default */
+    /* NULL serves plain HTTP. A handshake may take `head_ms` too. It must outlive the server. */
+    const struct certificates *certificates;
 };
 
 /*

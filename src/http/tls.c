@@ -1,6 +1,7 @@
 #include "http/tls.h"
 
 #include "base/text.h"
+#include "http/certificates.h"
 
 #include <arpa/inet.h>
 #include <limits.h>
@@ -23,6 +24,7 @@ struct tls {
     bool at_end;
     bool hello_only; /* the handshake stops after the client's hello */
     enum tls_protocols offered, acceptable;
+    const struct certificates *certificates; /* to choose from; may be NULL */
 };
 
 /* What all connections share. A server's begins in `undecided`, until its certificate is known. */
@@ -116,6 +118,16 @@ static int choose_protocol(SSL *ssl, const uint8_t **name, uint8_t *name_size, c
     return SSL_TLSEXT_ERR_NOACK;
 }
 
+static int choose_certificate(SSL *ssl, int *alert, void *unused)
+{
+    (void)alert, (void)unused;
+    const struct tls *tls = SSL_get_app_data(ssl);
+    const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+    struct tls_context *found =
+        tls->certificates && name ? certificates_find(tls->certificates, name) : NULL;
+    return found && SSL_set_SSL_CTX(ssl, native(found)) ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
 static SSL_CTX *context_new(void)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_method());
@@ -128,6 +140,7 @@ static SSL_CTX *context_new(void)
                                   SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_client_hello_cb(context, on_hello, NULL);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    SSL_CTX_set_tlsext_servername_callback(context, choose_certificate);
     return context;
 }
 
@@ -324,6 +337,13 @@ bool tls_accept(struct tls *tls, struct tls_context *context, enum tls_protocols
     return shake_hands(tls, wait, err);
 }
 
+bool tls_accept_by_name(struct tls *tls, const struct certificates *certificates,
+                        enum tls_protocols protocols, struct wait wait, struct error *err)
+{
+    tls->certificates = certificates;
+    return tls_accept(tls, certificates->context[0], protocols, wait, err);
+}
+
 static bool expect_host(SSL *ssl, const char *host)
 {
     struct in6_addr address;
@@ -371,6 +391,11 @@ enum tls_protocols tls_protocol(const struct tls *tls)
 struct stream *tls_stream(struct tls *tls)
 {
     return &tls->stream;
+}
+
+bool tls_has_unread(const struct tls *tls)
+{
+    return tls->unread.size || SSL_pending(tls->ssl) > 0;
 }
 
 void tls_finish(struct tls *tls, struct wait wait)

@@ -25,6 +25,7 @@ MUST_USE bool tls_server_context(const char *chain, const char *key, struct tls_
 MUST_USE bool tls_client_context(struct slice roots, struct tls_context **out, struct error *err);
 
 struct tls;
+struct certificates;
 
 /* Sends nothing, so that the peer sees a broken connection unless tls_finish came first. */
 #define autotls __attribute__((cleanup(tls_drop)))
@@ -38,6 +39,9 @@ MUST_USE bool tls_read_hello(struct tls *tls, enum tls_protocols *offered, struc
 /* Agrees on the newest of `protocols` that the client offers, or on none. */
 MUST_USE bool tls_accept(struct tls *tls, struct tls_context *context, enum tls_protocols protocols,
                          struct wait wait, struct error *err);
+/* The same with one of several certificates, which must outlive the call. */
+MUST_USE bool tls_accept_by_name(struct tls *tls, const struct certificates *certificates,
+                                 enum tls_protocols protocols, struct wait wait, struct error *err);
 
 /* `fd` is borrowed. A certificate that is not good for `host`, a name or address, is ERR_DENIED. */
 MUST_USE bool tls_connect(int fd, struct tls_context *context, const char *host,
@@ -50,5 +54,7 @@ enum tls_protocols tls_protocol(const struct tls *tls);
  * ERR_CLOSED. After a write has timed out, the next must begin with the same bytes.
  */
 struct stream *tls_stream(struct tls *tls);
+/* Whether bytes have left the socket, and so wake no poll, but have not been read. */
+bool tls_has_unread(const struct tls *tls);
 /* Says that all has been sent, as far as `wait` allows. Reading may go on. */
 void tls_finish(struct tls *tls, struct wait wait);

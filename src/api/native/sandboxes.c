@@ -192,8 +192,9 @@ bool get_info(struct call *call)
                              (json_int_t)usage->pool_ready, "hits", (json_int_t)usage->pool_hits,
                              "misses", (json_int_t)usage->pool_misses);
     return call_respond(call, STATUS_OK,
-                        json_pack("{ss ss sb si so so}", "version", AIRLOCK_VERSION, "runtime",
+                        json_pack("{ss ss sb si ss? so so}", "version", AIRLOCK_VERSION, "runtime",
                                   status.node.runtime, "emulated", status.node.emulated,
-                                  "data_plane_port", call->native->data_plane_port, "memory",
+                                  "data_plane_port", call->native->data_plane_port,
+                                  "data_plane_url", call->native->settings->data_url, "memory",
                                   memory, "pool", pool));
 }

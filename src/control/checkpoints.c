@@ -57,7 +57,7 @@ static bool prepare_checkpoint(struct control *control, struct transaction *tx,
     const struct checkpoint_request *request = order->request;
     int64_t count = 0;
     operation->memory = request->memory;
-    return (!request->name || check_name_free(tx, sandbox, request->name, why)) &&
+    return (!request->name || request->tag || check_name_free(tx, sandbox, request->name, why)) &&
            store_count_manual_checkpoints(tx, sandbox->id, &count, &why->error) &&
            (count < CHECKPOINTS_PER_SANDBOX ||
             refuse(why, ERR_LIMIT, REASON_CHECKPOINT_QUOTA,
@@ -83,8 +83,19 @@ bool control_checkpoint(struct control *control, const struct caller *caller,
                             "a snapshot's name has 1 to %d letters, digits, '.', '_' and '-', is "
                             "not all dots, and does not start with " CHECKPOINT_ID_PREFIX,
                             CHECKPOINT_NAME_MAX);
+    char tagged[CHECKPOINT_NAME_MAX + 1];
+    struct checkpoint_request named = *request;
+    if (request->name && request->tag) {
+        named.name = tagged;
+        if (!name_valid(request->tag) ||
+            !text_format(tagged, sizeof(tagged), "%s:%s", request->name, request->tag))
+            return refuse_field(why, "name",
+                                "a snapshot's tag has letters, digits, '.', '_' and '-', and with "
+                                "its name at most %d",
+                                CHECKPOINT_NAME_MAX - 1);
+    }
     const struct order order = {caller->org_id,  sandbox_id,         VERB_CHECKPOINT,
-                                TRIGGER_REQUEST, prepare_checkpoint, request};
+                                TRIGGER_REQUEST, prepare_checkpoint, &named};
     return submit(control, &order, submission, out, why);
 }
 

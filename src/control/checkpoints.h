@@ -12,6 +12,8 @@ enum {
 struct checkpoint_request {
     const char *name; /* may be NULL; one that the sandbox has is REASON_NAME_TAKEN */
     bool memory;
+    /* May be NULL. It is then called "name:tag", and replaces any other of the organisation's. */
+    const char *tag;
 };
 
 MUST_USE bool control_checkpoint(struct control *control, const struct caller *caller,
@@ -32,6 +34,7 @@ MUST_USE bool control_rollback(struct control *control, const struct caller *cal
 struct fork_request {
     uint32_t count;
     json_t *metadata; /* NULL, or laid over the source's */
+    int64_t run_ms;   /* 0, or the children's deadline, even if the source has none */
 };
 
 MUST_USE bool control_fork(struct control *control, const struct caller *caller,

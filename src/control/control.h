@@ -80,6 +80,7 @@ struct sandbox_request {
     const struct idle_policy *idle_policy; /* NULL is the default */
     int64_t lifetime_ms;                   /* 0 is none */
     json_t *ingress;                       /* NULL, or from ingress_to_json */
+    struct deadline deadline;              /* without its two times */
 };
 
 /* These return once the operation is durably accepted, and has ended or outlasted `patience`. */

@@ -82,6 +82,7 @@ static bool admit_sandbox(struct control *control, struct transaction *tx,
     sandbox->idle_policy = request->idle_policy ? idle_policy_to_json(request->idle_policy) : NULL;
     sandbox->ingress = json_incref(request->ingress);
     sandbox->lifetime_ms = request->lifetime_ms;
+    sandbox->deadline = request->deadline;
     text_copy(sandbox->name, sizeof(sandbox->name), request->name ? request->name : "");
     text_copy(sandbox->template_reference, TEMPLATE_REFERENCE_SIZE, request->template_reference);
     text_copy(sandbox->wanted_runtime, WORD_SIZE, request->runtime ? request->runtime : "");

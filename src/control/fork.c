@@ -7,6 +7,7 @@
 #include "base/fault.h"
 #include "base/text.h"
 #include "control/check.h"
+#include "control/deadline.h"
 #include "control/step.h"
 #include "control/submit.h"
 
@@ -32,11 +33,11 @@ static bool prepare_fork(struct control *control, struct transaction *tx, const 
     operation->count = request->count;
     /* Of now, since a change that is accepted after the fork is in the record before the capture.
      */
-    json_auto_t *heritage =
-        json_pack("{sO sO* sO* sI sI sI}", "metadata", metadata, "network_policy",
-                  source->network_policy, "idle_policy", source->idle_policy, "lifetime_ms",
-                  (json_int_t)source->lifetime_ms, "vcpus", (json_int_t)source->requested.vcpus,
-                  "memory_mib", (json_int_t)source->requested.memory_mib);
+    json_auto_t *heritage = json_pack(
+        "{sO sO* sO* sI sI sI so}", "metadata", metadata, "network_policy", source->network_policy,
+        "idle_policy", source->idle_policy, "lifetime_ms", (json_int_t)source->lifetime_ms, "vcpus",
+        (json_int_t)source->requested.vcpus, "memory_mib", (json_int_t)source->requested.memory_mib,
+        "deadline", deadline_bequeath(&source->deadline, request->run_ms));
     return check_metadata(metadata, why) &&
            quota_admit(control, tx, order->org_id, (int)request->count, false, why) &&
            submit_check_creates(control, request->count, why) &&
@@ -111,6 +112,7 @@ static bool record_child(const struct step *step, struct transaction *tx,
     child.network_policy = json_object_get(heritage, "network_policy");
     child.idle_policy = json_object_get(heritage, "idle_policy");
     child.lifetime_ms = json_integer_value(json_object_get(heritage, "lifetime_ms"));
+    child.deadline = deadline_inherit(json_object_get(heritage, "deadline"));
     text_copy(child.parent_id, ID_SIZE, source->id);
     text_copy(child.template_reference, TEMPLATE_REFERENCE_SIZE, source->template_reference);
     text_copy(child.template_digest, DIGEST_SIZE, source->template_digest);

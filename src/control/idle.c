@@ -1,6 +1,7 @@
 #include "control/idle.h"
 
 #include "base/text.h"
+#include "control/deadline.h"
 #include "control/refusal.h"
 
 enum {
@@ -202,6 +203,10 @@ bool idle_due(const struct sandbox *sandbox, int64_t now, enum verb *verb, enum 
         *trigger = TRIGGER_LIFETIME;
         return true;
     }
+    if (has_come(deadline_next(sandbox, verb), now)) {
+        *trigger = TRIGGER_DEADLINE;
+        return true;
+    }
     const struct idle_policy policy = idle_policy_of(sandbox);
     enum idle_action action = IDLE_NONE;
     for (size_t i = 0; i < policy.stage_count; i++)
@@ -222,6 +227,7 @@ int64_t idle_next_time(const struct sandbox *sandbox)
     const struct idle_policy policy = idle_policy_of(sandbox);
     int64_t next = sooner(idle_delete_time(sandbox),
                           sooner(checkpoint_time(sandbox), idle_sample_time(sandbox)));
+    next = sooner(next, deadline_next(sandbox, &(enum verb){0}));
     for (size_t i = 0; i < policy.stage_count; i++)
         next = sooner(next, idle_stage_time(sandbox, &policy, &policy.stage[i]));
     return next;

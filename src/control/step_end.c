@@ -1,6 +1,7 @@
 /* Recording how an operation ended, all in one transaction. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "control/deadline.h"
 #include "control/step.h"
 
 enum {
@@ -14,6 +15,7 @@ static void apply_success(const struct step *step, struct sandbox *sandbox, int6
     const struct operation *operation = &step->operation;
     bool replaced = operation->verb == VERB_CREATE || operation->verb == VERB_ROLLBACK;
     sandbox->state = step->transition.after;
+    deadline_follow(sandbox, operation->origin, now);
     if (sandbox->state != SANDBOX_FAILED)
         sandbox->failure[0] = 0;
     if (replaced)
@@ -112,8 +114,9 @@ static bool update_target(const struct step *step, struct transaction *tx,
                store_delete_sandbox(tx, sandbox, err);
     if (operation->trigger == TRIGGER_SCHEDULE)
         sandbox->clocks.checkpointed_at = now;
-    bool backs_off = !step->succeeded &&
-                     (operation->trigger == TRIGGER_IDLE || operation->trigger == TRIGGER_LIFETIME);
+    bool backs_off = !step->succeeded && (operation->trigger == TRIGGER_IDLE ||
+                                          operation->trigger == TRIGGER_LIFETIME ||
+                                          operation->trigger == TRIGGER_DEADLINE);
     return release_secrets(step, tx, sandbox, err) &&
            step_release_sandbox(step, tx, sandbox, backs_off ? now + RETRY_MS : 0, err);
 }
@@ -132,6 +135,8 @@ static bool settle_checkpoint(const struct step *step, struct transaction *tx,
     if (!step->succeeded)
         checkpoint.state = CHECKPOINT_DISCARDED;
     return store_put_checkpoint(tx, &checkpoint, err) &&
+           (checkpoint.state != CHECKPOINT_READY || !strchr(checkpoint.name, ':') ||
+            store_discard_namesakes(tx, &checkpoint, err)) &&
            (checkpoint.tier != TIER_PERIODIC || !sandbox->periodic.keep ||
             store_thin_checkpoints(tx, sandbox->id, sandbox->periodic.keep, err));
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/check.h"
+#include "control/deadline.h"
 #include "control/submit.h"
 
 enum {
@@ -138,4 +139,75 @@ bool control_set_timeout(struct control *control, const struct caller *caller,
            (earlier_id[0] || (revise_timeout(control, &tx, out, timeout_ms, why) &&
                               key_remember(&tx, caller->org_id, key, sandbox_id, err))) &&
            store_commit(&tx, err) && store_sync(control->store, err);
+}
+
+/* An operation that is under way may yet begin the run, which then counts from there. */
+static void time_run(struct sandbox *sandbox, enum deadline_change change, int64_t run_ms)
+{
+    struct deadline *deadline = &sandbox->deadline;
+    int64_t at = clock_wall_ms() + run_ms;
+    if (change == DEADLINE_SET && !deadline->goal) {
+        deadline->goal = SANDBOX_DELETED;
+        deadline->usual_run_ms = MAX_OF(run_ms, 1);
+    }
+    if (!deadline->goal)
+        return;
+    bool has_begun = !deadline->rested_at && !deadline_at_rest(sandbox) &&
+                     sandbox->state != SANDBOX_CREATING && sandbox->state != SANDBOX_STARTING;
+    if (!has_begun || sandbox->desired != SANDBOX_RUNNING)
+        deadline->next_run_ms =
+            change == DEADLINE_SET ? MAX_OF(run_ms, 1) : MAX_OF(deadline->next_run_ms, run_ms);
+    if (has_begun)
+        deadline->at = change == DEADLINE_SET ? at : MAX_OF(deadline->at, at);
+}
+
+static bool revise_deadline(struct sandbox *sandbox, enum deadline_change change,
+                            int64_t duration_ms, struct refusal *why)
+{
+    if (is_beyond_change(sandbox))
+        return refuse_not_running(why, sandbox->forget_at ? SANDBOX_FAILED : SANDBOX_DELETING);
+    if (change != DEADLINE_RETAIN) {
+        if (sandbox->desired != SANDBOX_RUNNING)
+            return refuse_not_running(why, sandbox->desired);
+        time_run(sandbox, change, duration_ms);
+        return true;
+    }
+    sandbox->deadline.retention_ms = duration_ms;
+    if (deadline_at_rest(sandbox))
+        sandbox->deadline.rested_at = clock_wall_ms();
+    return true;
+}
+
+bool control_change_deadline(struct control *control, const struct caller *caller,
+                             const char *sandbox_id, enum deadline_change change,
+                             int64_t duration_ms, struct refusal *why)
+{
+    struct error *err = &why->error;
+    autosandbox struct sandbox sandbox = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_get_sandbox(&tx, caller->org_id, sandbox_id, &sandbox, err) ||
+        !revise_deadline(&sandbox, change, duration_ms, why))
+        return false;
+    timekeeper_schedule(control, &sandbox, 0);
+    return store_put_clocks(&tx, &sandbox, err) && store_commit(&tx, err) &&
+           store_sync(control->store, err);
+}
+
+static bool prepare_start(struct control *control, struct transaction *tx,
+                          const struct order *order, struct sandbox *sandbox,
+                          struct operation *operation, struct refusal *why)
+{
+    (void)control, (void)tx, (void)operation, (void)why;
+    time_run(sandbox, DEADLINE_EXTEND, *(const int64_t *)order->request);
+    return true;
+}
+
+bool control_start_for(struct control *control, const struct caller *caller, const char *sandbox_id,
+                       int64_t run_ms, const struct submission *submission, struct operation *out,
+                       struct refusal *why)
+{
+    const struct order order = {caller->org_id,  sandbox_id,    VERB_START,
+                                TRIGGER_REQUEST, prepare_start, &run_ms};
+    return submit(control, &order, submission, out, why);
 }

@@ -33,3 +33,19 @@ MUST_USE bool control_set_timeout(struct control *control, const struct caller *
                                   const char *sandbox_id, int64_t timeout_ms,
                                   const struct request_key *key, struct sandbox *out,
                                   struct refusal *why);
+
+enum deadline_change {
+    DEADLINE_SET,    /* the present run ends so long from now, by a delete if it had no deadline */
+    DEADLINE_EXTEND, /* the same, unless it would end later, or never */
+    DEADLINE_RETAIN, /* sets the retention, where 0 is none, and restarts its clock */
+};
+
+/* The first two are REASON_NOT_RUNNING unless it runs, and no pause or stop has been accepted. */
+MUST_USE bool control_change_deadline(struct control *control, const struct caller *caller,
+                                      const char *sandbox_id, enum deadline_change change,
+                                      int64_t duration_ms, struct refusal *why);
+/* As control_change with VERB_START. If it has a deadline, it then runs for at least `run_ms`. */
+MUST_USE bool control_start_for(struct control *control, const struct caller *caller,
+                                const char *sandbox_id, int64_t run_ms,
+                                const struct submission *submission, struct operation *out,
+                                struct refusal *why);

@@ -117,6 +117,9 @@ bool store_list_checkpoints(struct transaction *tx, const char *org_id,
         return query_rows(tx, SELECT " AND sandbox_id = $5" PAGE, values, read_listed, &listing,
                           err);
     values.count--;
+    /* Spelt out, so that the index of names is used. */
+    if (filter->name && filter->name[0])
+        return query_rows(tx, SELECT " AND name = $3" PAGE, values, read_listed, &listing, err);
     return query_rows(tx, SELECT PAGE, values, read_listed, &listing, err);
 }
 
@@ -153,6 +156,17 @@ bool store_thin_checkpoints(struct transaction *tx, const char *sandbox_id, uint
                      "  WHERE sandbox_id = $1 AND tier = 'periodic' AND state = 'ready'"
                      "  ORDER BY id DESC LIMIT $2)",
                      SQL_VALUES(SQL_TEXT(sandbox_id), SQL_NUMBER(keep)), err);
+}
+
+bool store_discard_namesakes(struct transaction *tx, const struct checkpoint *checkpoint,
+                             struct error *err)
+{
+    return query_run(
+        tx,
+        "UPDATE checkpoints SET state = 'discarded' WHERE org_id = $1 AND name = $2 AND id < $3",
+        SQL_VALUES(SQL_TEXT(checkpoint->org_id), SQL_TEXT(checkpoint->name),
+                   SQL_TEXT(checkpoint->id)),
+        err);
 }
 
 bool store_collect_checkpoints(struct transaction *tx, struct names *machine_ids, struct error *err)

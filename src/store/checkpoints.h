@@ -78,6 +78,9 @@ MUST_USE bool store_list_captures(struct transaction *tx, struct names *machine_
 /* Discards all but the sandbox's newest `keep` periodic checkpoints. */
 MUST_USE bool store_thin_checkpoints(struct transaction *tx, const char *sandbox_id, uint32_t keep,
                                      struct error *err);
+/* Discards the organisation's older checkpoints of this one's name. */
+MUST_USE bool store_discard_namesakes(struct transaction *tx, const struct checkpoint *checkpoint,
+                                      struct error *err);
 /* Removes the discarded ones that no unfinished operation names, and adds their captures. */
 MUST_USE bool store_collect_checkpoints(struct transaction *tx, struct names *machine_ids,
                                         struct error *err);

@@ -4,18 +4,25 @@
 bool store_put_clocks(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
 {
     const struct clocks *clocks = &sandbox->clocks;
-    return query_run(tx,
-                     "UPDATE sandboxes SET accessed_at = $3, commanded_at = $4, busy_at = $5,"
-                     " checkpointed_at = $6, sampled_at = $7, sampled_cpu_us = $8,"
-                     " sampled_bytes = $9, in_use = $10, due_at = $11"
-                     " WHERE org_id = $1 AND id = $2",
-                     SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id),
-                                SQL_NUMBER(clocks->accessed_at), SQL_NUMBER(clocks->commanded_at),
-                                SQL_NUMBER(clocks->busy_at), SQL_NUMBER(clocks->checkpointed_at),
-                                SQL_NUMBER(clocks->sampled_at), SQL_NUMBER(clocks->sampled_cpu_us),
-                                SQL_NUMBER(clocks->sampled_bytes), SQL_NUMBER(clocks->in_use),
-                                SQL_NUMBER(clocks->due_at)),
-                     err);
+    const struct deadline *deadline = &sandbox->deadline;
+    return query_run(
+        tx,
+        "UPDATE sandboxes SET accessed_at = $3, commanded_at = $4, busy_at = $5,"
+        " checkpointed_at = $6, sampled_at = $7, sampled_cpu_us = $8,"
+        " sampled_bytes = $9, in_use = $10, due_at = $11, deadline_goal = $12,"
+        " deadline_at = $13, next_run_ms = $14, usual_run_ms = $15,"
+        " retention_ms = $16, rested_at = $17"
+        " WHERE org_id = $1 AND id = $2",
+        SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id),
+                   SQL_NUMBER(clocks->accessed_at), SQL_NUMBER(clocks->commanded_at),
+                   SQL_NUMBER(clocks->busy_at), SQL_NUMBER(clocks->checkpointed_at),
+                   SQL_NUMBER(clocks->sampled_at), SQL_NUMBER(clocks->sampled_cpu_us),
+                   SQL_NUMBER(clocks->sampled_bytes), SQL_NUMBER(clocks->in_use),
+                   SQL_NUMBER(clocks->due_at), SQL_TEXT(sandbox_state_names[deadline->goal]),
+                   SQL_NUMBER(deadline->at), SQL_NUMBER(deadline->next_run_ms),
+                   SQL_NUMBER(deadline->usual_run_ms), SQL_NUMBER(deadline->retention_ms),
+                   SQL_NUMBER(deadline->rested_at)),
+        err);
 }
 
 bool store_end_uses(struct transaction *tx, int64_t now, struct error *err)

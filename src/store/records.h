@@ -66,6 +66,7 @@ enum trigger {
     TRIGGER_ACCESS,
     TRIGGER_SCHEDULE,
     TRIGGER_FORK,
+    TRIGGER_DEADLINE,
     TRIGGER_COUNT
 };
 
@@ -132,6 +133,16 @@ struct clocks {
     int64_t due_at;                                    /* when to look at these again */
 };
 
+/* An end to each run of a sandbox that no use puts off, and a limit to the rest after it. */
+struct deadline {
+    enum sandbox_state goal; /* suspended, stopped or deleted; SANDBOX_NONE lets it run on */
+    int64_t at;              /* of the present run */
+    int64_t next_run_ms;     /* the length of the next run alone */
+    int64_t usual_run_ms;    /* and of one for which no length was asked */
+    int64_t retention_ms;    /* it is deleted once it has rested so long */
+    int64_t rested_at;       /* what that counts from */
+};
+
 struct sandbox {
     char id[ID_SIZE], org_id[ID_SIZE];
     char name[SANDBOX_NAME_MAX + 1];
@@ -149,6 +160,7 @@ struct sandbox {
     int64_t lifetime_ms;
     struct periodic periodic;
     struct clocks clocks;
+    struct deadline deadline;
     char parent_id[ID_SIZE];     /* the sandbox that it was forked from */
     char checkpoint_id[ID_SIZE]; /* or the checkpoint that it was made from */
     char node_id[ID_SIZE], machine_id[ID_SIZE];

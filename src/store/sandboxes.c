@@ -12,7 +12,8 @@
     " idle_policy, lifetime_ms, parent_id, checkpoint_id, ingress"
 #define SELECT                                                                                     \
     "SELECT " COLUMNS ", checkpoint_interval_ms, checkpoints_kept, accessed_at, commanded_at,"     \
-    " busy_at, checkpointed_at, sampled_at, sampled_cpu_us, sampled_bytes, in_use, due_at"         \
+    " busy_at, checkpointed_at, sampled_at, sampled_cpu_us, sampled_bytes, in_use, due_at,"        \
+    " deadline_goal, deadline_at, next_run_ms, usual_run_ms, retention_ms, rested_at"              \
     " FROM sandboxes"
 
 enum {
@@ -30,6 +31,16 @@ static void read_clocks(struct row *row, struct clocks *out)
     out->sampled_bytes = row_number(row);
     out->in_use = row_number(row) != 0;
     out->due_at = row_number(row);
+}
+
+static void read_deadline(struct row *row, struct deadline *out)
+{
+    out->goal = ROW_CHOICE(row, sandbox_state_names);
+    out->at = row_number(row);
+    out->next_run_ms = row_number(row);
+    out->usual_run_ms = row_number(row);
+    out->retention_ms = row_number(row);
+    out->rested_at = row_number(row);
 }
 
 static bool read_sandbox(struct row *row, void *context)
@@ -64,6 +75,7 @@ static bool read_sandbox(struct row *row, void *context)
     sandbox->periodic.interval_ms = row_number(row);
     sandbox->periodic.keep = (uint32_t)row_number(row);
     read_clocks(row, &sandbox->clocks);
+    read_deadline(row, &sandbox->deadline);
     return true;
 }
 
@@ -157,6 +169,8 @@ bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox,
                      SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
            query_run(tx, "DELETE FROM exposures WHERE sandbox_id = $1",
                      SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
+           query_run(tx, "DELETE FROM samples WHERE sandbox_id = $1",
+                     SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
            store_clear_secret_uses(tx, sandbox, err) &&
            query_run(tx, "DELETE FROM sandboxes WHERE org_id = $1 AND id = $2",
                      SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id)), err);
@@ -223,6 +237,11 @@ bool store_list_sandboxes(struct transaction *tx, const char *org_id,
     const char *before_id = filter->before_id ? filter->before_id : "~";
     if (filter->ref)
         return list_by_ref(tx, org_id, before_id, filter, &listing, err);
+    if (filter->after_id)
+        return query_rows(
+            tx, SELECT " WHERE org_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+            SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(filter->after_id), rows_to_read(filter)),
+            read_listed, &listing, err);
     return query_rows(tx, SELECT " WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
                       SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter)),
                       read_listed, &listing, err);

@@ -129,6 +129,20 @@ static const char *const migrations[] = {
     "  is_open BIGINT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL,"
     "  PRIMARY KEY (sandbox_id, port));"
 
+    "CREATE TABLE samples ("
+    "  sandbox_id TEXT NOT NULL, taken_at BIGINT NOT NULL, vcpus BIGINT NOT NULL,"
+    "  cpu_permille BIGINT NOT NULL, memory_used BIGINT NOT NULL, memory_total BIGINT NOT NULL,"
+    "  disk_used BIGINT NOT NULL, disk_total BIGINT NOT NULL, PRIMARY KEY (sandbox_id, taken_at));"
+
+    "ALTER TABLE secrets ADD COLUMN metadata TEXT NOT NULL DEFAULT '{}';"
+    "CREATE INDEX checkpoints_by_name ON checkpoints (org_id, name, id);"
+
+    "ALTER TABLE sandboxes ADD COLUMN deadline_goal TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN deadline_at BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN next_run_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN usual_run_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN retention_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN rested_at BIGINT NOT NULL DEFAULT 0;"
     "CREATE UNIQUE INDEX sandboxes_by_id ON sandboxes (id);"
     "ALTER TABLE sandboxes ADD COLUMN ingress TEXT NOT NULL DEFAULT 'null';",
 };

@@ -74,6 +74,7 @@ struct sandbox_filter {
     const char *before_id; /* NULL starts at the newest */
     const char *ref;       /* NULL, a name, or the start of an id or of its last 12 digits */
     size_t limit;          /* at least 1 */
+    const char *after_id;  /* instead of the first two: oldest first, and "" starts at the oldest */
     /* Each of these narrows the list, unless it is empty. */
     struct names labels; /* "key=value" */
     unsigned states;     /* a bit for each that fits */
@@ -97,7 +98,7 @@ MUST_USE bool store_find_sandbox(struct transaction *tx, const char *id, struct 
                                  struct error *err);
 MUST_USE bool store_get_sandbox_on(struct transaction *tx, const char *machine_id,
                                    struct sandbox *out, struct error *err);
-/* Its sessions, exposures and uses of secrets go with it. */
+/* Its sessions, exposures, samples and uses of secrets go with it. */
 MUST_USE bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox,
                                    struct error *err);
 /* Newest first. */
@@ -108,7 +109,7 @@ MUST_USE bool store_list_sandboxes(struct transaction *tx, const char *org_id,
 MUST_USE bool store_list_placed_sandboxes(struct transaction *tx, sandbox_visitor *visit,
                                           void *context, struct error *err);
 
-/* Writes only the sandbox's clocks. */
+/* Writes only the sandbox's clocks and deadline. */
 MUST_USE bool store_put_clocks(struct transaction *tx, const struct sandbox *sandbox,
                                struct error *err);
 /* Every sandbox that is marked as in use counts as used until `now`, and no longer. */

@@ -6,6 +6,7 @@
 #include "api/render.h"
 #include "base/base64.h"
 #include "base/text.h"
+#include "control/deadline.h"
 #include "control/network.h"
 
 static json_t *text_or_null(const char *text)
@@ -68,6 +69,14 @@ static json_t *render_periodic(const struct periodic *periodic)
                : json_null();
 }
 
+static json_t *render_deadline(const struct sandbox *sandbox)
+{
+    enum verb verb = VERB_COUNT;
+    int64_t at = deadline_next(sandbox, &verb);
+    return at ? json_pack("{so ss}", "at", render_time(at), "action", verb_names[verb])
+              : json_null();
+}
+
 json_t *render_sandbox(const struct sandbox *sandbox)
 {
     bool failed = sandbox->state == SANDBOX_FAILED;
@@ -93,6 +102,7 @@ json_t *render_sandbox(const struct sandbox *sandbox)
     set(out, "auto_lifecycle", render_idle_policy(&idle_policy));
     set(out, "max_lifetime", duration_render(sandbox->lifetime_ms));
     set(out, "delete_at", render_time(idle_delete_time(sandbox)));
+    set(out, "deadline", render_deadline(sandbox));
     set(out, "periodic_snapshots", render_periodic(&sandbox->periodic));
     set(out, "parent_id", text_or_null(sandbox->parent_id));
     set(out, "snapshot_id", text_or_null(sandbox->checkpoint_id));

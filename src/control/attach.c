@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "control/internal.h"
 #include "control/lifecycle.h"
-#include "control/template.h"
+#include "control/spawn.h"
 
 void attachment_close(struct attachment *attachment)
 {
@@ -31,65 +31,15 @@ bool attachment_open(struct control *control, const char *org_id, const char *sa
            blame_guest(control, org_id, sandbox_id, why);
 }
 
-/* Later layers win. Each element of the result is "KEY=value". */
-static json_t *merge_env(json_t *const *layers, size_t count)
-{
-    json_auto_t *merged = json_object();
-    for (size_t i = 0; i < count; i++)
-        json_object_update(merged, layers[i]);
-    json_t *assignments = json_array();
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach (merged, key, value)
-        if (json_is_string(value))
-            json_array_append_new(assignments,
-                                  json_sprintf("%s=%s", key, json_string_value(value)));
-    return assignments;
-}
-
-/* A NULL-terminated list, to be freed, that points into the array. */
-static const char **list_strings(const json_t *array)
-{
-    const char **list = (const char **)must_alloc((json_array_size(array) + 1) * sizeof(*list));
-    for (size_t i = 0; i < json_array_size(array); i++)
-        list[i] = json_string_value(json_array_get(array, i));
-    return list;
-}
-
-static bool spawn(struct attachment *attachment, const struct sandbox *sandbox,
-                  const char *process_id, const struct command *command, uint64_t after_seq,
-                  struct wait wait, struct error *err)
-{
-    automanifest struct manifest manifest = {0};
-    if (!load_manifest(attachment->control, sandbox, &manifest, err))
-        return false;
-    json_t *layers[] = {manifest.env, sandbox->env, command->env};
-    json_auto_t *assignments = merge_env(layers, COUNT_OF(layers));
-    autofree const char **argv = list_strings(command->argv);
-    autofree const char **env = list_strings(assignments);
-    const struct process_spec spec = {
-        .argv = argv,
-        .env = env,
-        .cwd = command->cwd ? command->cwd : manifest.workdir,
-        .user = command->user ? command->user : manifest.user,
-        .timeout_ms = command->timeout_ms,
-        .open_stdin = command->open_stdin,
-        .cols = command->cols,
-        .rows = command->rows,
-    };
-    return process_attach(attachment->link.fd, process_id, &spec, after_seq, &attachment->stream,
-                          wait_within(wait, GUEST_SPAWN_MS), err);
-}
-
 bool attachment_follow(struct attachment *attachment, const struct sandbox *sandbox,
                        const char *process_id, const struct command *command, uint64_t after_seq,
                        struct wait wait, struct refusal *why)
 {
-    bool ok =
-        command
-            ? spawn(attachment, sandbox, process_id, command, after_seq, wait, &why->error)
-            : process_attach(attachment->link.fd, process_id, NULL, after_seq, &attachment->stream,
-                             wait_within(wait, GUEST_ANSWER_MS), &why->error);
+    bool ok = command ? attachment_spawn(attachment, sandbox, process_id, command, NULL, after_seq,
+                                         wait, &why->error)
+                      : process_attach(attachment->link.fd, process_id, NULL, after_seq,
+                                       &attachment->stream, wait_within(wait, GUEST_ANSWER_MS),
+                                       &why->error);
     return ok || blame_guest(attachment->control, sandbox->org_id, sandbox->id, why);
 }
 

@@ -8,7 +8,12 @@
 void control_entry_token(const struct control *control, const char *sandbox_id,
                          enum entry_token kind, char out[TOKEN_SIZE])
 {
+    /* The half of the digest that stays has 128 bits. */
     vault_token(&control->vault, kind == ENTRY_AGENT ? "agent" : "traffic", sandbox_id, out);
+    size_t size = 0;
+    for (const char *at = strchrnul(sandbox_id, '_'); *at && size < ENTRY_TOKEN_ID_DIGITS; at++)
+        if (text_is_hex(at, 1))
+            out[size++] = *at;
 }
 
 bool control_entry_token_fits(const struct control *control, const char *sandbox_id,

@@ -36,6 +36,17 @@ static bool check_variables(struct slice env, struct error *err)
     return true;
 }
 
+static struct slice listed_variables(const struct wire_message *request)
+{
+    if (!wire_has(request, AGENT_TAG_UNLISTED_ENV_COUNT))
+        return (struct slice){0};
+    struct slice rest = wire_bytes(request, AGENT_TAG_ENV);
+    for (uint64_t left = wire_number(request, AGENT_TAG_UNLISTED_ENV_COUNT); left && rest.size;
+         left--)
+        slice_cut(&rest, 0);
+    return rest;
+}
+
 bool command_parse(const struct wire_message *request, struct command *out, struct error *err)
 {
     uint64_t timeout_ms = wire_number(request, AGENT_TAG_TIMEOUT_MS);
@@ -44,6 +55,7 @@ bool command_parse(const struct wire_message *request, struct command *out, stru
     *out = (struct command){
         .argv = wire_bytes(request, AGENT_TAG_ARGV),
         .env = wire_bytes(request, AGENT_TAG_ENV),
+        .listed_env = listed_variables(request),
         .cwd = wire_bytes(request, AGENT_TAG_CWD),
         .user = wire_bytes(request, AGENT_TAG_USER),
         .tag = wire_bytes(request, AGENT_TAG_LABEL),

@@ -7,7 +7,8 @@
 
 /* It points into the request. */
 struct command {
-    struct slice argv, env; /* strings, each followed by a NUL */
+    struct slice argv, env;  /* strings, each followed by a NUL */
+    struct slice listed_env; /* the end of `env` */
     struct slice cwd, user, tag;
     int64_t timeout_ms;
     bool open_stdin;

@@ -75,6 +75,8 @@ static void welcome(struct follower *follower)
     struct buf *out = &follower->connection->outbox;
     size_t start = connection_begin_ok(follower->connection);
     wire_put_number(out, AGENT_TAG_PID, (uint64_t)process->child.pid);
+    wire_put_number(out, AGENT_TAG_TERMINAL, process->terminal);
+    wire_put_number(out, AGENT_TAG_SEQ, follower->next_seq - 1);
     wire_end(out, start);
     follower->welcomed = true;
 
@@ -92,6 +94,17 @@ static void send_exit(struct follower *follower)
     connection_finish(follower->connection);
 }
 
+static void refuse_start(struct connection *connection, const struct error *failure)
+{
+    struct buf *out = &connection->outbox;
+    size_t start = out->size;
+    wire_put_error(out, failure);
+    wire_put_number(out, TAG_VERSION, AGENT_VERSION);
+    wire_put_number(out, AGENT_TAG_UNKNOWN_USER, failure->sys == EUSERS);
+    wire_end(out, start);
+    connection_finish(connection);
+}
+
 static void changed(struct observer *observer)
 {
     struct follower *follower = OWNER_OF(observer, struct follower, observer);
@@ -100,7 +113,7 @@ static void changed(struct observer *observer)
     if (connection->finished || process->state == STATE_STARTING)
         return;
     if (process->state == STATE_FAILED) {
-        connection_answer(connection, process->failure);
+        refuse_start(connection, process->failure);
         return;
     }
     /* A stalled socket is left alone: the loop tells when it has drained. */
@@ -109,9 +122,12 @@ static void changed(struct observer *observer)
         welcome(follower);
     if (follower->input.size)
         write_input(follower);
-    while (!stalled && connection_flush(connection) && !is_caught_up(follower))
+    bool reads = observer->wants_output != NULL;
+    while (!stalled && connection_flush(connection) && reads && !is_caught_up(follower))
         put_chunks(follower);
-    if (process->state == STATE_DONE && is_caught_up(follower) && !connection->finished)
+    bool at_end = reads ? process->state == STATE_DONE && is_caught_up(follower)
+                        : process->state != STATE_RUNNING;
+    if (at_end && !connection->finished)
         send_exit(follower);
 }
 
@@ -184,12 +200,14 @@ void handle_attach(struct connection *connection, const struct wire_message *req
         connection_answer(connection, &err);
         return;
     }
-    uint64_t after_seq = wire_number(request, AGENT_TAG_SEQ);
+    uint64_t role = wire_number(request, AGENT_TAG_JOIN);
+    uint64_t after_seq = role ? process->output.last_seq : wire_number(request, AGENT_TAG_SEQ);
     struct follower *follower = must_alloc(sizeof(*follower));
-    *follower = (struct follower){.observer = {changed, wants_output},
-                                  .connection = connection,
-                                  .process = process,
-                                  .next_seq = MIN_OF(after_seq, PROCESS_SEQ_LIMIT) + 1};
+    *follower =
+        (struct follower){.observer = {changed, role == PROCESS_CONTROLLER ? NULL : wants_output},
+                          .connection = connection,
+                          .process = process,
+                          .next_seq = MIN_OF(after_seq, PROCESS_SEQ_LIMIT) + 1};
     connection->conversation = &following;
     connection->context = follower;
     process_observe(process, &follower->observer);

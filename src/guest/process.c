@@ -58,15 +58,16 @@ static void drain(struct process *process)
     process->state = STATE_DONE;
 }
 
-/* True if more output is wanted. With nobody attached, the process runs freely. */
+/* True if more output is wanted. With nobody reading, the process runs freely. */
 static bool notify(struct process *process)
 {
-    bool wanted = !process->observers;
+    bool has_reader = false, wanted = false;
     for (struct observer *each = process->observers; each; each = each->next) {
         each->changed(each);
-        wanted = wanted || each->wants_output(each);
+        has_reader = has_reader || each->wants_output;
+        wanted = wanted || (each->wants_output && each->wants_output(each));
     }
-    return wanted;
+    return wanted || !has_reader;
 }
 
 void process_advance(struct process *process)
@@ -201,6 +202,7 @@ static void describe(struct process *process, const struct command *command)
     wire_put_bytes(fields, AGENT_TAG_CWD, command->cwd);
     wire_put_bytes(fields, AGENT_TAG_USER, command->user);
     wire_put_bytes(fields, AGENT_TAG_LABEL, command->tag);
+    wire_put_bytes(fields, AGENT_TAG_ENV, command->listed_env);
 }
 
 bool process_start(const char *id, const struct command *command,

@@ -19,7 +19,7 @@ struct process;
 struct observer {
     /* There is news: a new state, more output, or room for input. */
     void (*changed)(struct observer *observer);
-    /* Whether it has passed on all output so far. */
+    /* Whether it has passed on all output so far. NULL for one that takes none. */
     bool (*wants_output)(const struct observer *observer);
     struct observer *next;
 };

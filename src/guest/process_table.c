@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#include <inttypes.h>
+
 enum {
     RUNNING_MAX = 1024,
     RECORDS_MAX = 1024,
@@ -104,6 +106,28 @@ static bool find(const struct wire_message *request, struct process **out, struc
     return *out || fail(err, ERR_NOT_FOUND, "there is no process %s", id);
 }
 
+static bool has_tag(const struct process *process, struct slice tag)
+{
+    const struct wire_message description = {.fields = buf_slice(&process->description)};
+    struct slice own = wire_bytes(&description, AGENT_TAG_LABEL);
+    return tag.size && own.size == tag.size && memcmp(own.data, tag.data, tag.size) == 0;
+}
+
+static bool find_running(const struct wire_message *request, struct process **out,
+                         struct error *err)
+{
+    uint64_t pid = wire_number(request, AGENT_TAG_PID);
+    struct slice tag = wire_bytes(request, AGENT_TAG_LABEL);
+    for (size_t i = table_count; i > 0; i--) {
+        *out = table[i - 1];
+        if ((*out)->exit.how == PROCESS_RUNNING &&
+            (pid ? (uint64_t)(*out)->child.pid == pid : has_tag(*out, tag)))
+            return true;
+    }
+    return pid ? fail(err, ERR_NOT_FOUND, "no running command has the pid %" PRIu64, pid)
+               : fail(err, ERR_NOT_FOUND, "no running command has that tag");
+}
+
 static bool start(const char *id, const struct wire_message *request, struct process **out,
                   struct error *err)
 {
@@ -112,7 +136,7 @@ static bool start(const char *id, const struct wire_message *request, struct pro
         return false;
     if (running_count == RUNNING_MAX)
         return fail(err, ERR_LIMIT, "the sandbox is running %d commands already", RUNNING_MAX);
-    if (running_size + command.argv.size > RUNNING_MAX_SIZE)
+    if (running_size + command.argv.size + command.listed_env.size > RUNNING_MAX_SIZE)
         return fail(err, ERR_LIMIT, "the sandbox's running commands exceed %d bytes in all",
                     RUNNING_MAX_SIZE);
     if (!process_start(id, &command, keep_record, out, err))
@@ -129,6 +153,8 @@ bool process_find_or_start(const struct wire_message *request, struct process **
 {
     if (wire_number(request, AGENT_TAG_THROWAWAY))
         return start("", request, out, err);
+    if (wire_number(request, AGENT_TAG_JOIN))
+        return find_running(request, out, err);
     if (!wire_has(request, AGENT_TAG_ARGV))
         return find(request, out, err);
     char id[PROCESS_ID_SIZE];

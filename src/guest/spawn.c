@@ -122,8 +122,11 @@ static bool find_account(const struct command *command, struct account *out, str
     autofree char *user = slice_text(command->user);
     autobuf struct buf passwd = {0};
     autobuf struct buf group = {0};
-    return account_find(user, read_if_present("/etc/passwd", &passwd),
-                        read_if_present("/etc/group", &group), out, err);
+    if (account_find(user, read_if_present("/etc/passwd", &passwd),
+                     read_if_present("/etc/group", &group), out, err))
+        return true;
+    err->sys = EUSERS;
+    return false;
 }
 
 static bool become(const struct account *account, const struct streams *streams, struct error *err)

@@ -122,6 +122,11 @@ static bool put_process_id(struct buf *out, const char *id, struct error *err)
 
 static bool put_spec(struct buf *out, const struct process_spec *spec, struct error *err)
 {
+    size_t env_count = 0;
+    while (spec->env && spec->env[env_count])
+        env_count++;
+    if (spec->listed_env_count)
+        wire_put_number(out, AGENT_TAG_UNLISTED_ENV_COUNT, env_count - spec->listed_env_count);
     wire_put_number(out, AGENT_TAG_TIMEOUT_MS, spec->timeout_ms);
     wire_put_number(out, AGENT_TAG_OPEN_STDIN, spec->open_stdin);
     wire_put_number(out, AGENT_TAG_COLS, spec->cols);
@@ -163,6 +168,24 @@ bool process_attach(int fd, const char *process_id, const struct process_spec *s
                     struct error *err)
 {
     return attach(fd, process_id ? process_id : "", spec, after_seq, out, wait, err);
+}
+
+bool process_join(int fd, struct process_selector selector, enum process_role role,
+                  struct process_stream *out, struct wait wait, struct error *err)
+{
+    *out = (struct process_stream){.fd = fd};
+    autobuf struct buf request = {0};
+    wire_begin(&request, AGENT_ATTACH);
+    wire_put_number(&request, AGENT_TAG_JOIN, role);
+    wire_put_number(&request, AGENT_TAG_PID, selector.pid);
+    struct wire_message reply;
+    if (put_short_text(&request, AGENT_TAG_LABEL, selector.tag, PROCESS_TEXT_MAX_SIZE, "tag",
+                       err) &&
+        send_frame(fd, &request, wait, err) && read_message(fd, &out->inbox, &reply, wait, err) &&
+        agent_decode_joined(&reply, out, err))
+        return true;
+    process_stream_free(out);
+    return false;
 }
 
 bool process_next(struct process_stream *stream, struct process_event *out, struct wait wait,

@@ -67,6 +67,7 @@ struct process_spec {
     uint64_t timeout_ms;     /* 0 is none; on expiry the command and its descendants are killed */
     bool open_stdin;         /* otherwise /dev/null */
     uint16_t cols, rows;     /* not 0: run on a terminal, whose output counts as stdout */
+    size_t listed_env_count; /* so many of the last variables show in its process_info */
 };
 
 enum process_end {
@@ -113,6 +114,7 @@ struct process_stream {
     int fd; /* borrowed */
     struct wire_inbox inbox;
     uint32_t pid;
+    bool terminal; /* known only after process_join */
     struct process_order order;
 };
 
@@ -123,7 +125,7 @@ void process_stream_free(struct process_stream *stream);
  * Follows a process from just after chunk `after_seq` (0 for all of it; beyond the end gives a gap,
  * then all of it). If the agent has no record of `process_id`, `spec` starts it, and without `spec`
  * that is ERR_NOT_FOUND. A start can fail with ERR_NOT_FOUND (program or folder), ERR_DENIED,
- * ERR_INVALID, ERR_NO_SPACE or ERR_LIMIT.
+ * ERR_INVALID (with `sys` set to EUSERS for an unknown user), ERR_NO_SPACE or ERR_LIMIT.
  *
  * Any number of readers may follow. The process waits for the fastest of them; a slower one, or a
  * later one, may meet a gap.
@@ -131,6 +133,21 @@ void process_stream_free(struct process_stream *stream);
 MUST_USE bool process_attach(int fd, const char *process_id, const struct process_spec *spec,
                              uint64_t after_seq, struct process_stream *out, struct wait wait,
                              struct error *err);
+
+/* A running process, by its pid or, if that is 0, the newest with this tag. */
+struct process_selector {
+    uint32_t pid;
+    const char *tag;
+};
+
+enum process_role {
+    PROCESS_READER = 1,
+    PROCESS_CONTROLLER = 2, /* gets no output, and the process never waits for it */
+};
+
+/* As process_attach, from now on. ERR_UNSUPPORTED from an agent that is older than this. */
+MUST_USE bool process_join(int fd, struct process_selector selector, enum process_role role,
+                           struct process_stream *out, struct wait wait, struct error *err);
 /*
  * As with wire_read, a call that timed out can be repeated; poll stream->fd only after one did.
  * Endless output cannot hold a loop of calls that share one `wait` much beyond its end.
@@ -167,6 +184,7 @@ struct process_info {
     struct slice argv;           /* each argument is followed by a NUL */
     struct slice cwd, user, tag; /* empty if unset */
     struct process_exit exit;
+    struct slice env; /* the listed variables, as KEY=value and a NUL */
 };
 
 /* `info` is valid during the call. */

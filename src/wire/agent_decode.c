@@ -30,6 +30,8 @@ bool agent_decode_reply(const struct wire_message *message, struct error *err)
         return wire_number(message, TAG_VERSION) || nonsense(err, "a reply without a version");
     if (!guest_may_claim(err->kind))
         err->kind = ERR_SYSTEM;
+    if (err->kind == ERR_INVALID && wire_number(message, AGENT_TAG_UNKNOWN_USER))
+        err->sys = EUSERS;
     return false;
 }
 
@@ -38,6 +40,20 @@ bool agent_decode_pid(const struct wire_message *message, uint32_t *out, struct 
     uint64_t pid = wire_number(message, AGENT_TAG_PID);
     *out = (uint32_t)pid;
     return (pid && pid <= PROCESS_PID_MAX) || nonsense(err, "an impossible pid");
+}
+
+bool agent_decode_joined(const struct wire_message *message, struct process_stream *out,
+                         struct error *err)
+{
+    if (wire_number(message, TAG_VERSION) < AGENT_VERSION_WITH_JOIN)
+        return fail(err, ERR_UNSUPPORTED, "the agent cannot find a process by its pid or tag");
+    if (!agent_decode_reply(message, err) || !agent_decode_pid(message, &out->pid, err))
+        return false;
+    uint64_t last_seq = wire_number(message, AGENT_TAG_SEQ);
+    out->terminal = wire_number(message, AGENT_TAG_TERMINAL) != 0;
+    out->order.next_seq = last_seq + 1;
+    out->order.placed = true;
+    return last_seq < PROCESS_SEQ_LIMIT || nonsense(err, "an impossible place in the output");
 }
 
 static bool decode_figure(const struct wire_message *message, uint16_t tag, uint64_t *out)
@@ -103,12 +119,15 @@ bool agent_decode_process(const struct wire_message *message, struct process_inf
         .cwd = wire_bytes(message, AGENT_TAG_CWD),
         .user = wire_bytes(message, AGENT_TAG_USER),
         .tag = wire_bytes(message, AGENT_TAG_LABEL),
+        .env = wire_bytes(message, AGENT_TAG_ENV),
     };
     if (!wire_text(message, AGENT_TAG_PROCESS_ID, out->id, sizeof(out->id)) || !out->id[0])
         return nonsense(err, "a malformed process id");
     if (!out->argv.size || out->argv.size > PROCESS_ARGV_MAX_SIZE ||
         out->argv.data[out->argv.size - 1])
         return nonsense(err, "a malformed command line");
+    if (out->env.size > PROCESS_ENV_MAX_SIZE || (out->env.size && out->env.data[out->env.size - 1]))
+        return nonsense(err, "malformed variables");
     if (!is_short_text(out->cwd) || !is_short_text(out->user) || !is_short_text(out->tag))
         return nonsense(err, "a malformed folder, user or tag");
     return agent_decode_pid(message, &out->pid, err) && decode_exit(message, &out->exit, err);

@@ -7,6 +7,9 @@
 MUST_USE bool agent_decode_reply(const struct wire_message *message, struct error *err);
 MUST_USE bool agent_decode_pid(const struct wire_message *message, uint32_t *out,
                                struct error *err);
+/* The answer to a join, into the stream's `pid`, `terminal` and `order`. */
+MUST_USE bool agent_decode_joined(const struct wire_message *message, struct process_stream *out,
+                                  struct error *err);
 MUST_USE bool agent_decode_process(const struct wire_message *message, struct process_info *out,
                                    struct error *err);
 MUST_USE bool agent_decode_stats(const struct wire_message *message, struct agent_stats *out,

@@ -4,14 +4,16 @@
  *
  * A connection carries one request. Its answer ends with WIRE_OK or WIRE_ERROR, both of which carry
  * TAG_VERSION. After AGENT_ATTACH's WIRE_OK, events flow to the host and controls to the agent,
- * until AGENT_EXITED.
+ * until AGENT_EXITED. With JOIN, that request names a running process by PID or LABEL, and its
+ * answer adds TERMINAL and SEQ, the last chunk so far.
  */
 #pragma once
 
 #include "wire/agent.h"
 
 enum {
-    AGENT_VERSION = 1
+    AGENT_VERSION = 2,
+    AGENT_VERSION_WITH_JOIN = 2,
 };
 
 enum agent_message {
@@ -41,7 +43,7 @@ enum agent_message {
     AGENT_ACCEPTED = 99, /* SEQ */
     AGENT_REFUSED = 100, /* SEQ, DATA */
     AGENT_EXITED = 101,  /* END to ENDED_AT_MS */
-    AGENT_PROCESS = 102, /* PROCESS_ID, PID, ARGV, CWD?, USER?, LABEL?, END to ENDED_AT_MS */
+    AGENT_PROCESS = 102, /* PROCESS_ID, PID, ARGV, CWD?, USER?, LABEL?, ENV?, END and on */
 };
 
 enum agent_tag {
@@ -79,6 +81,10 @@ enum agent_tag {
     AGENT_TAG_NETWORK_RX_BYTES = 47,
     AGENT_TAG_DISK_TOTAL_BYTES = 48,
     AGENT_TAG_DISK_USED_BYTES = 49,
+    AGENT_TAG_JOIN = 50, /* enum process_role */
+    AGENT_TAG_TERMINAL = 51,
+    AGENT_TAG_UNLISTED_ENV_COUNT = 52, /* the variables after these are part of its description */
+    AGENT_TAG_UNKNOWN_USER = 53,       /* in the WIRE_ERROR of a start */
 
     /* The network's. */
     AGENT_TAG_NEW_GATEWAY = 128,

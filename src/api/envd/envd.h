@@ -8,7 +8,7 @@
 /* The highest version that the clients' feature gates ask for. */
 #define ENVD_VERSION "0.6.4"
 
-/* Whether a request that names no sandbox is still for this service: a signed URL, a preflight. */
+/* Whether a request that names no sandbox is still for this service, as a signed URL is. */
 bool envd_claims(const struct http_exchange *exchange);
 /* `address` is NULL for those. */
 void envd_serve(const struct api_settings *settings, struct http_exchange *exchange,

@@ -1,15 +1,98 @@
 #include "api/envd/envd.h"
 
+#include "api/envd/rpc.h"
 #include "base/text.h"
+#include "control/entry.h"
+
+static const struct {
+    const char *name;
+    const struct rpc_method *methods;
+} services[] = {
+    {"process.Process", process_methods},
+};
+
+static bool path_is(const struct http_exchange *exchange, const char *path)
+{
+    const char *captures[ROUTE_MAX_CAPTURES];
+    return url_matches(&exchange->url, 0, path, captures);
+}
+
+/* NULL unless the path begins with a service's name. */
+static const struct rpc_method *find_service(const struct url *url)
+{
+    for (size_t i = 0; url->segment_count == 2 && i < COUNT_OF(services); i++)
+        if (text_equal(url->segment[0], services[i].name))
+            return services[i].methods;
+    return NULL;
+}
+
+static const struct rpc_method *find_method(const struct url *url)
+{
+    for (const struct rpc_method *method = find_service(url); method && method->name; method++)
+        if (text_equal(url->segment[1], method->name))
+            return method;
+    return NULL;
+}
 
 bool envd_claims(const struct http_exchange *exchange)
 {
-    return !exchange;
+    return path_is(exchange, "/files") || path_is(exchange, "/health") ||
+           find_service(&exchange->url);
+}
+
+/* After `Sandbox.connect`, Python's 2.21 sends the token and no other sign of the sandbox. */
+static struct guest_address address_in_token(const struct http_exchange *exchange)
+{
+    struct guest_address address = {.port = ENVD_PORT};
+    const char *token = exchange_header(exchange, "X-Access-Token");
+    char digits[ENTRY_TOKEN_ID_DIGITS + 1];
+    text_copy(digits, sizeof(digits), token ? token : "");
+    if (id_expand(digits, SANDBOX_ID_PREFIX, address.sandbox_id))
+        id_compact(address.sandbox_id, address.given_id);
+    return address;
+}
+
+/* Answers the exchange if the method is not in `allowed`, as "GET, HEAD". */
+static bool check_method(struct envd_call *call, const char *allowed)
+{
+    const struct http_headers list = {&(struct http_header){"Allow", (char *)allowed}, 1};
+    if (http_header_lists(&list, "Allow", call->exchange->method))
+        return true;
+    exchange_add_header(call->exchange, "Allow", allowed);
+    envd_respond_plainly(call, 405, "this route does not take that method");
+    return false;
+}
+
+static void serve_health(struct envd_call *call)
+{
+    exchange_add_header(call->exchange, "Cache-Control", "no-store");
+    if (envd_check_running(call))
+        exchange_respond(call->exchange, 204, NULL, (struct slice){0});
+    else
+        envd_respond_with_failure(call);
 }
 
 void envd_serve(const struct api_settings *settings, struct http_exchange *exchange,
                 const struct guest_address *address)
 {
-    (void)settings, (void)address;
-    exchange_respond(exchange, 501, "text/plain", text_slice("PLACEHOLDER"));
+    if (exchange_allow_any_origin(exchange))
+        return;
+    struct envd_call call = {.control = settings->control,
+                             .exchange = exchange,
+                             .address = address ? *address : address_in_token(exchange),
+                             .wait = wait_until_canceled(exchange_cancel_fd(exchange))};
+    const struct rpc_method *method = find_method(&exchange->url);
+    if (method) {
+        if (check_method(&call, "POST"))
+            rpc_serve(&call, method);
+    } else if (path_is(exchange, "/health")) {
+        if (check_method(&call, "GET, HEAD"))
+            serve_health(&call);
+    } else {
+        json_t *code =
+            find_service(&exchange->url) ? json_string("unimplemented") : json_integer(501);
+        envd_respond(&call, 501,
+                     json_pack("{so ss}", "code", code, "message",
+                               "this route of envd is not supported by Airlock"));
+    }
 }

@@ -204,10 +204,10 @@ static bool prepare_start(struct control *control, struct transaction *tx,
 }
 
 bool control_start_for(struct control *control, const struct caller *caller, const char *sandbox_id,
-                       int64_t run_ms, const struct submission *submission, struct operation *out,
-                       struct refusal *why)
+                       enum verb verb, int64_t run_ms, const struct submission *submission,
+                       struct operation *out, struct refusal *why)
 {
-    const struct order order = {caller->org_id,  sandbox_id,    VERB_START,
+    const struct order order = {caller->org_id,  sandbox_id,    verb,
                                 TRIGGER_REQUEST, prepare_start, &run_ms};
     return submit(control, &order, submission, out, why);
 }

@@ -44,8 +44,9 @@ enum deadline_change {
 MUST_USE bool control_change_deadline(struct control *control, const struct caller *caller,
                                       const char *sandbox_id, enum deadline_change change,
                                       int64_t duration_ms, struct refusal *why);
-/* As control_change with VERB_START. If it has a deadline, it then runs for at least `run_ms`. */
+/* As control_change with a start, restore or resume. Its deadline is then at least `run_ms` away.
+ */
 MUST_USE bool control_start_for(struct control *control, const struct caller *caller,
-                                const char *sandbox_id, int64_t run_ms,
+                                const char *sandbox_id, enum verb verb, int64_t run_ms,
                                 const struct submission *submission, struct operation *out,
                                 struct refusal *why);

@@ -135,6 +135,8 @@ static const char *const migrations[] = {
     "  disk_used BIGINT NOT NULL, disk_total BIGINT NOT NULL, PRIMARY KEY (sandbox_id, taken_at));"
 
     "ALTER TABLE secrets ADD COLUMN metadata TEXT NOT NULL DEFAULT '{}';"
+    "CREATE INDEX operations_by_sandbox ON operations (sandbox_id, completed_at)"
+    "  WHERE completed_at > 0;"
     "CREATE INDEX checkpoints_by_name ON checkpoints (org_id, name, id);"
 
     "ALTER TABLE sandboxes ADD COLUMN deadline_goal TEXT NOT NULL DEFAULT '';"

@@ -68,11 +68,17 @@ bool e2b_load_sandbox(struct e2b_call *call, struct sandbox *out)
     return fail(err, ERR_NOT_FOUND, "sandbox %s was not found", id);
 }
 
+const char *e2b_query(const struct e2b_call *call, const char *key)
+{
+    const char *value = url_query(&call->exchange->url, key);
+    return value && value[0] ? value : NULL;
+}
+
 bool e2b_query_number(struct e2b_call *call, const char *key, int64_t max, int64_t *out)
 {
-    const char *text = url_query(&call->exchange->url, key);
+    const char *text = e2b_query(call, key);
     uint64_t number = (uint64_t)*out;
-    if (text && text[0] && !text_to_number(text, (uint64_t)max, &number))
+    if (text && !text_to_number(text, (uint64_t)max, &number))
         return reject(&call->problem, STATUS_BAD_REQUEST, "%s must be an integer from 0 to %lld",
                       key, (long long)max);
     *out = (int64_t)number;
@@ -127,15 +133,14 @@ void e2b_page_free(struct e2b_page *page)
 
 bool e2b_page_open(struct e2b_call *call, const char *list_name, struct e2b_page *page)
 {
-    const char *token = url_query(&call->exchange->url, "nextToken");
+    const char *token = e2b_query(call, "nextToken");
     int64_t limit = 0;
     if (!e2b_query_number(call, "limit", INT32_MAX, &limit))
         return false;
     page->limit = limit ? (size_t)MIN_OF(limit, PAGE_LIMIT_MAX) : PAGE_LIMIT_DEFAULT;
     page->list = list_name;
     struct error err;
-    return !token || !token[0] ||
-           cursor_decode(token, list_name, page->after, sizeof(page->after), &err) ||
+    return !token || cursor_decode(token, list_name, page->after, sizeof(page->after), &err) ||
            reject(&call->problem, STATUS_BAD_REQUEST,
                   "nextToken must be an X-Next-Token of this same list");
 }

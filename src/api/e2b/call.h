@@ -31,8 +31,8 @@ struct e2b_route {
 
 /* Each table ends with {0}. */
 extern const struct e2b_route e2b_create_routes[], e2b_lifecycle_routes[], e2b_list_routes[],
-    e2b_snapshot_routes[], e2b_template_routes[], e2b_report_routes[], e2b_network_routes[],
-    e2b_secret_routes[];
+    e2b_snapshot_routes[], e2b_template_routes[], e2b_metric_routes[], e2b_log_routes[],
+    e2b_network_routes[], e2b_secret_routes[];
 
 /* False. `what` is the subject of "... is not supported by Airlock". */
 #define reject_unsupported(problem, what)                                                          \
@@ -49,6 +49,8 @@ MUST_USE bool e2b_succeeded(struct e2b_call *call, const struct operation *opera
 /* The sandbox in the path. One that E2B's clients would take for killed is ERR_NOT_FOUND. */
 MUST_USE bool e2b_load_sandbox(struct e2b_call *call, struct sandbox *out);
 
+/* NULL if the query has it empty, or not at all. */
+const char *e2b_query(const struct e2b_call *call, const char *key);
 /* Leaves `*out` as it is if the query does not have it. */
 MUST_USE bool e2b_query_number(struct e2b_call *call, const char *key, int64_t max, int64_t *out);
 
@@ -61,12 +63,12 @@ void e2b_respond_with_problem(struct e2b_call *call);
  */
 struct e2b_page {
     size_t limit;
-    char after[ID_SIZE]; /* the id of the item before the page, or "" */
+    char after[TEMPLATE_NAME_MAX + 1]; /* the id of the item before the page, or "" */
 
     const char *list;
     struct buf body;
     size_t count;
-    char last[ID_SIZE];
+    char last[TEMPLATE_NAME_MAX + 1];
     bool more;
 };
 

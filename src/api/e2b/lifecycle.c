@@ -84,6 +84,11 @@ static bool read_resumption(struct e2b_call *call, int64_t default_ms, struct re
             reject_unsupported(&call->problem, "setting autoPause after the create"));
 }
 
+static bool has_memory(const struct sandbox *sandbox)
+{
+    return sandbox->desired == SANDBOX_PAUSED || sandbox->desired == SANDBOX_SUSPENDED;
+}
+
 static bool reshape(struct e2b_call *call, const struct sandbox *sandbox,
                     const struct resumption *asked)
 {
@@ -91,8 +96,7 @@ static bool reshape(struct e2b_call *call, const struct sandbox *sandbox,
     if (shape.vcpus == sandbox->allocated.vcpus &&
         shape.memory_mib == sandbox->allocated.memory_mib)
         return true;
-    if (asked->memory &&
-        (sandbox->desired == SANDBOX_PAUSED || sandbox->desired == SANDBOX_SUSPENDED))
+    if (asked->memory && has_memory(sandbox))
         return reject_unsupported(&call->problem,
                                   "a new cpuCount or memoryMB without a reboot (memory: false)");
     struct operation operation;
@@ -110,6 +114,14 @@ static bool drop_memory(struct e2b_call *call)
            submit_verb(call, VERB_KILL, wait_for(0), &operation);
 }
 
+/* A start would give up memory that cannot be restored, without being asked to. */
+static enum verb resuming_verb(const struct sandbox *sandbox, const struct resumption *asked)
+{
+    if (!asked->memory || !has_memory(sandbox))
+        return VERB_START;
+    return sandbox->desired == SANDBOX_PAUSED ? VERB_RESUME : VERB_RESTORE;
+}
+
 static bool resume(struct e2b_call *call, const struct sandbox *sandbox,
                    const struct resumption *asked)
 {
@@ -117,8 +129,9 @@ static bool resume(struct e2b_call *call, const struct sandbox *sandbox,
     struct operation operation;
     bool rests = sandbox->desired != SANDBOX_RUNNING;
     return (!rests || (reshape(call, sandbox, asked) && (asked->memory || drop_memory(call)))) &&
-           control_start_for(call->control, &call->caller, sandbox->id, asked->run_ms, &submission,
-                             &operation, &call->problem.why) &&
+           control_start_for(call->control, &call->caller, sandbox->id,
+                             resuming_verb(sandbox, asked), asked->run_ms, &submission, &operation,
+                             &call->problem.why) &&
            e2b_succeeded(call, &operation) &&
            e2b_respond(call,
                        e2b_state_of(sandbox) == E2B_PAUSED || !operation.already_done

@@ -46,13 +46,6 @@ static bool add_if_fitting(void *context, const struct sandbox *sandbox)
     return !fits || e2b_page_add(&listing->page, sandbox->id, e2b_render_listed(sandbox));
 }
 
-/* What is empty counts as absent. */
-static const char *query(const struct e2b_call *call, const char *key)
-{
-    const char *value = url_query(&call->exchange->url, key);
-    return value && value[0] ? value : NULL;
-}
-
 /* JavaScript joins the states with commas, and Python may repeat the parameter. */
 static bool read_states(struct e2b_call *call, unsigned *out)
 {
@@ -74,9 +67,9 @@ static bool read_states(struct e2b_call *call, unsigned *out)
 static bool read_template(struct e2b_call *call, char out[TEMPLATE_REFERENCE_SIZE])
 {
     struct sandbox like = {0};
-    if (!query(call, "template"))
+    if (!e2b_query(call, "template"))
         return true;
-    if (!e2b_resolve(call, query(call, "template"), like.template_reference))
+    if (!e2b_resolve(call, e2b_query(call, "template"), like.template_reference))
         return false;
     if (id_valid(like.template_reference, CHECKPOINT_ID_PREFIX))
         text_copy(like.checkpoint_id, ID_SIZE, like.template_reference);
@@ -87,7 +80,7 @@ static bool read_template(struct e2b_call *call, char out[TEMPLATE_REFERENCE_SIZ
 static bool gather(struct e2b_call *call, struct listing *listing, bool ascending)
 {
     const char *after = listing->page.after;
-    const char *metadata = query(call, "metadata");
+    const char *metadata = e2b_query(call, "metadata");
     const struct sandbox_filter filter = {.before_id = !ascending && after[0] ? after : NULL,
                                           .after_id = ascending ? after : NULL,
                                           .limit = INT64_MAX};
@@ -99,7 +92,7 @@ static bool gather(struct e2b_call *call, struct listing *listing, bool ascendin
 static bool list_paged(struct e2b_call *call)
 {
     autolisting struct listing listing = {0};
-    const char *order = query(call, "order"), *started_after = query(call, "startedAfter");
+    const char *order = e2b_query(call, "order"), *started_after = e2b_query(call, "startedAfter");
     bool ascending = order && text_equal(order, "asc");
     if (order && !ascending && !text_equal(order, "desc"))
         return reject(&call->problem, STATUS_BAD_REQUEST, "order must be asc or desc");

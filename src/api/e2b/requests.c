@@ -164,7 +164,7 @@ bool e2b_name_fits(const struct e2b_name *name, const struct checkpoint *checkpo
            (!name->tag[0] || text_equal(name->tag, checkpoint->name + size + 1));
 }
 
-/* A caller that encoded only once too few is forgiven: a % without two digits is itself. */
+/* Not every caller encodes a third time, so a % without two digits stands for itself. */
 static char *unquote(const char *text)
 {
     char *out = must_strdup(text), *to = out;

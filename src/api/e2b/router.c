@@ -6,9 +6,8 @@
 
 static const struct e2b_route *const tables[] = {
     e2b_list_routes, /* ahead of what would take /sandboxes/metrics for a sandbox */
-    e2b_create_routes,
-    e2b_lifecycle_routes,
-    e2b_snapshot_routes,
+    e2b_create_routes,   e2b_lifecycle_routes, e2b_snapshot_routes,
+    e2b_template_routes, e2b_metric_routes,    e2b_log_routes,
 };
 
 /* The first segments of E2B's paths, after any version. */
@@ -20,7 +19,7 @@ static const struct area {
     {"sandboxes"},
     {"snapshots"},
     {"secrets"},
-    {"templates", "building, tagging or changing a template through E2B's API"},
+    {"templates", "building, tagging, inspecting or changing a template this way"},
     {"default-templates", "listing default templates"},
     {"volumes", "a volume"},
     {"volumecontent", "a volume"},

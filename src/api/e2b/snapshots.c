@@ -63,18 +63,18 @@ static bool add_if_fitting(void *context, const struct checkpoint *checkpoint)
 
 static bool list_snapshots(struct e2b_call *call)
 {
-    const char *source = url_query(&call->exchange->url, "sandboxID");
-    const char *text = url_query(&call->exchange->url, "name");
+    const char *source = e2b_query(call, "sandboxID");
+    const char *text = e2b_query(call, "name");
     autoe2bpage struct e2b_page page = {0};
     struct e2b_name name;
-    struct listing listing = {&page, text && text[0] ? &name : NULL};
+    struct listing listing = {&page, text ? &name : NULL};
     if (!e2b_page_open(call, "snapshots", &page) ||
         (listing.name && !e2b_parse_name(text, &name, &call->problem)))
         return false;
     /* What is no id becomes "", which no snapshot has as its source. */
     char source_id[ID_SIZE];
     struct checkpoint_filter filter = {page.after[0] ? page.after : NULL, .limit = INT64_MAX};
-    if (source && source[0]) {
+    if (source) {
         id_expand(source, SANDBOX_ID_PREFIX, source_id);
         filter.sandbox_id = source_id;
     }

@@ -211,6 +211,17 @@ bool names_have(const struct names *names, const char *name)
     return false;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void names_sort(struct names *names)
+{
+    if (names->count)
+        qsort(names->name, names->count, sizeof(*names->name), compare_names);
+}
+
 void names_free(struct names *names)
 {
     for (size_t i = 0; i < names->count; i++)

@@ -47,6 +47,8 @@ struct names {
 #define autonames __attribute__((cleanup(names_free)))
 void names_add(struct names *names, const char *name);
 bool names_have(const struct names *names, const char *name);
+/* By their bytes. */
+void names_sort(struct names *names);
 void names_free(struct names *names);
 /* Adds the folder's entries, without "." and "..". */
 MUST_USE bool folder_list(int dir, struct names *out, struct error *err);

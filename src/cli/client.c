@@ -224,6 +224,10 @@ bool client_find_data_plane(struct client *client, struct error *err)
         return true;
     if (!client_get(client, "/v1/info", &info, err))
         return fail_wrap(err, "find the data plane");
+    if (json_text_at(info, "data_plane_url")) {
+        endpoint->data_url = must_strdup(json_text_at(info, "data_plane_url"));
+        return true;
+    }
     json_int_t port = json_integer_value(json_object_get(info, "data_plane_port"));
     autofree char *scheme = transport_url_part(endpoint->url, CURLUPART_SCHEME);
     autofree char *host = transport_url_part(endpoint->url, CURLUPART_HOST);

@@ -1,10 +1,12 @@
 #include "guest/accounts.h"
 
 #include "base/text.h"
+#include "guest/files.h"
 #include "guest/split.h"
 
 enum {
-    ID_MAX_DIGITS = 10
+    ID_MAX_DIGITS = 10,
+    FILE_MAX_SIZE = 16 * MIB,
 };
 
 /* The next number, -1, tells the kernel to keep the id that it has: root's. */
@@ -119,4 +121,21 @@ void account_free(struct account *account)
 {
     free(pointer_move(&account->name));
     free(pointer_move(&account->home));
+}
+
+struct slice account_name_of(struct slice file, uint32_t id)
+{
+    for (struct entry entry; next_entry(&file, &entry);)
+        if (entry.id == id)
+            return entry.name;
+    return (struct slice){0};
+}
+
+void account_files_read(struct account_files *out)
+{
+    struct error absent;
+    if (!files_read("/etc/passwd", FILE_MAX_SIZE, &out->passwd, &absent))
+        buf_clear(&out->passwd);
+    if (!files_read("/etc/group", FILE_MAX_SIZE, &out->group, &absent))
+        buf_clear(&out->group);
 }

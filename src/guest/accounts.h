@@ -26,3 +26,13 @@ void account_free(struct account *account);
  */
 MUST_USE bool account_find(const char *user, struct slice passwd, struct slice group,
                            struct account *out, struct error *err);
+
+/* The name that has this id in either file; empty if none has. */
+struct slice account_name_of(struct slice file, uint32_t id);
+
+struct account_files {
+    struct buf passwd, group;
+};
+
+/* One that a template does not have is left empty. */
+void account_files_read(struct account_files *out);

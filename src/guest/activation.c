@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "guest/cgroup.h"
 #include "guest/disks.h"
+#include "guest/drafts.h"
 #include "guest/egress.h"
 #include "guest/hostname.h"
 
@@ -118,6 +119,7 @@ static bool flush_start(struct connection *connection, struct error *err)
         return fail_errno(err, "start flushing the disk");
     if (pid == 0) {
         cgroups_await_frozen(wait_for(FREEZE_WAIT_MS));
+        drafts_note();
         disks_flush();
         _exit(EXIT_SUCCESS);
     }

@@ -5,6 +5,7 @@
 #include "guest/activation.h"
 #include "guest/cgroup.h"
 #include "guest/disks.h"
+#include "guest/drafts.h"
 #include "guest/egress.h"
 #include "guest/hostname.h"
 #include "guest/memory.h"
@@ -103,6 +104,7 @@ bool boot(int *listener, struct error *err)
     if (!load_modules(err) || !root_enter(err))
         return false;
     tune_kernel();
+    drafts_sweep();
     /* Otherwise each small write of a command would preempt it, and become a packet of its own. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     /* A template with a strange /etc is still worth running. */

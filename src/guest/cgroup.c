@@ -12,11 +12,14 @@
 #include <sys/sysinfo.h>
 
 #define MOUNT_PATH "/sys/fs/cgroup"
+#define WORKERS_NAME "files"
 #define CONTROLLERS "+cpu +memory +pids"
 
 enum {
     /* Against the agent's 100. */
     WORKLOAD_CPU_WEIGHT = 20,
+    /* Against each command's 100, so that a busy sandbox still answers. */
+    WORKERS_CPU_WEIGHT = 400,
     /* Making and removing cgroups is slow, so it waits until a command's reply has left. */
     TIDY_DELAY_MS = 100,
     MACHINE_TASKS_MAX = 65536, /* the kernel's pid_max, as boot.c sets it */
@@ -162,6 +165,14 @@ bool cgroup_claim(uint64_t *number, int *fd, struct error *err)
     /* The workload may have removed the spare. */
     return (spare && take_spare(number, fd, err)) ||
            (make_spare(err) && take_spare(number, fd, err));
+}
+
+bool cgroup_open_for_workers(int *fd, struct error *err)
+{
+    /* It is made at first use, and again if the workload has removed it. */
+    return file_open(workload, WORKERS_NAME, O_PATH | O_DIRECTORY, fd, err) ||
+           (folder_open(workload, WORKERS_NAME, 0755, fd, err) &&
+            set_number(WORKERS_NAME "/cpu.weight", WORKERS_CPU_WEIGHT, err));
 }
 
 bool cgroups_freeze(bool frozen, struct error *err)

@@ -1,6 +1,6 @@
 /*
  * The agent is in the root cgroup. All else is in the workload's, which commands see as the root,
- * and each command has a numbered one inside that.
+ * and each command has a numbered one inside that. The workers of worker.h share another.
  */
 #pragma once
 
@@ -25,3 +25,6 @@ bool cgroup_saw_oom_kill(uint64_t number);
 void cgroup_release(uint64_t number);
 /* As cgroup_release, but keeps it for the next command if it is as good as new. */
 void cgroup_recycle(uint64_t number);
+
+/* The caller closes `*fd`. */
+MUST_USE bool cgroup_open_for_workers(int *fd, struct error *err);

@@ -1,5 +1,6 @@
 #include "guest/connection.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 enum {
@@ -19,8 +20,8 @@ static message_handler *request_handler;
 static void update_watch(struct connection *connection)
 {
     size_t waiting = connection->outbox.size;
-    watch_set(&connection->watch,
-              (waiting < OUTBOX_PAUSE_SIZE ? EPOLLIN : 0) | (waiting ? EPOLLOUT : 0));
+    uint32_t events = (waiting < OUTBOX_PAUSE_SIZE ? EPOLLIN : 0) | (waiting ? EPOLLOUT : 0);
+    watch_set(&connection->watch, connection->lent ? EPOLLRDHUP : events);
 }
 
 /* Makes the socket report a hang-up, so that the loop frees the connection. */
@@ -67,6 +68,21 @@ void connection_finish(struct connection *connection)
         connection_flush(connection);
     else
         shutdown(connection->watch.fd, SHUT_WR);
+}
+
+void connection_lend(struct connection *connection)
+{
+    connection->lent = true;
+    update_watch(connection);
+}
+
+void connection_take_back(struct connection *connection)
+{
+    connection->lent = false;
+    connection->conversation = NULL;
+    fcntl(connection->watch.fd, F_SETFL, O_NONBLOCK);
+    connection_finish(connection);
+    update_watch(connection);
 }
 
 size_t connection_begin_ok(struct connection *connection)
@@ -141,7 +157,7 @@ static bool receive(struct connection *connection)
     buf_append(inbox, arrived, (size_t)got);
 
     size_t start = 0;
-    for (size_t used = 1; used && !connection->finished; start += used) {
+    for (size_t used = 1; used && !connection->finished && !connection->lent; start += used) {
         struct wire_message message;
         struct error err;
         if (!wire_parse((struct slice){inbox->data + start, inbox->size - start}, &message, &used,
@@ -159,7 +175,7 @@ static bool receive(struct connection *connection)
 static void serve(struct watch *watch, uint32_t events)
 {
     struct connection *connection = OWNER_OF(watch, struct connection, watch);
-    if ((events & ~(uint32_t)EPOLLOUT) && !receive(connection)) {
+    if (connection->lent || ((events & ~(uint32_t)EPOLLOUT) && !receive(connection))) {
         if (connection->finished && !connection->outbox.size)
             connection_free(connection);
         else

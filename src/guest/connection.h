@@ -30,6 +30,7 @@ struct connection {
     struct buf inbox;
     bool requested; /* its request has been handled */
     bool finished;  /* nothing more will be added to the outbox */
+    bool lent;      /* a child has the socket */
     struct connection *next;
 };
 
@@ -43,6 +44,14 @@ bool connection_flush(struct connection *connection);
 bool connection_stalled(const struct connection *connection);
 /* Flushes, and ends our side after that. Further messages are ignored. */
 void connection_finish(struct connection *connection);
+
+/*
+ * Leaves the socket to a child that has a copy of it. The host must have sent nothing beyond its
+ * request. Of the conversation, only `closed` is called.
+ */
+void connection_lend(struct connection *connection);
+/* Once that child has ended: ends the conversation, and finishes. */
+void connection_take_back(struct connection *connection);
 
 /* Starts a WIRE_OK frame in the outbox, for wire_end. */
 size_t connection_begin_ok(struct connection *connection);

@@ -127,3 +127,8 @@ void disks_flush(void)
 {
     syncfs(own_filesystem);
 }
+
+int disks_own_folder(void)
+{
+    return own_filesystem;
+}

@@ -18,3 +18,5 @@ MUST_USE bool disks_grow(uint64_t disk_mib, struct error *err);
 void disks_measure(struct agent_stats *stats);
 /* Writes out all that is dirty. May block for long. */
 void disks_flush(void);
+/* The top of the writable disk, above the overlay's folders. Borrowed. */
+int disks_own_folder(void);

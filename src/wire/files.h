@@ -20,6 +20,7 @@ struct file_place {
     const char *path;    /* relative paths and ~ start at the user's home */
     const char *user;    /* as in process_spec: it has the user's rights, and owns what is made */
     const char *workdir; /* what an empty path means; NULL is the home */
+    bool privileged;     /* it has root's rights, and only the user's home and ownership */
 };
 
 enum file_type {
@@ -54,7 +55,9 @@ struct file_visitor {
 
 MUST_USE bool guest_stat(int fd, const struct file_place *place, const struct file_visitor *visitor,
                          struct wait wait, struct error *err);
-/* Depth first, sorted by name; a depth of 1 is the folder's own entries. Past `limit`: ERR_LIMIT.
+/*
+ * Depth first, sorted by name; a depth of 1 is the folder's own entries. Past `limit` it is
+ * ERR_LIMIT with `sys` set to E2BIG.
  */
 MUST_USE bool guest_list(int fd, const struct file_place *place, uint32_t depth, size_t limit,
                          const struct file_visitor *visitor, struct wait wait, struct error *err);
@@ -62,7 +65,7 @@ MUST_USE bool guest_list(int fd, const struct file_place *place, uint32_t depth,
 MUST_USE bool guest_make_folder(int fd, const struct file_place *place, bool parents,
                                 const struct file_visitor *visitor, struct wait wait,
                                 struct error *err);
-/* What is not there is no error. */
+/* What is not there is no error. A large tree takes minutes, if `wait` allows. */
 MUST_USE bool guest_remove(int fd, const struct file_place *place, bool recursive, struct wait wait,
                            struct error *err);
 /* Visits the result. */
@@ -77,19 +80,22 @@ MUST_USE bool guest_rename(int fd, const struct file_place *place, const char *n
 struct download_request {
     int64_t offset;  /* below 0: from the end */
     uint64_t length; /* 0 is all */
-    bool tar;        /* a file or folder of any kind, as an archive */
+    bool tar;        /* an archive: of a folder's contents, as ./NAME, or of one file */
 };
 
 /* Start from {0}. */
 struct download {
     bool sized;         /* false for an archive, and for a file that does not know, as in /proc */
     uint64_t file_size; /* of all of it */
-    uint64_t offset, size; /* of what will come, exactly: a file that shrinks is an error */
+    uint64_t offset, size; /* if sized, exactly what will come: it is an error if that shrinks */
     int64_t modified_ns;
 
     /* Its own. */
     int fd;
     struct wire_inbox inbox;
+    struct buf piece;
+    uint64_t allowance, chunk_left;
+    bool ended;
 };
 
 #define autodownload __attribute__((cleanup(download_free)))
@@ -114,6 +120,7 @@ struct upload_request {
 struct upload {
     int fd;
     struct wire_inbox inbox;
+    struct buf pending;
 };
 
 #define autoupload __attribute__((cleanup(upload_free)))

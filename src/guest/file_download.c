@@ -1,0 +1,176 @@
+#include "base/tar.h"
+#include "base/text.h"
+#include "guest/file_info.h"
+#include "guest/file_jobs.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/sendfile.h>
+
+enum {
+    /* Files in /proc and /sys misstate their size, so one that claims less than this is measured.
+     */
+    PROBE_SIZE = 64 * KIB,
+    SENDFILE_MAX_SIZE = 64 * MIB,
+    /* The listener's small buffers suit output that waits in a pipe, but would slow a transfer. */
+    SEND_BUFFER_SIZE = MIB,
+};
+
+struct source {
+    struct worker *worker;
+    const char *path;
+    int fd;
+    struct stat status;
+    int64_t offset;
+    uint64_t length; /* 0 is all */
+};
+
+/* `size` is NULL if it is not known. */
+static void put_opened(const struct source *source, const uint64_t *size)
+{
+    struct buf *out = &source->worker->outbox;
+    size_t start = wire_begin(out, FILE_OPENED);
+    wire_put_number(out, FILE_TAG_MODIFIED_NS, (uint64_t)file_modified_ns(&source->status));
+    if (size)
+        wire_put_number(out, FILE_TAG_SIZE, *size);
+    wire_end(out, start);
+}
+
+static void put_chunk_head(struct worker *worker, uint64_t size)
+{
+    size_t start = wire_begin(&worker->outbox, FILE_CHUNK);
+    wire_put_number(&worker->outbox, FILE_TAG_SIZE, size);
+    wire_end(&worker->outbox, start);
+}
+
+static bool send_chunk(void *context, struct slice data, struct error *err)
+{
+    struct worker *worker = context;
+    if (!data.size)
+        return true;
+    put_chunk_head(worker, data.size);
+    if (data.size < PROBE_SIZE) {
+        buf_append(&worker->outbox, data.data, data.size);
+        return worker->outbox.size < PROBE_SIZE || worker_flush(worker, err);
+    }
+    return worker_flush(worker, err) &&
+           io_write_all(worker->fd, data.data, data.size, wait_until_canceled(-1), err);
+}
+
+static void widen_socket(const struct worker *worker)
+{
+    const int size = SEND_BUFFER_SIZE;
+    worker_privilege(worker, true);
+    setsockopt(worker->fd, SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size));
+    worker_privilege(worker, false);
+    setsockopt(worker->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &size, sizeof(size));
+}
+
+/* Fills `out` to `size`, or to the file's end. What would block, as /proc/kmsg does, is an end. */
+static bool read_up_to(const struct source *source, size_t size, struct buf *out, struct error *err)
+{
+    buf_clear(out);
+    while (out->size < size) {
+        ssize_t got = read(source->fd, buf_reserve(out, size - out->size), size - out->size);
+        if (got <= 0)
+            return got == 0 || errno == EAGAIN || fail_errno(err, "cannot read %s", source->path);
+        buf_commit(out, (size_t)got);
+    }
+    return true;
+}
+
+static bool send_unsized(const struct source *source, struct error *err)
+{
+    if (source->offset < 0)
+        return fail(err, ERR_INVALID, "%s does not say where it ends", source->path);
+    if (lseek(source->fd, source->offset, SEEK_SET) < 0 && source->offset)
+        return fail_errno(err, "cannot seek in %s", source->path);
+    put_opened(source, NULL);
+    autobuf struct buf piece = {0};
+    for (uint64_t left = source->length ? source->length : UINT64_MAX; left; left -= piece.size) {
+        if (!read_up_to(source, MIN_OF(left, (uint64_t)FILE_PIECE_SIZE), &piece, err) ||
+            !send_chunk(source->worker, buf_slice(&piece), err))
+            return false;
+        if (!piece.size)
+            break;
+    }
+    return true;
+}
+
+static bool send_small(const struct source *source, struct error *err)
+{
+    autobuf struct buf all = {0};
+    if (!read_up_to(source, PROBE_SIZE, &all, err))
+        return false;
+    if (all.size == PROBE_SIZE)
+        return send_unsized(source, err);
+    const struct file_span span = file_span_of(source->offset, source->length, all.size);
+    put_opened(source, &(uint64_t){all.size});
+    return send_chunk(source->worker, (struct slice){all.data + span.offset, span.size}, err);
+}
+
+static bool send_large(const struct source *source, struct error *err)
+{
+    struct worker *worker = source->worker;
+    const uint64_t size = (uint64_t)source->status.st_size;
+    const struct file_span span = file_span_of(source->offset, source->length, size);
+    put_opened(source, &size);
+    if (span.size)
+        put_chunk_head(worker, span.size);
+    if (!worker_flush(worker, err))
+        return false;
+    widen_socket(worker);
+    off_t at = (off_t)span.offset;
+    for (uint64_t left = span.size; left;) {
+        ssize_t sent =
+            sendfile(worker->fd, source->fd, &at, MIN_OF(left, (uint64_t)SENDFILE_MAX_SIZE));
+        /* In the middle of a chunk, an error message would pass for contents. */
+        if (sent <= 0)
+            _exit(EXIT_FAILURE);
+        left -= (uint64_t)sent;
+    }
+    return true;
+}
+
+static bool send_tar(struct source *source, struct error *err)
+{
+    const struct tar_packing packing = {
+        .path = source->path,
+        .name = S_ISDIR(source->status.st_mode) ? "." : strrchr(source->path, '/') + 1,
+        .write = send_chunk,
+        .context = source->worker,
+    };
+    put_opened(source, NULL);
+    widen_socket(source->worker);
+    return worker_flush(source->worker, err) && tar_pack(&packing, err);
+}
+
+bool job_download(struct worker *worker, const struct wire_message *request, struct error *err)
+{
+    autofree char *path = NULL;
+    if (!worker_path(worker, request, FILE_TAG_PATH, &path, err))
+        return false;
+    struct source source = {worker, path, .offset = (int64_t)wire_number(request, FILE_TAG_OFFSET),
+                            .length = wire_number(request, FILE_TAG_LIMIT)};
+    const bool tar = wire_number(request, FILE_TAG_TAR) != 0;
+    if (stat(path, &source.status) < 0)
+        return path_missing(err, "read", path);
+    const mode_t mode = source.status.st_mode;
+    if (S_ISDIR(mode) && !tar)
+        return fail(err, ERR_INVALID, "%s is a directory", path);
+    if (S_ISFIFO(mode) || S_ISSOCK(mode))
+        return fail(err, ERR_INVALID, "%s is a pipe or a socket, not a file", path);
+    if ((S_ISCHR(mode) || S_ISBLK(mode)) && (tar || !source.length))
+        return fail(err, ERR_INVALID, "%s is a device: ask for a range of bytes", path);
+
+    autoclose int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &source.status) < 0)
+        return path_missing(err, "read", path);
+    source.fd = fd;
+    if (tar)
+        return send_tar(&source, err);
+    if (!S_ISREG(source.status.st_mode))
+        return send_unsized(&source, err);
+    return source.status.st_size < PROBE_SIZE ? send_small(&source, err) : send_large(&source, err);
+}

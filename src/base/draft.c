@@ -22,7 +22,8 @@ void draft_name(struct draft *draft, int folder, const char *folder_path, const 
         draft->path[0] = path[0];
 }
 
-int draft_create(struct draft *draft, int folder, const char *folder_path, const char *target, mode_t mode)
+int draft_create(struct draft *draft, int folder, const char *folder_path, const char *target,
+                 mode_t mode)
 {
     draft_name(draft, folder, folder_path, target);
     int fd = openat(folder, draft->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);

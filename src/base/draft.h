@@ -25,7 +25,8 @@ struct draft {
 /* Picks a name beside the folder's `target`, for the caller to make something under. */
 void draft_name(struct draft *draft, int folder, const char *folder_path, const char *target);
 /* The same, and makes a file. These two return as the system calls do, with errno. */
-int draft_create(struct draft *draft, int folder, const char *folder_path, const char *target, mode_t mode);
+int draft_create(struct draft *draft, int folder, const char *folder_path, const char *target,
+                 mode_t mode);
 int draft_commit(struct draft *draft, const char *name);
 /* Does nothing after a commit. errno is kept. */
 void draft_discard(struct draft *draft);

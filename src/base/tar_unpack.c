@@ -224,7 +224,8 @@ static bool make_draft(struct unpacker *unpacker, struct archive_entry *entry, c
         return symlinkat(text ? text : "", place->folder, draft->name) == 0 ||
                cannot_unpack(unpacker, path);
     }
-    autoclose int fd = draft_create(draft, place->folder, folder_path, place->name, S_IRUSR | S_IWUSR);
+    autoclose int fd =
+        draft_create(draft, place->folder, folder_path, place->name, S_IRUSR | S_IWUSR);
     if (fd < 0)
         return cannot_unpack(unpacker, path);
     if (!write_contents(unpacker, entry, path, fd))

@@ -127,6 +127,14 @@ static void reset(struct connection *connection)
     connection_free(connection);
 }
 
+void connection_drop(struct connection *connection, bool broken)
+{
+    if (broken)
+        reset(connection);
+    else
+        connection_free(connection);
+}
+
 void connections_drop_others(const struct connection *kept)
 {
     for (struct connection *each = connections, *next = NULL; each; each = next) {
@@ -175,6 +183,10 @@ static bool receive(struct connection *connection)
 static void serve(struct watch *watch, uint32_t events)
 {
     struct connection *connection = OWNER_OF(watch, struct connection, watch);
+    if (connection->conversation && connection->conversation->ready) {
+        connection->conversation->ready(connection, events);
+        return;
+    }
     if (connection->lent || ((events & ~(uint32_t)EPOLLOUT) && !receive(connection))) {
         if (connection->finished && !connection->outbox.size)
             connection_free(connection);

@@ -1,6 +1,6 @@
 /*
  * The host's connections. Each carries one request, and is freed only from the event loop, once the
- * host has closed it or it has failed: none of the calls below, but for connections_drop_others,
+ * host has closed it or it has failed: none of the calls below, but for the two that drop,
  * frees one or calls back.
  */
 #pragma once
@@ -19,6 +19,8 @@ struct conversation {
     /* The outbox, which a flush could not empty, is empty now. */
     void (*drained)(struct connection *connection);
     void (*closed)(struct connection *connection);
+    /* Moves the bytes itself: it alone gets the socket's events, sets `watch`, and drops it. */
+    void (*ready)(struct connection *connection, uint32_t events);
 };
 
 struct connection {
@@ -37,6 +39,8 @@ struct connection {
 /* Takes the listening socket. `handle_request` gets each connection's first message. */
 void connections_start(int listener, message_handler *handle_request);
 void connections_drop_others(const struct connection *kept);
+/* Frees it at once, so not from a handler, `received` or `drained`. `broken` sends a reset. */
+void connection_drop(struct connection *connection, bool broken);
 
 /* Sends what the socket will take now, and the rest later. True if the outbox is empty. */
 bool connection_flush(struct connection *connection);

@@ -1,6 +1,6 @@
 /*
- * The numbers of the agent's file requests. Only append. Each has PATH, USER?, WORKDIR? and PRIVILEGED, and its
- * answer ends with WIRE_OK, or with a WIRE_ERROR that may carry ERRNO.
+ * The numbers of the agent's file requests. Only append. Each has PATH, USER?, WORKDIR? and
+ * PRIVILEGED, and its answer ends with WIRE_OK, or with a WIRE_ERROR that may carry ERRNO.
  *
  * Contents travel outside the frames, so that neither side has to copy them: SIZE raw bytes follow
  * each FILE_CHUNK.

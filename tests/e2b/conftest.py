@@ -1,7 +1,6 @@
 """Fixtures that point E2B's clients at our servers, and the check that every method was called."""
 
 import contextlib
-import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,13 +9,14 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import coverage  # noqa: E402
+from harness.node import PACKAGES  # noqa: E402
 from harness.relay import relay  # noqa: E402
 from harness.sdk import (  # noqa: E402
     HOME_NETWORK,
-    NO_DOMAIN,
     URL_VARIABLES,
     VARIANTS,
     Sdk,
+    client_environment,
     client_variables,
 )
 
@@ -51,7 +51,14 @@ def _variants_to_cover(config):
     narrowing = ("keyword", "deselect", "ignore", "ignore_glob", "collectonly", "setuponly")
     if not whole or any(config.getoption(name) for name in narrowing):
         return ()
-    return MUST_COVER.get(config.getoption("markexpr"), ())
+    variants = MUST_COVER.get(config.getoption("markexpr"))
+    return (*variants, coverage.JAVASCRIPT) if variants else ()
+
+
+def _public_methods(variant):
+    if variant == coverage.JAVASCRIPT:
+        return coverage.javascript_methods((PACKAGES / "e2b/dist/index.d.ts").read_text())
+    return coverage.python_methods(Sdk(variant))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -66,32 +73,21 @@ def pytest_sessionfinish(session, exitstatus):
         return
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     for variant in _variants_to_cover(config):
-        if missing := coverage.never_called(Sdk(variant)):
+        if missing := coverage.never_called(variant, _public_methods(variant)):
             reporter.write_line(f"\nFAILED: no test called on {variant}: {', '.join(missing)}")
             session.exitstatus = exitstatus or pytest.ExitCode.TESTS_FAILED
         else:
             reporter.write_line(f"\nEvery public method of the SDK was called on {variant}.")
 
 
-@contextlib.contextmanager
-def _environment(variables):
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith("E2B_") or name.lower().endswith("_proxy"):
-                patch.delenv(name)
-        for name, value in (NO_DOMAIN | variables).items():
-            patch.setenv(name, value)
-        yield
-
-
 @pytest.fixture(autouse=True)
 def use_server():
     """Points the clients at another server for the rest of the test. Before that, at none."""
     with contextlib.ExitStack() as cleanup:
-        cleanup.enter_context(_environment({}))
+        cleanup.enter_context(client_environment({}))
 
         def use(server, **overrides):
-            cleanup.enter_context(_environment(client_variables(server) | overrides))
+            cleanup.enter_context(client_environment(client_variables(server) | overrides))
 
         yield use
 
@@ -106,15 +102,17 @@ def sdk(variant, server, use_server):
 @pytest.fixture(scope="module")
 def shared_box_id(server):
     plain = Sdk(VARIANTS[0])
-    with _environment(client_variables(server)):
-        made = plain.call(plain.module.Sandbox.create, timeout=SHARED_SECONDS).raw
+    with client_environment(client_variables(server)):
+        made = plain.call(
+            plain.module.Sandbox.create, timeout=SHARED_SECONDS, allow_internet_access=False
+        ).raw
     yield made.sandbox_id
     plain.call(made.kill)
 
 
 @pytest.fixture
 def box(sdk, shared_box_id):
-    """A running sandbox that the file's tests share, in all variants. End what you start in it."""
+    """A running sandbox with no way out, which all of a file's tests share. End what you start."""
     return sdk.call(sdk.Sandbox.raw.connect, shared_box_id)
 
 

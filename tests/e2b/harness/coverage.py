@@ -1,7 +1,14 @@
-"""Which public methods of the Python SDK the tests have called."""
+"""
+Which public methods of the SDKs the tests have called: those of Sandbox, commands, files, pty and
+git, and of their handles and paginators.
+"""
 
 import inspect
+import re
 import sys
+
+JAVASCRIPT = "javascript"
+JAVASCRIPT_CLASSES = r"Sandbox|Commands|Filesystem|Pty|Git|\w+Handle|(?!Secret)\w+Paginator"
 
 # Each is (variant, class, method).
 CALLED = set()
@@ -11,8 +18,7 @@ def note_call(variant, class_name, method):
     CALLED.add((variant, class_name, method))
 
 
-def _public_methods(sdk):
-    """Of Sandbox, commands, files, pty and git, and of their handles and paginators."""
+def python_methods(sdk):
     package = f"{sdk.module.__name__}.sandbox_{'async' if sdk.is_async else 'sync'}."
     classes = {
         kind
@@ -30,7 +36,22 @@ def _public_methods(sdk):
     }
 
 
-def never_called(sdk):
-    methods = _public_methods(sdk)
+def javascript_methods(declarations):
+    """Only the package's TypeScript declarations tell what is private."""
+    code = re.sub(r"/\*\*.*?\*/", "", declarations, flags=re.DOTALL)
+    pattern = r"^declare (?:abstract )?class (\w+)(?:<.*?>)?(?: extends (\w+))?(.*?)^}"
+    found = re.findall(pattern, code, re.MULTILINE | re.DOTALL)
+    classes = {name: (base, body) for name, base, body in found}
+
+    def methods(name):
+        base, body = classes[name]
+        own = re.findall(r"^  (?!constructor)((?:static )?\w+)[<(]", body, re.MULTILINE)
+        return own + methods(base) if base else own
+
+    wanted = [name for name in classes if re.fullmatch(JAVASCRIPT_CLASSES, name)]
+    return {(name, method) for name in wanted for method in methods(name)}
+
+
+def never_called(variant, methods):
     assert ("Commands", "run") in methods, "the package is laid out in a new way"
-    return sorted(".".join(method) for method in methods if (sdk.variant, *method) not in CALLED)
+    return sorted(".".join(method) for method in methods if (variant, *method) not in CALLED)

@@ -7,6 +7,8 @@ import inspect
 import os
 import threading
 
+import pytest
+
 from support.lab_network import inside
 
 from . import releases
@@ -27,6 +29,18 @@ def client_variables(server):
     variables = {name: value for name, value in server.env.items() if name.startswith("E2B_")}
     assert all(variables.get(name) for name in URL_VARIABLES), variables.keys()
     return variables
+
+
+@contextlib.contextmanager
+def client_environment(variables):
+    """Meanwhile, clients in this process see these settings and none of the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("E2B_") or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        for name, value in (NO_DOMAIN | variables).items():
+            patch.setenv(name, value)
+        yield
 
 
 @functools.cache

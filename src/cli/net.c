@@ -227,6 +227,18 @@ static void add_credential_rule(struct names *cells, const json_t *rule)
     }
 }
 
+static void add_header_rule(struct names *cells, const json_t *rule)
+{
+    const json_t *headers = json_object_get(rule, "headers");
+    autobuf struct buf text = {0};
+    buf_printf(&text, "%s gets%s", reply_text(rule, "host"),
+               json_array_size(headers) ? "" : " none");
+    for (size_t i = 0; i < json_array_size(headers); i++)
+        buf_printf(&text, "%s %s", i ? "," : "", reply_text(json_array_get(headers, i), "name"));
+    names_add(cells, "headers");
+    names_add(cells, buf_text(&text));
+}
+
 static void print_policy(const json_t *policy)
 {
     const json_t *egress = json_object_get(policy, "egress");
@@ -234,6 +246,10 @@ static void print_policy(const json_t *policy)
     autonames struct names cells = {0};
     names_add(&cells, "default");
     names_add(&cells, reply_text(egress, "default_action"));
+    if (json_object_get(egress, "precedence")) {
+        names_add(&cells, "precedence");
+        names_add(&cells, reply_text(egress, "precedence"));
+    }
     names_add(&cells, "intercept");
     names_add(&cells, text_equal(reply_text(policy, "tls_interception"), "on") ? "on" : "off");
     add_rules(&cells, "exempt", json_object_get(policy, "tls_interception_exemptions"));
@@ -241,6 +257,9 @@ static void print_policy(const json_t *policy)
     add_rules(&cells, "allow", json_object_get(egress, "allow"));
     for (size_t i = 0; i < json_array_size(credentials); i++)
         add_credential_rule(&cells, json_array_get(credentials, i));
+    const json_t *header_rules = json_object_get(policy, "header_rules");
+    for (size_t i = 0; i < json_array_size(header_rules); i++)
+        add_header_rule(&cells, json_array_get(header_rules, i));
     output_table(&cells, 2);
 }
 

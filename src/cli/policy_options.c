@@ -284,7 +284,7 @@ static bool check_effect(const struct policy *policy, const struct destination *
     struct target target = {.carrier = CARRIER_HTTP, .port = port ? port : PORT_HTTPS};
     if (!destination->kind || !choose_member(policy, destination, &target))
         return true;
-    const struct verdict verdict =
+    const struct judgement verdict =
         destination->path[0] ? policy_judge_request(policy, &target, "GET", destination->path)
                              : policy_judge_connection(policy, &target);
     return verdict.allowed ||

@@ -99,7 +99,8 @@ bool control_create(struct control *control, const struct caller *caller,
     json_auto_t *policy = NULL;
     if (!check_sandbox_request(request, control->min_memory_mib, why) ||
         !egress_compose(request->network_policy, request->egress_profiles, control->egress_profiles,
-                        &policy, why))
+                        &policy, why) ||
+        !egress_check_sealed(control, caller->org_id, policy, why))
         return false;
     struct sandbox_request composed = *request;
     composed.network_policy = policy;

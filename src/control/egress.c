@@ -142,12 +142,29 @@ bool egress_normal_hosts(const json_t *hosts, json_t **out, struct refusal *why)
     return true;
 }
 
-typedef bool binding_visitor(void *context, const struct credential_rule *rule,
-                             const struct binding *binding, const struct stored_secret *secret,
-                             struct error *err);
+/* Where a rule sends a secret, and what it calls it. */
+struct secret_use {
+    const char *host, *reference_id;
+};
 
-static bool visit_bindings(struct transaction *tx, const struct sandbox *sandbox,
-                           binding_visitor *visit, void *context, struct error *err)
+typedef bool use_visitor(void *context, struct secret_use use, const struct stored_secret *secret,
+                         struct error *err);
+
+static bool visit_use(struct transaction *tx, const char *org_id, struct secret_use use,
+                      use_visitor *visit, void *context, struct error *err)
+{
+    autostored struct stored_secret secret = {0};
+    if (store_get_secret(tx, org_id, use.reference_id, &secret, err))
+        return visit(context, use, &secret, err);
+    return err->kind == ERR_NOT_FOUND &&
+           fail(err, ERR_INVALID,
+                "there is no secret with the name or id '%s', which the credential rule for %s "
+                "needs",
+                use.reference_id, use.host);
+}
+
+static bool visit_uses(struct transaction *tx, const struct sandbox *sandbox, use_visitor *visit,
+                       void *context, struct error *err)
 {
     autopolicy struct policy policy = {0};
     if (has_policy(sandbox) && !policy_parse(sandbox->network_policy, &policy, NULL, err))
@@ -155,17 +172,15 @@ static bool visit_bindings(struct transaction *tx, const struct sandbox *sandbox
     for (size_t i = 0; i < policy.credential_count; i++) {
         const struct credential_rule *rule = &policy.credential[i];
         for (size_t j = 0; j < rule->binding_count; j++) {
-            const struct binding *binding = &rule->binding[j];
-            autostored struct stored_secret secret = {0};
-            if (!store_get_secret(tx, sandbox->org_id, binding->reference_id, &secret, err))
-                return err->kind == ERR_NOT_FOUND &&
-                       fail(err, ERR_INVALID,
-                            "there is no secret with the name or id '%s', which the credential "
-                            "rule for %s needs",
-                            binding->reference_id, rule->host);
-            if (!visit(context, rule, binding, &secret, err))
+            const struct secret_use use = {rule->host, rule->binding[j].reference_id};
+            if (!visit_use(tx, sandbox->org_id, use, visit, context, err))
                 return false;
         }
+    }
+    for (size_t i = 0; i < policy.part_count; i++) {
+        const struct secret_use use = {policy.part[i].host, policy.part[i].reference_id};
+        if (use.reference_id && !visit_use(tx, sandbox->org_id, use, visit, context, err))
+            return false;
     }
     return true;
 }
@@ -175,24 +190,24 @@ struct claimant {
     const struct sandbox *sandbox;
 };
 
-static bool claim(void *context, const struct credential_rule *rule, const struct binding *binding,
-                  const struct stored_secret *secret, struct error *err)
+static bool claim(void *context, struct secret_use use, const struct stored_secret *secret,
+                  struct error *err)
 {
     const struct claimant *claimant = context;
-    if (secret_may_go_to(secret->hosts, rule->host))
+    if (secret_may_go_to(secret->hosts, use.host))
         return store_add_secret_use(claimant->tx, claimant->sandbox, secret->id, err);
     autobuf struct buf hosts = {0};
     for (size_t i = 0; i < json_array_size(secret->hosts); i++)
         buf_printf(&hosts, "%s%s", i ? ", " : "",
                    json_string_value(json_array_get(secret->hosts, i)));
     return fail(err, ERR_INVALID, "the secret %s may not go to %s: it is bound to %s",
-                binding->reference_id, rule->host, buf_text(&hosts));
+                use.reference_id, use.host, buf_text(&hosts));
 }
 
 bool egress_claim_secrets(struct transaction *tx, const struct sandbox *sandbox,
                           struct refusal *why)
 {
-    if (visit_bindings(tx, sandbox, claim, &(struct claimant){tx, sandbox}, &why->error))
+    if (visit_uses(tx, sandbox, claim, &(struct claimant){tx, sandbox}, &why->error))
         return true;
     if (why->error.kind == ERR_INVALID)
         why->field = "network_policy.network_credential_rules";
@@ -204,7 +219,7 @@ bool egress_release_secrets(struct transaction *tx, const struct sandbox *sandbo
 {
     /* A record that was damaged must not keep its operation from ending. */
     return store_clear_secret_uses(tx, sandbox, err) &&
-           (visit_bindings(tx, sandbox, claim, &(struct claimant){tx, sandbox}, err) ||
+           (visit_uses(tx, sandbox, claim, &(struct claimant){tx, sandbox}, err) ||
             err->kind == ERR_INVALID);
 }
 
@@ -213,18 +228,16 @@ struct opener {
     json_t *secrets;
 };
 
-static bool open_secret(void *context, const struct credential_rule *rule,
-                        const struct binding *binding, const struct stored_secret *secret,
+static bool open_secret(void *context, struct secret_use use, const struct stored_secret *secret,
                         struct error *err)
 {
-    (void)rule;
     const struct opener *opener = context;
     json_t *value = NULL;
-    if (json_object_get(opener->secrets, binding->reference_id))
+    if (json_object_get(opener->secrets, use.reference_id))
         return true;
     if (!vault_unseal(opener->vault, secret, &value, err))
         return false;
-    json_object_set_new(opener->secrets, binding->reference_id,
+    json_object_set_new(opener->secrets, use.reference_id,
                         json_pack("{so sO}", "value", value, "hosts", secret->hosts));
     return true;
 }
@@ -236,10 +249,11 @@ bool egress_describe(const struct control *control, struct transaction *tx,
     if (!has_policy(sandbox))
         return true;
     json_auto_t *secrets = json_object();
-    if (!visit_bindings(tx, sandbox, open_secret, &(struct opener){&control->vault, secrets}, err))
+    json_auto_t *policy = NULL;
+    if (!visit_uses(tx, sandbox, open_secret, &(struct opener){&control->vault, secrets}, err) ||
+        !control_unseal_policy(control, sandbox->org_id, sandbox->network_policy, &policy, err))
         return false;
-    json_auto_t *document =
-        json_pack("{sO sO}", "policy", sandbox->network_policy, "secrets", secrets);
+    json_auto_t *document = json_pack("{sO sO}", "policy", policy, "secrets", secrets);
     json_append_secret(out, document);
     return true;
 }

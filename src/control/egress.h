@@ -12,6 +12,9 @@ MUST_USE bool egress_compose(const json_t *policy, const json_t *profile_names,
 /* The normal form of a secret's hosts, sorted. `hosts` may be NULL. */
 MUST_USE bool egress_normal_hosts(const json_t *hosts, json_t **out, struct refusal *why);
 
+/* Checks that what is sealed in `policy` (may be NULL, or JSON's null) opens where it stands. */
+MUST_USE bool egress_check_sealed(const struct control *control, const char *org_id,
+                                  const json_t *policy, struct refusal *why);
 /* Checks that the policy's secrets exist and may go where it sends them, and notes their use. */
 MUST_USE bool egress_claim_secrets(struct transaction *tx, const struct sandbox *sandbox,
                                    struct refusal *why);

@@ -10,6 +10,10 @@
 enum {
     SECRET_VALUE_MAX = 8192,
     SECRET_HOSTS_MAX = 64,
+    SECRET_METADATA_MAX = 32,
+    SECRET_METADATA_KEY_MAX = 128,
+    SECRET_METADATA_VALUE_MAX = 1024,
+    SECRET_METADATA_TOTAL_MAX = 8192,
     FIELD_PATH_SIZE = 160,
     ROTATION_WAIT_MS = 100 * 1000,
 };
@@ -32,6 +36,11 @@ MUST_USE bool normalise_policy(const json_t *policy, json_t **out, struct policy
 json_t *sandbox_policy(const struct sandbox *sandbox);
 /* Changes whenever the policy does. */
 void sandbox_policy_tag(const struct sandbox *sandbox, char out[DIGEST_SIZE]);
+/* A copy in its normal form, with each text of its header rules sealed; and the reverse. */
+MUST_USE bool control_seal_policy(const struct control *control, const char *org_id,
+                                  const json_t *policy, json_t **out, struct error *err);
+MUST_USE bool control_unseal_policy(const struct control *control, const char *org_id,
+                                    const json_t *policy, json_t **out, struct error *err);
 /* Borrowed: an object of policies by name. */
 json_t *control_egress_profiles(const struct control *control);
 
@@ -59,10 +68,11 @@ MUST_USE bool decision_reader_next(struct decision_reader *reader, size_t limit,
 
 /* All borrowed. The controller checks the limits, and no message of its shows the value. */
 struct secret_request {
-    const char *request_id; /* makes a create safe to repeat, for ever */
+    const char *request_id; /* makes a create safe to repeat, for ever; may be NULL */
     const char *name;       /* may be NULL */
     json_t *hosts;          /* NULL, or an array of names and wildcards */
     json_t *value;          /* a string */
+    json_t *metadata;       /* NULL, or an object of strings, which replaces what it has */
 };
 
 MUST_USE bool control_create_secret(struct control *control, const struct caller *caller,

@@ -34,6 +34,25 @@ static bool check_value(struct slice value, struct refusal *why)
                         "value starts or ends with a space, which an HTTP header would lose");
 }
 
+static bool check_secret_metadata(json_t *metadata, struct refusal *why)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    size_t total = 0;
+    bool fits = json_object_size(metadata) <= SECRET_METADATA_MAX;
+    json_object_foreach (metadata, key, value) {
+        fits &= strlen(key) <= SECRET_METADATA_KEY_MAX &&
+                json_string_length(value) <= SECRET_METADATA_VALUE_MAX;
+        total += strlen(key) + json_string_length(value);
+    }
+    return (fits && total <= SECRET_METADATA_TOTAL_MAX) ||
+           refuse_field(
+               why, "metadata",
+               "metadata takes up to %d entries, of %d bytes a key, %d a value and %d in all",
+               SECRET_METADATA_MAX, SECRET_METADATA_KEY_MAX, SECRET_METADATA_VALUE_MAX,
+               SECRET_METADATA_TOTAL_MAX);
+}
+
 bool secret_name_valid(const char *name)
 {
     for (const char *at = name; *at; at++)
@@ -45,12 +64,13 @@ bool secret_name_valid(const char *name)
 
 static bool check_creation(const struct secret_request *request, struct refusal *why)
 {
-    if (!request->request_id[0] || strlen(request->request_id) > REQUEST_ID_MAX)
+    const char *id = request->request_id;
+    if (id && (!id[0] || strlen(id) > REQUEST_ID_MAX))
         return refuse_field(why, "request_id", "request_id must have 1 to %d bytes",
                             REQUEST_ID_MAX);
     if (request->name && !secret_name_valid(request->name))
         return refuse_field(why, "name", SECRET_NAME_RULE);
-    return check_value(value_of(request), why);
+    return check_value(value_of(request), why) && check_secret_metadata(request->metadata, why);
 }
 
 static struct request_key key_for(const struct vault *vault, const struct secret_request *request,
@@ -86,27 +106,37 @@ static bool check_name_is_free(struct transaction *tx, const struct stored_secre
                   draft->name);
 }
 
-static bool record_secret(struct control *control, const struct secret_request *request,
-                          struct stored_secret *secret, struct refusal *why)
+/* `earlier_id` is the secret that this request has made before, or "". */
+static bool claim_request_id(struct control *control, struct transaction *tx,
+                             const struct secret_request *request,
+                             const struct stored_secret *secret, char earlier_id[ID_SIZE],
+                             struct refusal *why)
 {
     struct error *err = &why->error;
     const struct request_key key = key_for(&control->vault, request, secret);
-    char earlier_id[ID_SIZE];
-    autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err))
-        return false;
-    if (!key_recall(&tx, secret->org_id, &key, earlier_id, why))
+    if (!key_recall(tx, secret->org_id, &key, earlier_id, why))
         return err->kind == ERR_CONFLICT && fail_wrap(err, "request_id");
-    if (earlier_id[0])
-        return recall_secret(&tx, secret->org_id, earlier_id, secret, why);
     struct key_record record = {.expires_at = INT64_MAX};
     text_copy(record.key, DIGEST_SIZE, key.key);
     text_copy(record.request, DIGEST_SIZE, key.request);
     text_copy(record.result_id, ID_SIZE, secret->id);
+    return earlier_id[0] || store_put_key(tx, secret->org_id, &record, err);
+}
+
+static bool record_secret(struct control *control, const struct secret_request *request,
+                          struct stored_secret *secret, struct refusal *why)
+{
+    struct error *err = &why->error;
+    char earlier_id[ID_SIZE] = "";
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        (request->request_id && !claim_request_id(control, &tx, request, secret, earlier_id, why)))
+        return false;
+    if (earlier_id[0])
+        return recall_secret(&tx, secret->org_id, earlier_id, secret, why);
     return check_name_is_free(&tx, secret, why) &&
            vault_seal(&control->vault, secret, value_of(request), err) &&
-           store_put_secret(&tx, secret, err) && store_put_key(&tx, secret->org_id, &record, err) &&
-           store_commit(&tx, err);
+           store_put_secret(&tx, secret, err) && store_commit(&tx, err);
 }
 
 bool control_create_secret(struct control *control, const struct caller *caller,
@@ -118,6 +148,7 @@ bool control_create_secret(struct control *control, const struct caller *caller,
     id_new(out->id, "");
     text_copy(out->org_id, ID_SIZE, caller->org_id);
     text_copy(out->name, sizeof(out->name), request->name ? request->name : "");
+    out->metadata = request->metadata ? json_incref(request->metadata) : json_object();
     out->version = 1;
     out->created_at = out->updated_at = clock_wall_ms();
     return record_secret(control, request, out, why) && store_sync(control->store, &why->error);
@@ -196,6 +227,10 @@ static bool record_rotation(struct control *control, const char *org_id, const c
         !store_get_secret(&tx, org_id, reference, secret, err) ||
         !check_same_hosts(request->hosts, secret, why))
         return false;
+    if (request->metadata) {
+        json_decref(secret->metadata);
+        secret->metadata = json_incref(request->metadata);
+    }
     secret->version++;
     secret->updated_at = clock_wall_ms();
     if (!vault_seal(&control->vault, secret, value_of(request), err) ||
@@ -230,7 +265,7 @@ bool control_rotate_secret(struct control *control, const struct caller *caller,
                            struct stored_secret *out, struct wait wait, struct refusal *why)
 {
     __attribute__((cleanup(deliveries_free))) struct deliveries deliveries = {0};
-    if (!check_value(value_of(request), why) ||
+    if (!check_value(value_of(request), why) || !check_secret_metadata(request->metadata, why) ||
         !record_rotation(control, caller->org_id, reference, request, out, &deliveries, why) ||
         !store_sync(control->store, &why->error))
         return false;

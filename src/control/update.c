@@ -70,7 +70,8 @@ bool control_update(struct control *control, const struct caller *caller, const 
     json_auto_t *policy = NULL;
     struct sandbox_update normal = *update;
     if (update->network_policy && !json_is_null(update->network_policy)) {
-        if (!egress_compose(update->network_policy, NULL, NULL, &policy, why))
+        if (!egress_compose(update->network_policy, NULL, NULL, &policy, why) ||
+            !egress_check_sealed(control, caller->org_id, policy, why))
             return false;
         normal.network_policy = policy;
     }

@@ -22,7 +22,7 @@ static bool has_value(const struct config *config, const char *value)
 static bool read_secrets(struct config *config, json_t *secrets, const struct config *previous,
                          struct error *err)
 {
-    size_t room = json_object_size(secrets) + CONFIG_MAX_RETIRED;
+    size_t room = json_object_size(secrets) + config->policy.part_count + CONFIG_MAX_RETIRED;
     config->secret = must_alloc(room * sizeof(*config->secret));
     const char *id = NULL;
     json_t *secret = NULL;
@@ -35,7 +35,14 @@ static bool read_secrets(struct config *config, json_t *secrets, const struct co
             return fail(err, ERR_INVALID, "the secret %s is malformed", id);
         add_secret(config, id, value, hosts);
     }
+    /* No rule can name these: they are here to be masked. */
+    for (size_t i = 0; i < config->policy.part_count; i++) {
+        const struct part *part = &config->policy.part[i];
+        if (part->text && part->masked)
+            add_secret(config, "", part->text, NULL);
+    }
     config->current_count = config->secret_count;
+    room = config->current_count + CONFIG_MAX_RETIRED;
     for (size_t i = 0; previous && i < previous->secret_count && config->secret_count < room; i++) {
         const struct secret *old = &previous->secret[i];
         if (!has_value(config, old->value))

@@ -37,11 +37,12 @@ void flow_refuse(struct flow *flow, struct ruling *ruling, const char *format, .
     text_format(ruling->advice, ADVICE_SIZE, "Airlock refused this request: %s\n", ruling->reason);
     ruling->allowed = false;
     ruling->credential_count = 0;
+    ruling->header_rule = NULL;
     if (!ruling->host.text[0])
         ruling->host = flow->host;
 }
 
-static void advise(struct ruling *ruling, const struct verdict *verdict,
+static void advise(struct ruling *ruling, const struct judgement *verdict,
                    const struct target *target, const char *method)
 {
     char host[HOST_SIZE + sizeof(":65535")];
@@ -93,6 +94,8 @@ static void add_credentials(const struct flow *flow, const struct flow_request *
         if (secret)
             out->credential[out->credential_count++] = (struct credential){binding[i], secret};
     }
+    if (!method_reflects(request->method))
+        out->header_rule = policy_header_rule(&out->config->policy, out->host.text, flow->port);
 }
 
 static bool same_route(const struct route *a, const struct route *b)
@@ -115,9 +118,10 @@ void flow_judge(struct flow *flow, const struct flow_request *request, struct ru
         text_copy(target.name, sizeof(target.name), out->host.text);
 
     const struct policy *policy = &out->config->policy;
-    struct verdict verdict = policy_judge_request(policy, &target, request->method, request->path);
+    struct judgement verdict =
+        policy_judge_request(policy, &target, request->method, request->path);
     if (verdict.allowed && (connection->cut || flow->refused))
-        verdict = (struct verdict){.reason = "the connection was refused or cut"};
+        verdict = (struct judgement){.reason = "the connection was refused or cut"};
     text_copy(out->reason, REASON_SIZE, verdict.reason);
     if (!verdict.allowed) {
         advise(out, &verdict, &target, request->method);
@@ -142,7 +146,7 @@ static bool may_reach(const struct connection *connection, const struct address 
         return fail(err, ERR_CANCELED, "the connection was cut");
     if (!peer || !route->by_name)
         return true;
-    struct verdict verdict =
+    struct judgement verdict =
         policy_judge_resolved(&connection->gateway->config->policy, &route->target, peer);
     return verdict.allowed || fail(err, ERR_DENIED, "%s", verdict.reason);
 }
@@ -262,8 +266,9 @@ void flow_log(struct flow *flow, const struct flow_request *request, const struc
                .method = request ? request->method : NULL,
                .path = request ? request->path : NULL,
                .reason = ruling->reason,
-               .credential_rule =
-                   ruling->credential_count ? ruling->credential[0].binding->rule_id : NULL,
+               .credential_rule = ruling->credential_count
+                                      ? ruling->credential[0].binding->rule_id
+                                      : json_text_at(ruling->header_rule, "host"),
            });
 }
 

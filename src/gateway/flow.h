@@ -44,6 +44,7 @@ struct ruling {
     bool masked; /* the host has a credential rule: mask every secret of `config` in the response */
     struct credential credential[POLICY_MAX_BINDINGS]; /* none unless the flow is TLS */
     size_t credential_count;
+    const json_t *header_rule; /* likewise */
     struct config *config;
 };
 

@@ -17,7 +17,7 @@ enum {
 struct lookup {
     struct gateway *gateway;
     struct dns_query query;
-    struct verdict verdict;
+    struct judgement verdict;
     enum dns_code code;
     struct resolution answer;
 

@@ -70,19 +70,19 @@ static bool sort_first_bytes(struct passage *passage, int64_t timeout_ms)
 }
 
 /* Judges a connection without a name, by those that its address was given for. */
-static struct verdict judge_nameless(struct connection *connection, struct route *route)
+static struct judgement judge_nameless(struct connection *connection, struct route *route)
 {
     struct gateway *gateway = connection->gateway;
     const struct policy *policy = &gateway->config->policy;
     struct target *target = &route->target;
     struct answered_name names[ANSWERS_MAX_NAMES];
     size_t count = answers_names(gateway->answers, &target->address, names);
-    struct verdict verdict = policy_judge_connection(policy, target);
+    struct judgement verdict = policy_judge_connection(policy, target);
     struct target named = *target;
     named.name_inferred = true;
     for (size_t i = 0; i < count; i++) {
         text_copy(named.name, HOST_SIZE, names[i].name);
-        struct verdict other = policy_judge_connection(policy, &named);
+        struct judgement other = policy_judge_connection(policy, &named);
         /* Any of them may be meant, so a rule against one outweighs all that allow others. */
         bool ruled_out = !other.allowed && !other.by_default;
         if (!i || ruled_out || (other.allowed && !verdict.allowed)) {
@@ -98,7 +98,7 @@ static struct verdict judge_nameless(struct connection *connection, struct route
         clock_steady_ms() - gateway->refused_ms < REFUSED_NAME_MEMORY_MS) {
         text_copy(named.name, HOST_SIZE, gateway->refused_name);
         *target = named;
-        struct verdict other = policy_judge_connection(policy, target);
+        struct judgement other = policy_judge_connection(policy, target);
         if (!other.allowed)
             verdict = other;
     }
@@ -106,13 +106,13 @@ static struct verdict judge_nameless(struct connection *connection, struct route
 }
 
 /* Records the route with the verdict, so that a change of policy sees it. */
-static struct verdict admit(struct connection *connection, enum carrier carrier, const char *name)
+static struct judgement admit(struct connection *connection, enum carrier carrier, const char *name)
 {
     HOLD(&connection->gateway->lock);
     struct route route = {.target = connection->base};
     route.target.carrier = carrier;
     text_copy(route.target.name, HOST_SIZE, name);
-    struct verdict verdict =
+    struct judgement verdict =
         *name ? policy_judge_connection(&connection->gateway->config->policy, &route.target)
               : judge_nameless(connection, &route);
     route.set = verdict.allowed;
@@ -134,7 +134,7 @@ static void note(struct connection *connection, bool allowed, const char *reason
     connection_log(connection, &connection->allowed.target, allowed, reason);
 }
 
-static void note_failed_dial(struct connection *connection, const struct verdict *verdict,
+static void note_failed_dial(struct connection *connection, const struct judgement *verdict,
                              const struct error *err)
 {
     char reason[REASON_SIZE];
@@ -211,7 +211,7 @@ static bool pass_hellos(struct passage *passage, struct client_hello *hello, str
 }
 
 static void pass_tls(struct passage *passage, struct client_hello *hello,
-                     const struct verdict *verdict)
+                     const struct judgement *verdict)
 {
     struct flow *flow = passage->flow;
     struct relay relay = {
@@ -248,7 +248,7 @@ static void serve_tls(struct passage *passage)
     flow->carrier = CARRIER_TLS;
     if (hello.name[0])
         IGNORE(host_parse(text_slice(hello.name), &flow->host));
-    struct verdict verdict = admit(passage->connection, CARRIER_TLS, hello.name);
+    struct judgement verdict = admit(passage->connection, CARRIER_TLS, hello.name);
     if (verdict.intercept && (verdict.allowed || hello.name[0])) {
         proxy_intercept(flow, buf_slice(&passage->first));
         if (!verdict.allowed && !passage->connection->logged_request)
@@ -294,7 +294,7 @@ static bool serve_opaque(struct passage *passage)
 {
     struct connection *connection = passage->connection;
     struct flow *flow = passage->flow;
-    struct verdict verdict = admit(connection, CARRIER_OPAQUE, "");
+    struct judgement verdict = admit(connection, CARRIER_OPAQUE, "");
     struct relay relay = {.guest = flow->guest,
                           .cancel_fd = flow->cancel_fd,
                           .forwarded = &flow->forwarded,

@@ -2,6 +2,7 @@
 #include "gateway/policy.h"
 
 #include "base/text.h"
+#include "gateway/form.h"
 #include "gateway/policy_form.h"
 
 #define EXEMPTIONS "tls_interception_exemptions"
@@ -14,6 +15,7 @@ void policy_free(struct policy *policy)
     free(policy->deny.item);
     free(policy->exemptions.item);
     free(policy->credential);
+    free(policy->part);
     *policy = (struct policy){0};
 }
 
@@ -76,6 +78,25 @@ static void read_credential_rule(const json_t *json, struct credential_rule *rul
         rule->binding[i] = read_binding(json_array_get(bindings, i), rule->id);
 }
 
+static void read_parts(struct policy *policy, const char *host, const json_t *header)
+{
+    const json_t *value = json_object_get(header, "value");
+    size_t count = policy->part_count + json_array_size(value);
+    policy->part = must_realloc(policy->part, (count + 1) * sizeof(*policy->part));
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        json_t *json = json_array_get(value, i);
+        policy->part[policy->part_count++] = (struct part){
+            .json = json,
+            .host = host,
+            .header = json_text_at(header, "name"),
+            .text = json_text_at(json, "text"),
+            .sealed = json_text_at(json, "sealed"),
+            .reference_id = json_text_at(json, "secret"),
+            .masked = json_object_get(json, "secret") || json_object_get(json, "masked"),
+        };
+    }
+}
+
 static void read_policy(json_t *json, struct policy *out)
 {
     const json_t *egress = json_object_get(json, "egress");
@@ -83,15 +104,23 @@ static void read_policy(json_t *json, struct policy *out)
     *out = (struct policy){
         .json = json,
         .default_allow = text_equal(json_text_at(egress, "default_action"), "allow"),
+        .allow_first = json_object_get(egress, "precedence") != NULL,
         .intercepts = json_object_get(json, "tls_interception") != NULL,
         .allow = read_rules(json_object_get(egress, "allow")),
         .deny = read_rules(json_object_get(egress, "deny")),
         .exemptions = read_rules(json_object_get(json, EXEMPTIONS)),
         .credential = must_alloc(json_array_size(credentials) * sizeof(*out->credential)),
         .credential_count = json_array_size(credentials),
+        .header_rules = json_object_get(json, HEADER_RULES),
     };
     for (size_t i = 0; i < out->credential_count; i++)
         read_credential_rule(json_array_get(credentials, i), &out->credential[i]);
+    for (size_t i = 0; i < json_array_size(out->header_rules); i++) {
+        const json_t *rule = json_array_get(out->header_rules, i);
+        const json_t *headers = json_object_get(rule, "headers");
+        for (size_t j = 0; j < json_array_size(headers); j++)
+            read_parts(out, json_text_at(rule, "host"), json_array_get(headers, j));
+    }
 }
 
 static bool refuse(const char *list, size_t index, const char *key, const char *problem,
@@ -139,6 +168,41 @@ static bool check_credential_rule(const struct policy *policy, size_t index,
     return true;
 }
 
+/* Whether an earlier item of the list has the same text under `key`, in any letter case. */
+static bool repeats_earlier(const json_t *list, size_t index, const char *key)
+{
+    const char *text = json_text_at(json_array_get(list, index), key);
+    for (size_t i = 0; i < index; i++)
+        if (strcasecmp(text, json_text_at(json_array_get(list, i), key)) == 0)
+            return true;
+    return false;
+}
+
+static bool check_header_rule(const struct policy *policy, size_t index, struct policy_fault *fault,
+                              struct error *err)
+{
+    const json_t *rule = json_array_get(policy->header_rules, index);
+    const json_t *headers = json_object_get(rule, "headers");
+    const char *host = json_text_at(rule, "host");
+    if (policy->part_count > POLICY_MAX_ALL_PARTS &&
+        policy->part[POLICY_MAX_ALL_PARTS].host == host)
+        return refuse(HEADER_RULES, index, "", "passes the limit on the parts of all values", fault,
+                      err);
+    if (repeats_earlier(policy->header_rules, index, "host"))
+        return refuse(HEADER_RULES, index, ".host", "is that of an earlier rule", fault, err);
+    for (size_t i = 0; i < json_array_size(headers); i++)
+        if (repeats_earlier(headers, i, "name"))
+            return refuse(HEADER_RULES, index, ".headers", "names a header twice", fault, err);
+    for (size_t i = 0; i < policy->exemptions.count && json_array_size(headers); i++) {
+        const char *exempt = policy->exemptions.item[i].subject;
+        if (pattern_matches(exempt, host) || pattern_matches(host, exempt))
+            return refuse(HEADER_RULES, index, ".host",
+                          "is exempt from interception, so it cannot be given a header", fault,
+                          err);
+    }
+    return true;
+}
+
 bool policy_parse(const json_t *json, struct policy *out, struct policy_fault *fault,
                   struct error *err)
 {
@@ -153,6 +217,8 @@ bool policy_parse(const json_t *json, struct policy *out, struct policy_fault *f
                  check_rules(out, &out->deny, "egress.deny", fault, err);
     for (size_t i = 0; valid && i < out->credential_count; i++)
         valid = check_credential_rule(out, i, fault, err);
+    for (size_t i = 0; valid && i < json_array_size(out->header_rules); i++)
+        valid = check_header_rule(out, i, fault, err);
     if (!valid)
         policy_free(out);
     return valid;
@@ -182,11 +248,14 @@ bool policy_merge(const json_t *base, const json_t *fragment, struct policy *out
     const json_t *added_egress = json_object_get(added, "egress");
     if (text_equal(json_text_at(added_egress, "default_action"), "allow"))
         json_object_set_new(egress, "default_action", json_string("allow"));
+    if (json_object_get(added_egress, "precedence"))
+        json_object_set_new(egress, "precedence", json_string("allow"));
     if (json_object_get(added, "tls_interception"))
         json_object_set_new(merged, "tls_interception", json_string("on"));
     join(egress, added_egress, "allow");
     join(egress, added_egress, "deny");
     join(merged, added, EXEMPTIONS);
     join(merged, added, CREDENTIAL_RULES);
+    join(merged, added, HEADER_RULES);
     return policy_parse(merged, out, fault, err);
 }

@@ -10,6 +10,11 @@ enum {
     POLICY_MAX_ITEMS = 64,   /* in a rule's ports, methods or path prefixes */
     POLICY_MAX_CREDENTIAL_RULES = 128,
     POLICY_MAX_BINDINGS = 16, /* in a credential rule, and on a request */
+    POLICY_MAX_HEADER_RULES = 128,
+    POLICY_MAX_HEADERS = 32,     /* in a header rule */
+    POLICY_MAX_PARTS = 16,       /* in a header's value */
+    POLICY_MAX_ALL_PARTS = 2048, /* in all of them */
+    POLICY_MAX_TEXT = 8192,      /* of a part */
     POLICY_METHOD_SIZE = 32,
     POLICY_ID_SIZE = 129,
     POLICY_FIELD_SIZE = 160,
@@ -68,14 +73,28 @@ struct credential_rule {
     size_t binding_count;
 };
 
+#define HEADER_RULES "header_rules"
+
+/* A piece of a header's value. One of the three is set; a gateway is given nothing sealed. */
+struct part {
+    json_t *json;
+    const char *host, *header; /* where it goes */
+    const char *text, *sealed, *reference_id;
+    bool masked;
+};
+
 /* Never changed once parsed. {0} denies everything. */
 struct policy {
     json_t *json; /* canonical: names normal, no repeats, and the contract's defaults left out */
     bool default_allow;
-    bool intercepts;
+    bool allow_first; /* an allow rule without methods or paths outweighs every deny rule */
+    bool intercepts;  /* all TLS; otherwise only that to the hosts of header rules */
     struct rules allow, deny, exemptions;
     struct credential_rule *credential;
     size_t credential_count;
+    const json_t *header_rules; /* of {host, headers: [{name, value: [PART]}]} */
+    struct part *part;          /* of all their values */
+    size_t part_count;
 };
 
 /* Where a policy is wrong. The error's text names the field too. */
@@ -91,10 +110,19 @@ MUST_USE bool policy_parse(const json_t *json, struct policy *out, struct policy
                            struct error *err);
 /*
  * `base` (or NULL) with a fragment added: a policy in which every field is optional. Lists are
- * joined; interception is on, and the default is to allow, if either says so.
+ * joined; interception is on, the default is to allow, and allowing comes first, if either says so.
  */
 MUST_USE bool policy_merge(const json_t *base, const json_t *fragment, struct policy *out,
                            struct policy_fault *fault, struct error *err);
+
+enum header_standing {
+    HEADER_FREE,
+    HEADER_RESERVED,
+    HEADER_MALFORMED,
+};
+
+/* Whether a rule may set a header of this name. */
+enum header_standing policy_header_standing(const char *name);
 
 enum carrier {
     CARRIER_OPAQUE, /* a protocol that we do not read */
@@ -112,7 +140,7 @@ struct target {
     uint16_t port;
 };
 
-struct verdict {
+struct judgement {
     bool allowed;
     bool by_name;     /* dial the name; otherwise the address */
     bool intercept;   /* for TLS, whether allowed or not */
@@ -123,21 +151,26 @@ struct verdict {
 };
 
 /* Whether a resolver may be asked about this name. */
-struct verdict policy_judge_name(const struct policy *policy, const char *name);
-struct verdict policy_judge_connection(const struct policy *policy, const struct target *target);
+struct judgement policy_judge_name(const struct policy *policy, const char *name);
+struct judgement policy_judge_connection(const struct policy *policy, const struct target *target);
 /* An allowed request has the route of its connection. `path` may have a query. */
-struct verdict policy_judge_request(const struct policy *policy, const struct target *target,
-                                    const char *method, const char *path);
+struct judgement policy_judge_request(const struct policy *policy, const struct target *target,
+                                      const char *method, const char *path);
 /* Whether `address`, which the target's name resolved to, may be dialled. */
-struct verdict policy_judge_resolved(const struct policy *policy, const struct target *target,
-                                     const struct address *address);
+struct judgement policy_judge_resolved(const struct policy *policy, const struct target *target,
+                                       const struct address *address);
 /* Whether a connection to this port could be allowed by the name that it carries. */
 bool policy_names_port(const struct policy *policy, uint16_t port);
 /* Whether a connection that `before` allowed, and all that is under way on it, may go on. */
 bool policy_keeps(const struct policy *before, const struct policy *after,
                   const struct target *target);
 
-/* Whether any credential rule names this host, on any port. */
+/* The one rule for HTTPS to this host: its own, or the longest wildcard's. NULL if it sets nothing.
+ */
+const json_t *policy_header_rule(const struct policy *policy, const char *host, uint16_t port);
+/* Whether such a request asks the origin to send it back. */
+bool method_reflects(const char *method);
+/* Whether this host, on any port, is sent something that has to be masked. */
 bool policy_has_credentials(const struct policy *policy, const char *host);
 /* For each header, the binding of the first rule that matches. Returns their number. */
 size_t policy_match_credentials(const struct policy *policy, const char *host, uint16_t port,

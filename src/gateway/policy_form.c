@@ -1,197 +1,43 @@
 #include "gateway/policy_form.h"
 
 #include "base/text.h"
+#include "gateway/form.h"
 
 #include <ctype.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 enum {
     MAX_HEADER_NAME = 128,
     MAX_USERNAME = 256,
     MAX_TEMPLATE = 1024,
     MAX_PLACES = 4,
+    MAX_SEALED = 2 * POLICY_MAX_TEXT,
 };
 
 const char *const destination_kinds[] = {"ip", "cidr", "domain", "wildcard_domain", NULL};
 const char *const scheme_names[] = {"raw", "bearer", "basic", "auto", "template", NULL};
 
-/* `fault->field` is the path of the value being read. A failure leaves it there. */
-struct parser {
-    struct policy_fault *fault;
-    struct error *err;
-    bool fragment;
-};
-
-/* Returns a new canonical value, or NULL after a failure. */
-typedef json_t *form_fn(struct parser *parser, const json_t *value);
-
-struct field {
-    const char *key;
-    form_fn *form;
-    enum {
-        OPTIONAL,
-        REQUIRED,
-        REQUIRED_IF_WHOLE
-    } need;
-    size_t max_items; /* not 0: an array of such values */
-    bool may_be_empty;
-};
-
-enum {
-    BAD_VALUE,
-    BAD_SHAPE
-};
-
-PRINTF_LIKE(3) static json_t *refuse(struct parser *parser, int kind, const char *format, ...)
-{
-    char text[ERROR_TEXT_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    parser->fault->shape = kind == BAD_SHAPE;
-    error_set(parser->err, ERR_INVALID, "%s %s", parser->fault->field, text);
-    return NULL;
-}
-
-/* Lengthens the path. Returns where to end it again. */
-static char *enter(struct parser *parser, const char *key)
-{
-    char *field = parser->fault->field;
-    size_t used = strlen(field);
-    if (key[0] != '[')
-        text_copy(field + used, POLICY_FIELD_SIZE - used, ".");
-    size_t start = strlen(field);
-    text_printable(field + start, POLICY_FIELD_SIZE - start, key, strlen(key));
-    return field + used;
-}
-
-void append_unique(json_t *array, json_t *item)
-{
-    for (size_t i = 0; i < json_array_size(array); i++)
-        if (json_equal(json_array_get(array, i), item))
-            return;
-    json_array_append(array, item);
-}
-
-static json_t *form_array(struct parser *parser, const json_t *value, const struct field *field)
-{
-    if (!json_is_array(value))
-        return refuse(parser, BAD_SHAPE, "must be an array");
-    if (json_array_size(value) > field->max_items)
-        return refuse(parser, BAD_VALUE, "may have at most %zu items", field->max_items);
-    if (!json_array_size(value) && !field->may_be_empty)
-        return refuse(parser, BAD_VALUE, "must not be empty");
-    json_auto_t *array = json_array();
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        char index[24];
-        text_format(index, sizeof(index), "[%zu]", i);
-        char *end = enter(parser, index);
-        json_auto_t *item = field->form(parser, json_array_get(value, i));
-        if (!item)
-            return NULL;
-        append_unique(array, item);
-        *end = 0;
-    }
-    return json_incref(array);
-}
-
-/* A null is an absent field. `fields` ends with {0}. */
-static json_t *form_object(struct parser *parser, const json_t *value, const struct field *fields)
-{
-    if (!json_is_object(value))
-        return refuse(parser, BAD_SHAPE, "must be an object");
-    const char *key = NULL;
-    json_t *member = NULL;
-    json_object_foreach ((json_t *)value, key, member) {
-        const struct field *field = fields;
-        while (field->key && !text_equal(field->key, key))
-            field++;
-        if (!field->key) {
-            enter(parser, key);
-            return refuse(parser, BAD_SHAPE, "is not a known field");
-        }
-    }
-    json_auto_t *object = json_object();
-    for (const struct field *field = fields; field->key; field++) {
-        char *end = enter(parser, field->key);
-        member = json_object_get(value, field->key);
-        if (member && !json_is_null(member)) {
-            json_t *formed =
-                field->max_items ? form_array(parser, member, field) : field->form(parser, member);
-            if (json_object_set_new(object, field->key, formed))
-                return NULL;
-        } else if (field->need == REQUIRED ||
-                   (field->need == REQUIRED_IF_WHOLE && !parser->fragment)) {
-            return refuse(parser, BAD_SHAPE, "is required");
-        }
-        *end = 0;
-    }
-    return json_incref(object);
-}
-
-static const char *text_of(struct parser *parser, const json_t *value)
-{
-    const char *text = json_string_value(value);
-    if (!text)
-        refuse(parser, BAD_SHAPE, "must be a string");
-    else if (strlen(text) != json_string_length(value))
-        refuse(parser, BAD_VALUE, "holds a NUL");
-    else
-        return text;
-    return NULL;
-}
-
-static json_t *form_choice(struct parser *parser, const json_t *value, const char *const choices[])
-{
-    const char *text = text_of(parser, value);
-    if (!text)
-        return NULL;
-    autobuf struct buf listed = {0};
-    for (size_t i = 0; choices[i]; i++) {
-        if (text_equal(text, choices[i]))
-            return json_string(text);
-        buf_printf(&listed, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
-    }
-    return refuse(parser, BAD_SHAPE, "must be %s", buf_text(&listed));
-}
-
-static json_t *form_line(struct parser *parser, const json_t *value, size_t max_size)
-{
-    const char *text = text_of(parser, value);
-    if (!text)
-        return NULL;
-    if (!*text || strlen(text) > max_size)
-        return refuse(parser, BAD_VALUE, "must have 1 to %zu bytes", max_size);
-    for (const char *at = text; *at; at++)
-        if (iscntrl((unsigned char)*at))
-            return refuse(parser, BAD_VALUE, "holds a control character");
-    return json_string(text);
-}
-
 static json_t *form_ip(struct parser *parser, const json_t *value)
 {
-    const char *text = text_of(parser, value);
+    const char *text = form_text(parser, value);
     struct address address;
     char normal[ADDRESS_TEXT_SIZE];
     if (!text)
         return NULL;
     if (!address_parse(text, &address))
-        return refuse(parser, BAD_VALUE, "must be an IP address, such as 192.0.2.1");
+        return form_refuse(parser, BAD_VALUE, "must be an IP address, such as 192.0.2.1");
     address_format(normal, &address);
     return json_string(normal);
 }
 
 static json_t *form_cidr(struct parser *parser, const json_t *value)
 {
-    const char *text = text_of(parser, value);
+    const char *text = form_text(parser, value);
     struct cidr range;
     char normal[CIDR_TEXT_SIZE];
     if (!text)
         return NULL;
     if (!cidr_parse(text, &range))
-        return refuse(parser, BAD_VALUE, "must be a range, such as 192.0.2.0/24");
+        return form_refuse(parser, BAD_VALUE, "must be a range, such as 192.0.2.0/24");
     cidr_format(normal, &range);
     return json_string(normal);
 }
@@ -202,17 +48,18 @@ static json_t *refuse_name(struct parser *parser, const char *text, const char *
     for (const char *at = text; *at; at++)
         if (!isascii(*at))
             hint = ", in its ASCII (xn--) form";
-    return refuse(parser, BAD_VALUE, "must be %s%s", wanted, hint);
+    return form_refuse(parser, BAD_VALUE, "must be %s%s", wanted, hint);
 }
 
 static json_t *form_domain(struct parser *parser, const json_t *value)
 {
-    const char *text = text_of(parser, value);
+    const char *text = form_text(parser, value);
     char name[HOST_SIZE];
     if (!text)
         return NULL;
     if (text[0] == '*')
-        return refuse(parser, BAD_VALUE, "must be one name: a pattern goes in wildcard_domain");
+        return form_refuse(parser, BAD_VALUE,
+                           "must be one name: a pattern goes in wildcard_domain");
     if (!name_normalise(name, text_slice(text)))
         return refuse_name(parser, text, "a host name, such as example.com");
     return json_string(name);
@@ -220,7 +67,7 @@ static json_t *form_domain(struct parser *parser, const json_t *value)
 
 static json_t *form_wildcard(struct parser *parser, const json_t *value)
 {
-    const char *text = text_of(parser, value);
+    const char *text = form_text(parser, value);
     char pattern[HOST_SIZE];
     if (!text)
         return NULL;
@@ -231,7 +78,7 @@ static json_t *form_wildcard(struct parser *parser, const json_t *value)
 
 static json_t *form_host(struct parser *parser, const json_t *value)
 {
-    const char *text = text_of(parser, value);
+    const char *text = form_text(parser, value);
     struct address address;
     char name[HOST_SIZE];
     if (!text)
@@ -246,10 +93,10 @@ static json_t *form_host(struct parser *parser, const json_t *value)
 static json_t *form_port(struct parser *parser, const json_t *value)
 {
     if (!json_is_integer(value))
-        return refuse(parser, BAD_SHAPE, "must be an integer");
+        return form_refuse(parser, BAD_SHAPE, "must be an integer");
     json_int_t port = json_integer_value(value);
     if (port < 1 || port > UINT16_MAX)
-        return refuse(parser, BAD_VALUE, "must be from 1 to %d", UINT16_MAX);
+        return form_refuse(parser, BAD_VALUE, "must be from 1 to %d", UINT16_MAX);
     return json_integer(port);
 }
 
@@ -263,12 +110,12 @@ static bool is_token(const char *text, size_t max_size)
 
 static json_t *form_method(struct parser *parser, const json_t *value)
 {
-    const char *text = text_of(parser, value);
+    const char *text = form_text(parser, value);
     char method[POLICY_METHOD_SIZE] = "";
     if (!text)
         return NULL;
     if (!is_token(text, sizeof(method) - 1))
-        return refuse(parser, BAD_VALUE, "must be an HTTP method, such as GET, or *");
+        return form_refuse(parser, BAD_VALUE, "must be an HTTP method, such as GET, or *");
     for (size_t i = 0; text[i]; i++)
         method[i] = (char)toupper((unsigned char)text[i]);
     return json_string(method);
@@ -276,14 +123,15 @@ static json_t *form_method(struct parser *parser, const json_t *value)
 
 static json_t *form_prefix(struct parser *parser, const json_t *value)
 {
-    const char *text = text_of(parser, value);
+    const char *text = form_text(parser, value);
     if (!text)
         return NULL;
     if (!path_prefix_valid(text))
-        return refuse(parser, BAD_VALUE,
-                      "must start with /, be percent-encoded, have at most %d bytes, and hold no "
-                      "query or dot segment",
-                      PATH_MAX_PREFIX);
+        return form_refuse(
+            parser, BAD_VALUE,
+            "must start with /, be percent-encoded, have at most %d bytes, and hold no "
+            "query or dot segment",
+            PATH_MAX_PREFIX);
     return json_string(text);
 }
 
@@ -304,8 +152,15 @@ static json_t *form_destination(struct parser *parser, const json_t *value)
     for (size_t i = 0; destination_kinds[i]; i++)
         kinds += json_object_get(destination, destination_kinds[i]) != NULL;
     if (destination && kinds != 1)
-        return refuse(parser, BAD_SHAPE, "must have one of ip, cidr, domain and wildcard_domain");
+        return form_refuse(parser, BAD_SHAPE,
+                           "must have one of ip, cidr, domain and wildcard_domain");
     return json_incref(destination);
+}
+
+static json_t *form_pattern(struct parser *parser, const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return (text && text[0] == '*' ? form_wildcard : form_domain)(parser, value);
 }
 
 static json_t *form_exemption(struct parser *parser, const json_t *value)
@@ -317,15 +172,15 @@ static json_t *form_exemption(struct parser *parser, const json_t *value)
         {0},
     };
     if (json_is_string(value))
-        return (json_string_value(value)[0] == '*' ? form_wildcard : form_domain)(parser, value);
+        return form_pattern(parser, value);
     json_auto_t *exemption = form_object(parser, value, fields);
     if (exemption &&
         !json_object_get(exemption, "domain") == !json_object_get(exemption, "wildcard_domain"))
-        return refuse(parser, BAD_SHAPE, "must have one of domain and wildcard_domain");
+        return form_refuse(parser, BAD_SHAPE, "must have one of domain and wildcard_domain");
     return json_incref(exemption);
 }
 
-static json_t *form_header_name(struct parser *parser, const json_t *value)
+enum header_standing policy_header_standing(const char *name)
 {
     /* These route or frame a message, or end at the next hop. */
     static const char *const reserved[] = {
@@ -334,18 +189,27 @@ static json_t *form_header_name(struct parser *parser, const json_t *value)
         "expect", "accept-encoding", "http2-settings"};
     static const char *const reserved_starts[] = {"proxy-", "x-space-", "sec-websocket-key",
                                                   "sec-websocket-extensions"};
-    const char *text = text_of(parser, value);
-    if (!text)
-        return NULL;
-    if (!is_token(text, MAX_HEADER_NAME))
-        return refuse(parser, BAD_VALUE, "must be a header's name, such as Authorization");
+    if (!is_token(name, MAX_HEADER_NAME))
+        return HEADER_MALFORMED;
     bool taken = false;
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        taken |= strcasecmp(text, reserved[i]) == 0;
+        taken |= strcasecmp(name, reserved[i]) == 0;
     for (size_t i = 0; i < COUNT_OF(reserved_starts); i++)
-        taken |= strncasecmp(text, reserved_starts[i], strlen(reserved_starts[i])) == 0;
-    return taken ? refuse(parser, BAD_VALUE, "must not be %s, which is reserved", text)
-                 : json_string(text);
+        taken |= strncasecmp(name, reserved_starts[i], strlen(reserved_starts[i])) == 0;
+    return taken ? HEADER_RESERVED : HEADER_FREE;
+}
+
+static json_t *form_header_name(struct parser *parser, const json_t *value)
+{
+    const char *text = form_text(parser, value);
+    if (!text)
+        return NULL;
+    enum header_standing standing = policy_header_standing(text);
+    if (standing == HEADER_MALFORMED)
+        return form_refuse(parser, BAD_VALUE, "must be a header's name, such as Authorization");
+    if (standing == HEADER_RESERVED)
+        return form_refuse(parser, BAD_VALUE, "must not be %s, which is reserved", text);
+    return json_string(text);
 }
 
 static json_t *form_id(struct parser *parser, const json_t *value)
@@ -362,7 +226,7 @@ static json_t *form_username(struct parser *parser, const json_t *value)
 {
     json_auto_t *name = form_line(parser, value, MAX_USERNAME);
     if (name && strchr(json_string_value(name), ':'))
-        return refuse(parser, BAD_VALUE, "must not hold a colon");
+        return form_refuse(parser, BAD_VALUE, "must not hold a colon");
     return json_incref(name);
 }
 
@@ -375,8 +239,8 @@ static json_t *form_template(struct parser *parser, const json_t *value)
     for (const char *at = json_string_value(template); (at = strstr(at, TEMPLATE_PLACE)); at++)
         places++;
     if (!places || places > MAX_PLACES)
-        return refuse(parser, BAD_VALUE, "must hold %s, at most %d times", TEMPLATE_PLACE,
-                      MAX_PLACES);
+        return form_refuse(parser, BAD_VALUE, "must hold %s, at most %d times", TEMPLATE_PLACE,
+                           MAX_PLACES);
     return json_incref(template);
 }
 
@@ -404,12 +268,14 @@ static json_t *form_binding(struct parser *parser, const json_t *value)
     if (has_template && !json_object_get(binding, "scheme"))
         json_object_set_new(binding, "scheme", json_string("template"));
     if (has_template != is_at(binding, "scheme", "template")) {
-        enter(parser, "template");
-        return refuse(parser, BAD_VALUE, "is required by the scheme template, and by no other");
+        form_enter(parser, "template");
+        return form_refuse(parser, BAD_VALUE,
+                           "is required by the scheme template, and by no other");
     }
     if (has_username != is_at(binding, "scheme", "basic") && !is_at(binding, "scheme", "auto")) {
-        enter(parser, "username");
-        return refuse(parser, BAD_VALUE, "is required by the scheme basic, and optional for auto");
+        form_enter(parser, "username");
+        return form_refuse(parser, BAD_VALUE,
+                           "is required by the scheme basic, and optional for auto");
     }
     if (is_at(binding, "scheme", "raw"))
         json_object_del(binding, "scheme");
@@ -442,6 +308,66 @@ static json_t *form_credential_rule(struct parser *parser, const json_t *value)
     return form_object(parser, value, fields);
 }
 
+static json_t *form_clear_text(struct parser *parser, const json_t *value)
+{
+    return form_line(parser, value, POLICY_MAX_TEXT);
+}
+
+static json_t *form_sealed_text(struct parser *parser, const json_t *value)
+{
+    return form_line(parser, value, MAX_SEALED);
+}
+
+static json_t *form_flag(struct parser *parser, const json_t *value)
+{
+    return json_is_boolean(value) ? json_boolean(json_is_true(value))
+                                  : form_refuse(parser, BAD_SHAPE, "must be true or false");
+}
+
+static json_t *form_part(struct parser *parser, const json_t *value)
+{
+    static const struct field fields[] = {
+        {"text", form_clear_text},
+        {"sealed", form_sealed_text},
+        {"secret", form_id},
+        {"masked", form_flag},
+        {0},
+    };
+    json_auto_t *part = form_object(parser, value, fields);
+    if (!part)
+        return NULL;
+    const json_t *masked = json_object_get(part, "masked");
+    if (json_object_size(part) != (masked ? 2 : 1))
+        return form_refuse(parser, BAD_SHAPE, "must have one of text, sealed and secret");
+    if (json_object_get(part, "secret") && json_is_false(masked)) {
+        form_enter(parser, "masked");
+        return form_refuse(parser, BAD_VALUE, "cannot be false for a secret");
+    }
+    if (json_object_get(part, "secret") || json_is_false(masked))
+        json_object_del(part, "masked");
+    return json_incref(part);
+}
+
+static json_t *form_header(struct parser *parser, const json_t *value)
+{
+    static const struct field fields[] = {
+        {"name", form_header_name, REQUIRED},
+        {"value", form_part, REQUIRED, POLICY_MAX_PARTS, true, true},
+        {0},
+    };
+    return form_object(parser, value, fields);
+}
+
+static json_t *form_header_rule(struct parser *parser, const json_t *value)
+{
+    static const struct field fields[] = {
+        {"host", form_pattern, REQUIRED},
+        {"headers", form_header, REQUIRED, POLICY_MAX_HEADERS, true},
+        {0},
+    };
+    return form_object(parser, value, fields);
+}
+
 static json_t *form_action(struct parser *parser, const json_t *value)
 {
     return form_choice(parser, value, (const char *const[]){"allow", "deny", NULL});
@@ -451,6 +377,7 @@ static json_t *form_egress(struct parser *parser, const json_t *value)
 {
     static const struct field fields[] = {
         {"default_action", form_action, REQUIRED_IF_WHOLE},
+        {"precedence", form_action},
         {"allow", form_destination, OPTIONAL, POLICY_MAX_RULES, true},
         {"deny", form_destination, OPTIONAL, POLICY_MAX_RULES, true},
         {0},
@@ -478,6 +405,7 @@ bool policy_form(const json_t *json, bool fragment, json_t **out, struct policy_
         {"tls_interception_exemptions", form_exemption, OPTIONAL, POLICY_MAX_RULES, true},
         {"network_credential_rules", form_credential_rule, OPTIONAL, POLICY_MAX_CREDENTIAL_RULES,
          true},
+        {HEADER_RULES, form_header_rule, OPTIONAL, POLICY_MAX_HEADER_RULES, true},
         {0},
     };
     *fault = (struct policy_fault){.field = "network_policy"};
@@ -487,6 +415,8 @@ bool policy_form(const json_t *json, bool fragment, json_t **out, struct policy_
         return false;
     if (is_at(given, "tls_interception", "off"))
         json_object_del(given, "tls_interception");
+    if (is_at(json_object_get(given, "egress"), "precedence", "deny"))
+        json_object_del(json_object_get(given, "egress"), "precedence");
     for (const struct field *field = fields; field->key; field++)
         if (field->max_items && !json_array_size(json_object_get(given, field->key)))
             json_object_del(given, field->key);

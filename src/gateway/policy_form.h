@@ -10,5 +10,3 @@ extern const char *const scheme_names[];
 /* Checks each field by itself. In a `fragment`, the required fields of the top may be missing. */
 MUST_USE bool policy_form(const json_t *json, bool fragment, json_t **out,
                           struct policy_fault *fault, struct error *err);
-/* Appends a reference to `item`, unless the array has its equal. */
-void append_unique(json_t *array, json_t *item);

@@ -109,9 +109,9 @@ static bool is_whole(const struct rule *rule)
     return rule && !is_partial(rule);
 }
 
-static struct verdict by_rule(bool allowed, const struct rule *rule)
+static struct judgement by_rule(bool allowed, const struct rule *rule)
 {
-    struct verdict verdict = {.allowed = allowed, .by_default = !rule};
+    struct judgement verdict = {.allowed = allowed, .by_default = !rule};
     const char *action = allowed ? "allow" : "deny";
     if (rule)
         text_format(verdict.reason, REASON_SIZE, "%s %s %s", action, rule->kind, rule->subject);
@@ -121,9 +121,9 @@ static struct verdict by_rule(bool allowed, const struct rule *rule)
 }
 
 /* A refusal that follows from a rule, though the rule does not say so itself. */
-static struct verdict because_of(bool allow, const struct rule *rule, const char *why)
+static struct judgement because_of(bool allow, const struct rule *rule, const char *why)
 {
-    struct verdict verdict = {0};
+    struct judgement verdict = {0};
     text_format(verdict.reason, REASON_SIZE, "%s (%s)", why, by_rule(allow, rule).reason);
     return verdict;
 }
@@ -133,7 +133,9 @@ static bool intercepts(const struct policy *policy, const struct target *target)
     for (size_t i = 0; i < policy->exemptions.count && !target->name_inferred; i++)
         if (deny_covers(&policy->exemptions.item[i], target))
             return false;
-    return policy->intercepts && target->carrier == CARRIER_TLS;
+    return target->carrier == CARRIER_TLS &&
+           (policy->intercepts ||
+            (!target->name_inferred && policy_header_rule(policy, target->name, target->port)));
 }
 
 /* Why a connection could reach any site at its address without our learning which; or NULL. */
@@ -154,11 +156,29 @@ static const struct rule *any_name_denied(const struct policy *policy, uint16_t 
     return NULL;
 }
 
+/* Where allowing comes first: the rule that lets the whole target pass, whatever is denied. */
+static const struct rule *overriding(const struct policy *policy, const struct target *target)
+{
+    if (!policy->allow_first)
+        return NULL;
+    const struct question asked = {policy, target};
+    const struct rule *rule = find(&asked, true, BY_ADDRESS);
+    if (!is_whole(rule) && !hidden_site(target))
+        rule = find(&asked, true, BY_NAME);
+    return is_whole(rule) ? rule : NULL;
+}
+
 /* The order of the rules. `*partial` is a rule that makes each request matter. */
-static struct verdict choose_route(const struct question *asked, const struct rule **partial)
+static struct judgement choose_route(const struct question *asked, const struct rule **partial)
 {
     const struct policy *policy = asked->policy;
     const struct target *target = asked->target;
+    const struct rule *first = overriding(policy, target);
+    if (first) {
+        struct judgement verdict = by_rule(true, first);
+        verdict.by_name = !first->by_address;
+        return verdict;
+    }
     const struct rule *address_deny = find(asked, false, BY_ADDRESS);
     const struct rule *address_allow = find(asked, true, BY_ADDRESS);
     *partial = address_deny;
@@ -180,7 +200,7 @@ static struct verdict choose_route(const struct question *asked, const struct ru
             *partial = name_allow;
         else if (name_deny)
             *partial = name_deny;
-        struct verdict verdict = by_rule(true, name_allow);
+        struct judgement verdict = by_rule(true, name_allow);
         verdict.by_name = target->name[0] && !hidden;
         return verdict;
     }
@@ -193,15 +213,15 @@ static struct verdict choose_route(const struct question *asked, const struct ru
     return name_allow ? because_of(true, name_allow, hidden) : by_rule(false, NULL);
 }
 
-struct verdict policy_judge_connection(const struct policy *policy, const struct target *target)
+struct judgement policy_judge_connection(const struct policy *policy, const struct target *target)
 {
     const struct rule *partial = NULL;
-    struct verdict verdict = choose_route(&(struct question){policy, target}, &partial);
+    struct judgement verdict = choose_route(&(struct question){policy, target}, &partial);
     bool intercept = intercepts(policy, target);
     if (verdict.allowed && !verdict.by_name && !target->has_address)
-        verdict = (struct verdict){.reason = "the connection names no host that is allowed"};
+        verdict = (struct judgement){.reason = "the connection names no host that is allowed"};
     if (verdict.allowed && partial && !intercept && target->carrier != CARRIER_HTTP) {
-        verdict = (struct verdict){0};
+        verdict = (struct judgement){0};
         text_format(verdict.reason, REASON_SIZE,
                     "only HTTP that is intercepted can pass a rule with methods or paths (%s %s)",
                     partial->kind, partial->subject);
@@ -211,7 +231,7 @@ struct verdict policy_judge_connection(const struct policy *policy, const struct
     return verdict;
 }
 
-static struct verdict judge_within(const struct question *asked, bool by_name)
+static struct judgement judge_within(const struct question *asked, bool by_name)
 {
     const struct rule *rule = find(asked, false, BY_ADDRESS);
     if (rule)
@@ -226,18 +246,18 @@ static struct verdict judge_within(const struct question *asked, bool by_name)
         return by_rule(true, rule);
     rule = find(&(struct question){asked->policy, asked->target}, true,
                 by_name ? BY_NAME : BY_ADDRESS);
-    struct verdict verdict = because_of(true, rule, "the method or path is not allowed");
+    struct judgement verdict = because_of(true, rule, "the method or path is not allowed");
     verdict.by_default = true;
     return verdict;
 }
 
-struct verdict policy_judge_request(const struct policy *policy, const struct target *target,
-                                    const char *method, const char *path)
+struct judgement policy_judge_request(const struct policy *policy, const struct target *target,
+                                      const char *method, const char *path)
 {
-    struct verdict connection = policy_judge_connection(policy, target);
+    struct judgement connection = policy_judge_connection(policy, target);
     if (!connection.per_request)
         return connection;
-    struct verdict verdict =
+    struct judgement verdict =
         judge_within(&(struct question){policy, target, method, path}, connection.by_name);
     verdict.by_name = connection.by_name;
     verdict.intercept = connection.intercept;
@@ -245,17 +265,23 @@ struct verdict policy_judge_request(const struct policy *policy, const struct ta
     return verdict;
 }
 
-struct verdict policy_judge_resolved(const struct policy *policy, const struct target *target,
-                                     const struct address *address)
+struct judgement policy_judge_resolved(const struct policy *policy, const struct target *target,
+                                       const struct address *address)
 {
     struct target resolved = {.has_address = true, .address = *address, .port = target->port};
+    /* The address that the guest used is not the one that is dialled, so it excuses nothing. */
+    struct target named = *target;
+    named.has_address = true;
+    named.address = *address;
+    if (overriding(policy, &named))
+        return (struct judgement){.allowed = true};
     for (size_t i = 0; i < policy->deny.count; i++) {
         const struct rule *rule = &policy->deny.item[i];
         /* Requests are held to a rule with methods or paths only if it covers the target. */
         if (deny_covers(rule, &resolved) && !(is_partial(rule) && deny_covers(rule, target)))
             return by_rule(false, rule);
     }
-    return (struct verdict){.allowed = true};
+    return (struct judgement){.allowed = true};
 }
 
 /* The rule that denies all of this name on this port. Port 0 stands for one that no rule lists. */
@@ -267,8 +293,13 @@ static const struct rule *name_denied(const struct policy *policy, const char *n
     return is_whole(rule) ? rule : NULL;
 }
 
-struct verdict policy_judge_name(const struct policy *policy, const char *name)
+struct judgement policy_judge_name(const struct policy *policy, const char *name)
 {
+    for (size_t i = 0; policy->allow_first && i < policy->allow.count; i++) {
+        const struct rule *rule = &policy->allow.item[i];
+        if (!rule->by_address && is_whole(rule) && pattern_matches(rule->subject, name))
+            return by_rule(true, rule);
+    }
     const struct rule *denied = name_denied(policy, name, 0);
     if (denied)
         return by_rule(false, denied);
@@ -327,14 +358,16 @@ static bool same_credentials(const struct policy *a, const struct policy *b,
     const char *host = target->name[0] && !target->name_inferred ? target->name : address;
     json_auto_t *of_a = credential_rules_of(a, host);
     json_auto_t *of_b = credential_rules_of(b, host);
-    return json_equal(of_a, of_b);
+    const json_t *set_by_a = policy_header_rule(a, host, PORT_HTTPS);
+    const json_t *set_by_b = policy_header_rule(b, host, PORT_HTTPS);
+    return json_equal(of_a, of_b) && (set_by_a == set_by_b || json_equal(set_by_a, set_by_b));
 }
 
 bool policy_keeps(const struct policy *before, const struct policy *after,
                   const struct target *target)
 {
-    struct verdict was = policy_judge_connection(before, target);
-    struct verdict is = policy_judge_connection(after, target);
+    struct judgement was = policy_judge_connection(before, target);
+    struct judgement is = policy_judge_connection(after, target);
     if (!is.allowed || is.intercept != was.intercept || !same_credentials(before, after, target))
         return false;
     /* Which requests are under way is not known here, so none may have lost its permission. */
@@ -344,10 +377,35 @@ bool policy_keeps(const struct policy *before, const struct policy *after,
                                rules_within(&after->deny, &before->deny, deny_covers, target));
 }
 
+const json_t *policy_header_rule(const struct policy *policy, const char *host, uint16_t port)
+{
+    const json_t *best = NULL;
+    size_t best_fit = 0;
+    for (size_t i = 0; port == PORT_HTTPS && i < json_array_size(policy->header_rules); i++) {
+        const json_t *rule = json_array_get(policy->header_rules, i);
+        const char *pattern = json_text_at(rule, "host");
+        size_t fit = pattern[0] == '*' ? strlen(pattern) : HOST_SIZE;
+        if (fit > best_fit && pattern_matches(pattern, host)) {
+            best = rule;
+            best_fit = fit;
+        }
+    }
+    return json_array_size(json_object_get(best, "headers")) ? best : NULL;
+}
+
+bool method_reflects(const char *method)
+{
+    return strcasecmp(method, "TRACE") == 0 || strcasecmp(method, "TRACK") == 0;
+}
+
 bool policy_has_credentials(const struct policy *policy, const char *host)
 {
     for (size_t i = 0; i < policy->credential_count; i++)
         if (text_equal(policy->credential[i].host, host))
+            return true;
+    const char *pattern = json_text_at(policy_header_rule(policy, host, PORT_HTTPS), "host");
+    for (size_t i = 0; pattern && i < policy->part_count; i++)
+        if (policy->part[i].masked && text_equal(policy->part[i].host, pattern))
             return true;
     return false;
 }
@@ -356,8 +414,7 @@ size_t policy_match_credentials(const struct policy *policy, const char *host, u
                                 const char *method, const char *path,
                                 const struct binding *out[POLICY_MAX_BINDINGS])
 {
-    /* These two ask the origin to send the request back. */
-    if (strcasecmp(method, "TRACE") == 0 || strcasecmp(method, "TRACK") == 0)
+    if (method_reflects(method))
         return 0;
     size_t count = 0;
     for (size_t i = 0; i < policy->credential_count; i++) {

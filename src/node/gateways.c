@@ -173,8 +173,9 @@ static bool add_authority(struct gateways *gateways, struct post *post, json_t *
 {
     if (authority_is_due(post))
         json_decref(pointer_move(&post->authority));
-    const char *mode = json_text_at(json_object_get(document, "policy"), "tls_interception");
-    if (!mode || !text_equal(mode, "on"))
+    const json_t *policy = json_object_get(document, "policy");
+    const char *mode = json_text_at(policy, "tls_interception");
+    if ((!mode || !text_equal(mode, "on")) && !json_object_get(policy, "header_rules"))
         return true;
     if (!post->authority && !issue_authority(gateways, post, err))
         return false;

@@ -2,14 +2,15 @@
 
 #include "store/query.h"
 
-#define COLUMNS "org_id, id, name, hosts, sealed, version, created_at, updated_at"
+#define COLUMNS "org_id, id, name, hosts, sealed, version, created_at, updated_at, metadata"
 #define SELECT "SELECT " COLUMNS " FROM secrets"
 
 void stored_secret_free(struct stored_secret *secret)
 {
     json_decref(secret->hosts);
     json_decref(secret->sealed);
-    secret->hosts = secret->sealed = NULL;
+    json_decref(secret->metadata);
+    secret->hosts = secret->sealed = secret->metadata = NULL;
 }
 
 static bool read_secret(struct row *row, void *context)
@@ -23,6 +24,7 @@ static bool read_secret(struct row *row, void *context)
     secret->version = row_number(row);
     secret->created_at = row_number(row);
     secret->updated_at = row_number(row);
+    row_json(row, &secret->metadata);
     return true;
 }
 
@@ -30,16 +32,18 @@ bool store_put_secret(struct transaction *tx, const struct stored_secret *secret
 {
     autobuf struct buf hosts = {0};
     autobuf struct buf sealed = {0};
+    autobuf struct buf metadata = {0};
     json_append(&hosts, secret->hosts);
     json_append(&sealed, secret->sealed);
     return query_run(tx,
-                     "INSERT INTO secrets (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
+                     "INSERT INTO secrets (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
                      " ON CONFLICT (org_id, id) DO UPDATE SET sealed = $5, version = $6,"
-                     " updated_at = $8",
+                     " updated_at = $8, metadata = $9",
                      SQL_VALUES(SQL_TEXT(secret->org_id), SQL_TEXT(secret->id),
                                 SQL_TEXT(secret->name), SQL_TEXT(buf_text(&hosts)),
                                 SQL_TEXT(buf_text(&sealed)), SQL_NUMBER(secret->version),
-                                SQL_NUMBER(secret->created_at), SQL_NUMBER(secret->updated_at)),
+                                SQL_NUMBER(secret->created_at), SQL_NUMBER(secret->updated_at),
+                                sql_json(&metadata, secret->metadata)),
                      err);
 }
 

@@ -12,6 +12,7 @@ struct stored_secret {
     char name[SECRET_NAME_MAX + 1]; /* may be "" */
     json_t *hosts;                  /* an array of names and wildcards; empty for any host */
     json_t *sealed;                 /* as control/vault.h writes it */
+    json_t *metadata;               /* an object of strings */
     int64_t version;                /* counts its values */
     int64_t created_at, updated_at;
 };

@@ -19,7 +19,7 @@ static void check_request(const struct policy *policy, const char *authority, co
     else
         text_copy(target.name, HOST_SIZE, host.text);
     for (target.carrier = CARRIER_OPAQUE; target.carrier <= CARRIER_HTTP; target.carrier++) {
-        struct verdict verdict = policy_judge_request(policy, &target, "GET", path);
+        struct judgement verdict = policy_judge_request(policy, &target, "GET", path);
         policy_judge_resolved(policy, &target, &host.address);
         if (verdict.allowed && (!policy_keeps(policy, policy, &target) ||
                                 (verdict.by_name && port &&

@@ -106,9 +106,9 @@ static void the_reasons_are_those_that_the_gateway_gives(void **unused)
     assert_true(policy_parse(json, &policy, NULL, &(struct error){0}));
     struct target numeric = {CARRIER_TLS, "c.test", .has_address = true, .port = 443};
     assert_true(address_parse("192.0.2.1", &numeric.address));
-    const struct verdict unlisted = policy_judge_name(&policy, "b.test");
-    const struct verdict by_address = policy_judge_connection(&policy, &numeric);
-    const struct verdict limited = policy_judge_request(
+    const struct judgement unlisted = policy_judge_name(&policy, "b.test");
+    const struct judgement by_address = policy_judge_connection(&policy, &numeric);
+    const struct judgement limited = policy_judge_request(
         &policy, &(struct target){CARRIER_TLS, "a.test", .port = 443}, "PUT", "/");
     const struct entry log[] = {
         {"allow", "tls", "c.test", "192.0.2.1", 443, by_address.reason},

@@ -33,8 +33,8 @@ static struct target target_of(enum carrier carrier, const char *name, const cha
     return target;
 }
 
-static struct verdict judge(const struct policy *policy, enum carrier carrier, const char *name,
-                            const char *address, uint16_t port)
+static struct judgement judge(const struct policy *policy, enum carrier carrier, const char *name,
+                              const char *address, uint16_t port)
 {
     struct target target = target_of(carrier, name, address, port);
     return policy_judge_connection(policy, &target);
@@ -98,7 +98,7 @@ static void a_domain_rule_needs_a_name_and_dials_it(void **state)
     (void)state;
     autopolicy struct policy policy = parsed(DENY_BUT(
         "{'domain':'a.test'},{'wildcard_domain':'*.b.test'},{'domain':'db.test','ports':[5432]}"));
-    struct verdict verdict = judge(&policy, CARRIER_TLS, "a.test", "192.0.2.1", 443);
+    struct judgement verdict = judge(&policy, CARRIER_TLS, "a.test", "192.0.2.1", 443);
     assert_true(verdict.allowed && verdict.by_name);
     assert_string_equal(verdict.reason, "allow domain a.test");
     assert_true(judge(&policy, CARRIER_HTTP, "x.y.b.test", "192.0.2.1", 80).allowed);
@@ -275,7 +275,7 @@ static struct probe random_probe(void)
     return probe;
 }
 
-static struct verdict ask(const struct policy *policy, const struct probe *probe)
+static struct judgement ask(const struct policy *policy, const struct probe *probe)
 {
     return policy_judge_request(policy, &probe->target, probe->method, probe->path);
 }
@@ -319,7 +319,7 @@ static void whatever_passes_has_a_rule_for_its_route_and_none_against(void **sta
         autopolicy struct policy policy = random_policy();
         for (int i = 0; i < PROBES; i++) {
             struct probe probe = random_probe();
-            struct verdict verdict = ask(&policy, &probe);
+            struct judgement verdict = ask(&policy, &probe);
             if (!verdict.allowed)
                 continue;
             passed++;

@@ -60,22 +60,63 @@ static bool has_controls(struct slice text)
     return false;
 }
 
+static bool set_header(struct http_headers *headers, const char *name, const struct buf *value,
+                       const char *rule, struct error *err)
+{
+    /* Were they replaced instead, an echo of the secret would no longer be recognised. */
+    if (has_controls(buf_slice(value)))
+        return fail(err, ERR_INVALID,
+                    "the secret of credential rule %s holds a control character, which a "
+                    "header cannot carry",
+                    rule);
+    http_headers_remove(headers, name);
+    http_headers_add(headers, text_slice(name), http_trimmed(buf_text(value), value->size));
+    return true;
+}
+
+static bool join_parts(struct buf *out, const json_t *parts, const struct ruling *ruling)
+{
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        const char *id = json_text_at(part, "secret");
+        const char *text =
+            id ? config_secret(ruling->config, id, ruling->host.text) : json_text_at(part, "text");
+        if (!text)
+            return false;
+        buf_append_text(out, text);
+    }
+    return true;
+}
+
+static bool apply_header_rule(const struct ruling *ruling, struct http_headers *headers,
+                              struct error *err)
+{
+    const char *host = json_text_at(ruling->header_rule, "host");
+    const json_t *wanted = json_object_get(ruling->header_rule, "headers");
+    for (size_t i = 0; i < json_array_size(wanted); i++) {
+        const json_t *header = json_array_get(wanted, i);
+        const char *name = json_text_at(header, "name");
+        autowipe struct buf value = {0};
+        if (!join_parts(&value, json_object_get(header, "value"), ruling))
+            return fail(err, ERR_INVALID, "a part of the header %s for %s is not available", name,
+                        host);
+        if (!set_header(headers, name, &value, host, err))
+            return false;
+    }
+    return true;
+}
+
 bool credentials_inject(const struct ruling *ruling, const char *target,
                         struct http_headers *headers, struct error *err)
 {
+    if (!apply_header_rule(ruling, headers, err))
+        return false;
     for (size_t i = 0; i < ruling->credential_count; i++) {
         const struct binding *binding = ruling->credential[i].binding;
         autobuf struct buf value = {0};
         put_value(&value, &ruling->credential[i], target);
-        /* Were they replaced instead, an echo of the secret would no longer be recognised. */
-        if (has_controls(buf_slice(&value)))
-            return fail(err, ERR_INVALID,
-                        "the secret of credential rule %s holds a control character, which a "
-                        "header cannot carry",
-                        binding->rule_id);
-        http_headers_remove(headers, binding->header_name);
-        http_headers_add(headers, text_slice(binding->header_name),
-                         http_trimmed(buf_text(&value), value.size));
+        if (!set_header(headers, binding->header_name, &value, binding->rule_id, err))
+            return false;
     }
     return true;
 }

@@ -88,7 +88,7 @@ static bool gets_as_much(struct flow *flow, struct flow_request other, const str
         if (!found)
             return false;
     }
-    return second.allowed;
+    return second.allowed && (second.header_rule || !ruling->header_rule);
 }
 
 /* Many servers take the method or the path from a header, so each reading must pass. */
@@ -154,7 +154,8 @@ static bool write_headers(const struct request *request, const struct ruling *ru
     out->masked = ruling->masked || ruling->credential_count;
     if (out->masked)
         ask_for_legible(&out->headers);
-    out->secret_count = ruling->credential_count;
+    out->secret_count =
+        ruling->credential_count + json_array_size(json_object_get(ruling->header_rule, "headers"));
     return credentials_inject(ruling, out->target, &out->headers, err);
 }
 
@@ -209,8 +210,10 @@ bool request_admit(struct proxy *proxy, const struct request *request, struct fo
     refusal->status = 0;
     flow_judge(proxy->flow, &asked, &ruling);
     bool admitted = ruling.allowed && prepare(proxy, request, &ruling, out, refusal);
-    if (!admitted)
+    if (!admitted) {
         ruling.credential_count = 0;
+        ruling.header_rule = NULL;
+    }
     if (!admitted && !refusal->status) {
         refusal->status = 403;
         text_copy(refusal->text, sizeof(refusal->text), ruling.advice);

@@ -1,4 +1,5 @@
 /* New sandboxes: from a template or a snapshot, and as forks. */
+#include "api/e2b/network.h"
 #include "api/e2b/objects.h"
 #include "api/e2b/origin.h"
 #include "base/text.h"
@@ -58,16 +59,16 @@ static bool respond_created(struct e2b_call *call, const struct sandbox_request 
 static bool create(struct e2b_call *call, int64_t default_timeout_ms)
 {
     json_auto_t *body = NULL;
+    json_auto_t *policy = NULL;
     struct e2b_creation creation;
     struct submission submission = e2b_submission(call);
     char reference[TEMPLATE_REFERENCE_SIZE];
     if (!e2b_read_json(call, &body) ||
         !e2b_parse_create(body, default_timeout_ms, &creation, &call->problem) ||
         !read_key(call, body, &submission.key) ||
-        !e2b_resolve(call, creation.template_id, reference))
+        !e2b_resolve(call, creation.template_id, reference) ||
+        !e2b_policy_for_create(call, body, &policy))
         return false;
-    /* NETWORK */
-    json_auto_t *policy = json_pack("{s{ss}}", "egress", "default_action", "allow");
     json_auto_t *ingress = ingress_to_json(&creation.ingress);
     struct sandbox_request *request = &creation.request;
     request->template_reference = reference;

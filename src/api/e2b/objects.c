@@ -1,5 +1,6 @@
 #include "api/e2b/objects.h"
 
+#include "api/e2b/network.h"
 #include "api/envd/envd.h"
 #include "api/render.h"
 #include "base/clock.h"
@@ -145,7 +146,7 @@ json_t *e2b_render_detail(const struct api_settings *settings, const struct sand
     set(out, "envdAccessToken", render_token(settings, sandbox, ENTRY_AGENT));
     set(out, "lifecycle", render_lifecycle(sandbox));
     set(out, "network", render_inbound(sandbox));
-    /* NETWORK */
+    e2b_describe_network(settings->control, sandbox, out);
     if (deadline_at_rest(sandbox)) {
         bool has_memory = sandbox->state == SANDBOX_PAUSED || sandbox->state == SANDBOX_SUSPENDED;
         set(out, "pauseMode", json_string(has_memory ? "full" : "filesystem"));

@@ -6,8 +6,8 @@
 
 static const struct e2b_route *const tables[] = {
     e2b_list_routes, /* ahead of what would take /sandboxes/metrics for a sandbox */
-    e2b_create_routes,   e2b_lifecycle_routes, e2b_snapshot_routes,
-    e2b_template_routes, e2b_metric_routes,    e2b_log_routes,
+    e2b_create_routes, e2b_lifecycle_routes, e2b_snapshot_routes, e2b_template_routes,
+    e2b_metric_routes, e2b_log_routes,       e2b_network_routes,  e2b_secret_routes,
 };
 
 /* The first segments of E2B's paths, after any version. */

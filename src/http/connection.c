@@ -72,7 +72,8 @@ static void answer(struct http_exchange *exchange)
         refuse(exchange, 400, "this port serves TLS: use https:// instead of http://");
     else if (!has_head)
         refuse_bad_head(exchange, &err);
-    else if (!url_parse(exchange->head->target, &exchange->url, &err))
+    else if (!url_parse(exchange->head->target, &exchange->url, &err) &&
+             !(service->takes_raw_url && service->takes_raw_url(service->context, exchange)))
         refuse(exchange, 400, err.text);
     else if (expectation && strcasecmp(expectation, "100-continue") != 0)
         refuse(exchange, 417, "the only supported expectation is 100-continue");

@@ -14,7 +14,7 @@ enum {
 
 struct certificates;
 
-/* Both are called on many threads at once. */
+/* Its functions are called on many threads at once. */
 struct http_service {
     void (*handle)(void *context, struct http_exchange *exchange);
     /*
@@ -27,6 +27,8 @@ struct http_service {
     int64_t head_ms;        /* for a whole head, or a new connection's first; 0 is the default */
     /* NULL serves plain HTTP. A handshake may take `head_ms` too. It must outlive the server. */
     const struct certificates *certificates;
+    /* May be NULL. Whether `handle` gets a request even though its URL cannot be decoded. */
+    bool (*takes_raw_url)(void *context, struct http_exchange *exchange);
 };
 
 /*

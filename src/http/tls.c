@@ -228,6 +228,19 @@ bool tls_client_context(struct slice roots, struct tls_context **out, struct err
     return true;
 }
 
+static int accept_any(X509_STORE_CTX *chain, void *unused)
+{
+    (void)chain, (void)unused;
+    return 1;
+}
+
+struct tls_context *tls_unverifying_context(void)
+{
+    SSL_CTX *context = context_new();
+    SSL_CTX_set_cert_verify_callback(context, accept_any, NULL);
+    return (struct tls_context *)context;
+}
+
 /* After a call that returned `result`: true when it is worth making again. */
 static bool retry(struct tls *tls, int result, struct wait wait, struct error *err)
 {

@@ -23,6 +23,8 @@ MUST_USE bool tls_server_context(const char *chain, const char *key, struct tls_
                                  struct error *err);
 /* Trusts these PEM certificates and no others. */
 MUST_USE bool tls_client_context(struct slice roots, struct tls_context **out, struct error *err);
+/* Takes any certificate: only for a peer that is known by the way to it. */
+struct tls_context *tls_unverifying_context(void);
 
 struct tls;
 struct certificates;

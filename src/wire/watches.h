@@ -7,6 +7,7 @@ enum {
     WATCHER_ID_SIZE = 33
 };
 
+/* These numbers live on in snapshots: only append. */
 enum file_event_type {
     FILE_EVENT_CREATED,
     FILE_EVENT_MODIFIED,
@@ -19,7 +20,7 @@ enum file_event_type {
 /* Valid until the next event. */
 struct file_event {
     enum file_event_type type;
-    struct slice name;            /* relative to the folder */
+    struct slice name;            /* relative to the folder, which is itself "." */
     struct slice path;            /* absolute */
     const struct file_info *info; /* if that was asked for, and the file is still there */
 };

@@ -1,0 +1,23 @@
+/* What observers do. */
+#pragma once
+
+#include "guest/folder_tree.h"
+#include "guest/observer.h"
+
+/* For AGENT_WATCH and AGENT_WATCHER_CREATE. */
+observer_job watch_job;
+/* For AGENT_CHANGES_ENABLE. */
+observer_job changes_job;
+
+/* What the two have in common. */
+
+/* Sets the tree's `fd`, and starts it. */
+MUST_USE bool job_start_tree(const struct worker *worker, struct folder_tree *tree,
+                             struct error *err);
+/* Appends a whole answer to the worker's outbox. `context` is that of the trees. */
+typedef void question_handler(void *context, const struct wire_message *question);
+/* Sends the outbox and keeps the trees up to date, above all before each question. */
+_Noreturn void job_serve(struct worker *worker, struct folder_tree *trees, size_t count,
+                         question_handler *answer);
+/* Exits if the agent has let go. */
+void job_flush(struct worker *worker);

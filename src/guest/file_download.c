@@ -162,7 +162,8 @@ bool job_download(struct worker *worker, const struct wire_message *request, str
     if (S_ISFIFO(mode) || S_ISSOCK(mode))
         return fail(err, ERR_INVALID, "%s is a pipe or a socket, not a file", path);
     if ((S_ISCHR(mode) || S_ISBLK(mode)) && (tar || !source.length))
-        return fail(err, ERR_INVALID, "%s is a device: ask for a range of bytes", path);
+        return fail(err, ERR_INVALID, "%s is a device, which can be read only up to a length",
+                    path);
 
     autoclose int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &source.status) < 0)

@@ -6,7 +6,6 @@
 #include "guest/paths.h"
 
 enum {
-    NEW_FILE_MODE = 0644,
     LINKS_MAX = 40,
     /* For a pipe or a device to take a piece. */
     DEVICE_WAIT_MS = 5000,
@@ -53,7 +52,7 @@ static void follow_links(struct target *target)
 static bool open_in_place(struct target *target, int flags, struct error *err)
 {
     target->fd =
-        open(target->path, flags | O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, NEW_FILE_MODE);
+        open(target->path, flags | O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, target->new_mode);
     if (target->fd < 0 && errno == ENXIO)
         return fail(err, ERR_INVALID, "cannot write %s: nothing reads from it", target->path);
     return target->fd >= 0 || cannot_write(target, err);
@@ -66,7 +65,7 @@ static bool open_draft(struct target *target, struct error *err)
     target->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (target->folder >= 0)
         target->fd = draft_create(target->worker->draft, target->folder, folder, name_of(target),
-                                  target->existed ? 0600 : NEW_FILE_MODE);
+                                  target->existed ? 0600 : target->new_mode);
     if (target->fd >= 0) {
         if (target->existed)
             attributes_copy(target->path, target->fd);
@@ -81,9 +80,10 @@ static bool open_draft(struct target *target, struct error *err)
 }
 
 bool target_open(struct target *target, struct worker *worker, const char *path, bool append,
-                 struct error *err)
+                 mode_t mode, struct error *err)
 {
     target->worker = worker;
+    target->new_mode = mode;
     target->path = must_strdup(path);
     target->existed = stat(path, &target->old) == 0;
     if (!target->existed && errno != ENOENT)

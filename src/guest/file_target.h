@@ -14,6 +14,7 @@ struct target {
         TARGET_IN_PLACE,
         TARGET_APPEND
     } how;
+    mode_t new_mode;
     bool existed;
     struct stat old;
     uint64_t size; /* written so far */
@@ -27,8 +28,9 @@ struct target {
 /* Removes a draft that was not committed. */
 void target_free(struct target *target);
 
+/* `mode` is for a file that is new. */
 MUST_USE bool target_open(struct target *target, struct worker *worker, const char *path,
-                          bool append, struct error *err);
+                          bool append, mode_t mode, struct error *err);
 /* Every piece but the last is FILE_PIECE_SIZE long, and each starts at a page of memory. */
 MUST_USE bool target_write(struct target *target, struct slice piece, struct error *err);
 MUST_USE bool target_commit(struct target *target, struct error *err);

@@ -12,6 +12,7 @@
 
 enum {
     PAGE_ALIGNMENT = 4 * KIB,
+    FILE_MODE = 0644,
     FOLDER_MODE = 0755,
 };
 
@@ -88,10 +89,12 @@ static bool receive_file(struct arrival *arrival, const struct wire_message *req
     struct slice asked = wire_bytes(request, FILE_TAG_PATH);
     if (asked.size && asked.data[asked.size - 1] == '/')
         return fail(err, ERR_INVALID, "%s/ names a directory", path);
+    const mode_t mode = wire_number(request, FILE_TAG_MODE) & ACCESSPERMS;
     autotarget struct target target = TARGET_NONE;
     autofree char *prefix = slice_text(wire_bytes(request, FILE_TAG_PREFIX));
     if ((wire_number(request, FILE_TAG_PARENTS) && !make_parents(path, err)) ||
-        !target_open(&target, arrival->worker, path, wire_number(request, FILE_TAG_APPEND), err) ||
+        !target_open(&target, arrival->worker, path, wire_number(request, FILE_TAG_APPEND),
+                     mode ? mode : FILE_MODE, err) ||
         (prefix[0] &&
          !attributes_replace(target.fd, prefix, wire_bytes(request, FILE_TAG_ATTRIBUTES), err)) ||
         !invite(arrival->worker, err))

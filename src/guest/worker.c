@@ -12,6 +12,7 @@
 #include <linux/securebits.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 /* The agent's side of a worker. */
@@ -138,6 +139,7 @@ static _Noreturn void work(struct worker *worker, const struct wire_message *req
 {
     struct error err;
     fcntl(worker->fd, F_SETFL, 0);
+    umask(0);
     bool done = worker_become(worker, request, &err) && job(worker, request, &err);
     worker_answer(worker, done ? NULL : &err);
     _exit(EXIT_SUCCESS);

@@ -209,11 +209,27 @@ bool exchange_begin_stream(struct http_exchange *exchange, int status, const cha
     return send_bytes(exchange, buf_slice(&message), err);
 }
 
+bool exchange_begin_sized_stream(struct http_exchange *exchange, int status,
+                                 const char *content_type, uint64_t size, struct error *err)
+{
+    if (exchange->response != RESPONSE_NONE)
+        return fail(err, ERR_CONFLICT, "the request has been answered");
+    autobuf struct buf head = {0};
+    put_head(&head, exchange, status, content_type);
+    http_put_length(&head, size);
+    http_put_end(&head);
+    exchange->sized = true;
+    exchange->response = RESPONSE_STREAMING;
+    return send_bytes(exchange, buf_slice(&head), err);
+}
+
 static bool send_stream_data(struct http_exchange *exchange, struct slice data, bool last,
                              struct error *err)
 {
     if (exchange->response != RESPONSE_STREAMING)
         return fail(err, ERR_CLOSED, "the stream has ended");
+    if (exchange->sized)
+        return text_equal(exchange->method, "HEAD") || send_bytes(exchange, data, err);
     autobuf struct buf message = {0};
     put_stream_data(&message, exchange, data, last);
     return send_bytes(exchange, buf_slice(&message), err);

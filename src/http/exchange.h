@@ -28,6 +28,7 @@ struct http_exchange {
         RESPONSE_COMPLETE,
         RESPONSE_BROKEN,
     } response;
+    bool sized; /* a stream that is not in chunks */
     bool body_invited;
     bool reusable;
 };
@@ -73,6 +74,10 @@ void exchange_respond(struct http_exchange *exchange, int status, const char *co
 MUST_USE bool exchange_begin_stream(struct http_exchange *exchange, int status,
                                     const char *content_type, struct slice first,
                                     struct error *err);
+/* The same with a Content-Length. Write exactly `size` bytes before the end. */
+MUST_USE bool exchange_begin_sized_stream(struct http_exchange *exchange, int status,
+                                          const char *content_type, uint64_t size,
+                                          struct error *err);
 MUST_USE bool exchange_write(struct http_exchange *exchange, struct slice data, struct error *err);
 void exchange_end_stream(struct http_exchange *exchange, struct slice last);
 

@@ -108,9 +108,10 @@ MUST_USE bool download_next(struct download *download, struct slice *out, struct
                             struct error *err);
 
 struct upload_request {
-    bool parents; /* makes missing folders, with mode 0755 */
-    bool append;  /* in place, and synced; otherwise the file is replaced whole or not at all */
-    bool tar;     /* the bytes are an archive, to be unpacked in the folder */
+    bool parents;  /* makes missing folders, with mode 0755 */
+    bool append;   /* in place, and synced; otherwise the file is replaced whole or not at all */
+    bool tar;      /* the bytes are an archive, to be unpacked in the folder */
+    uint32_t mode; /* the permission bits of a new file; 0 is 0644 */
     /* If not NULL, these replace the attributes whose names begin with it, as "user.e2b." */
     const char *attribute_prefix;
     struct slice attributes; /* as in file_info */

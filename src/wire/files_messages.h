@@ -19,8 +19,8 @@ enum file_message {
     FILE_RENAME = 260,       /* NEW_PATH, PARENTS; gives FILE_INFO */
     FILE_DOWNLOAD = 261,     /* OFFSET, LIMIT, TAR; gives FILE_OPENED, then chunks */
     /*
-     * PARENTS, APPEND, TAR, PREFIX?, ATTRIBUTES; gives FILE_OPENED, takes chunks and FILE_END, and
-     * gives FILE_INFO. Another FILE_UPLOAD may follow its WIRE_OK.
+     * PARENTS, APPEND, TAR, MODE, PREFIX?, ATTRIBUTES; gives FILE_OPENED, takes chunks and
+     * FILE_END, and gives FILE_INFO. Another FILE_UPLOAD may follow its WIRE_OK.
      */
     FILE_UPLOAD = 262,
 

@@ -76,6 +76,7 @@ bool upload_begin(int fd, const struct file_place *place, const struct upload_re
     wire_put_number(&frame, FILE_TAG_PARENTS, request->parents);
     wire_put_number(&frame, FILE_TAG_APPEND, request->append);
     wire_put_number(&frame, FILE_TAG_TAR, request->tar);
+    wire_put_number(&frame, FILE_TAG_MODE, request->mode);
     wire_put_text(&frame, FILE_TAG_PREFIX, request->attribute_prefix);
     wire_put_bytes(&frame, FILE_TAG_ATTRIBUTES, request->attributes);
     upload->fd = fd;

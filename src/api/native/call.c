@@ -32,14 +32,18 @@ static int status_of_unread_body(enum error_kind kind)
     return kind == ERR_CANCELED ? STATUS_UNAVAILABLE : STATUS_BAD_REQUEST;
 }
 
-static bool read_json(struct call *call, bool optional, json_t **out)
+bool call_body_failed(struct call *call)
+{
+    call->problem.status = status_of_unread_body(call->problem.why.error.kind);
+    return false;
+}
+
+static bool read_json(struct call *call, size_t max_size, bool optional, json_t **out)
 {
     struct problem *problem = &call->problem;
     autowipe struct buf body = {0};
-    if (!exchange_read_body(call->exchange, BODY_MAX_SIZE, &body, &problem->why.error)) {
-        problem->status = status_of_unread_body(problem->why.error.kind);
-        return false;
-    }
+    if (!exchange_read_body(call->exchange, max_size, &body, &problem->why.error))
+        return call_body_failed(call);
     if (body.size == 0 && optional)
         return (*out = json_object()) != NULL;
     if (body.size == 0)
@@ -51,12 +55,17 @@ static bool read_json(struct call *call, bool optional, json_t **out)
 
 bool call_read_json(struct call *call, json_t **out)
 {
-    return read_json(call, false, out);
+    return read_json(call, BODY_MAX_SIZE, false, out);
+}
+
+bool call_read_large_json(struct call *call, size_t max_size, json_t **out)
+{
+    return read_json(call, max_size, false, out);
 }
 
 bool call_read_optional_json(struct call *call, json_t **out)
 {
-    return read_json(call, true, out);
+    return read_json(call, BODY_MAX_SIZE, true, out);
 }
 
 static bool is_key(const char *key)
@@ -146,10 +155,13 @@ json_t *call_render_problem(const struct call *call)
     const char *message = why->error.text;
     if (why->error.kind == ERR_CANCELED && exchange_server_stopping(call->exchange))
         message = "the server is stopping";
+    json_t *details = render_details(why, call->sandbox_id[0] ? call->sandbox_id : NULL);
+    if (call->problem.resource)
+        json_array_append_new(
+            details, json_pack("{ss ss}", "key", "resource", "value", call->problem.resource));
     return json_pack("{ss so ss sb so}", "code", verdict.code, "message",
                      json_repaired_string(text_slice(message)), "request_id", call->request_id,
-                     "retryable", verdict.retryable, "details",
-                     render_details(why, call->sandbox_id[0] ? call->sandbox_id : NULL));
+                     "retryable", verdict.retryable, "details", details);
 }
 
 void call_respond_with_problem(struct call *call)

@@ -50,6 +50,9 @@ struct route {
 extern const struct route file_routes[], change_routes[], session_routes[], port_routes[];
 
 MUST_USE bool call_read_json(struct call *call, json_t **out);
+MUST_USE bool call_read_large_json(struct call *call, size_t max_size, json_t **out);
+/* After a read of the body has failed: picks the status. Always false. */
+bool call_body_failed(struct call *call);
 /* No body reads as {}. */
 MUST_USE bool call_read_optional_json(struct call *call, json_t **out);
 /* Checks the Idempotency-Key, if the route needs one. */

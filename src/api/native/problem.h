@@ -29,6 +29,7 @@ enum {
 struct problem {
     struct refusal why;
     int status;              /* 0 leaves it to the error's kind */
+    const char *resource;    /* what was not found, if not the route's own object; or NULL */
     struct policy_flaw flaw; /* `why.field` may point into it */
 };
 

@@ -1,5 +1,6 @@
 #include "api/dispatch.h"
 
+#include "api/data/port_request.h"
 #include "api/data/ports.h"
 #include "api/e2b/e2b.h"
 #include "api/envd/envd.h"
@@ -38,6 +39,24 @@ static void carry(void *context, struct http_exchange *exchange)
         to->sessions.handle(to->sessions.context, exchange);
 }
 
+/* A guest's URL is its server's to judge. Of a session's, the part that is ours must decode. */
+static bool is_guests_url(void *context, struct http_exchange *exchange)
+{
+    const struct dispatcher *to = context;
+    const struct http_headers *headers = &exchange->head->headers;
+    const char *path = url_without_origin(exchange->head->target);
+    struct guest_address address;
+    if (!path || addressed_to_api(headers, to->settings->domain))
+        return false;
+    if (guest_address_of(headers, to->settings->domain, &address))
+        return address.port != ENVD_PORT;
+    autofree char *prefix = must_strndup(path, session_prefix_size(path));
+    const char *captures[ROUTE_MAX_CAPTURES];
+    struct error ignored;
+    return url_parse(prefix, &exchange->url, &ignored) &&
+           url_matches(&exchange->url, 0, "/v1/sessions/{id}/proxy", captures);
+}
+
 static void refuse_data(void *context, struct http_exchange *exchange, int status,
                         const char *message)
 {
@@ -53,5 +72,8 @@ struct http_service management_service(struct dispatcher *dispatcher)
 
 struct http_service data_plane_service(struct dispatcher *dispatcher)
 {
-    return (struct http_service){.handle = carry, .refuse = refuse_data, .context = dispatcher};
+    return (struct http_service){.handle = carry,
+                                 .refuse = refuse_data,
+                                 .context = dispatcher,
+                                 .takes_raw_url = is_guests_url};
 }

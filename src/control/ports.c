@@ -1,8 +1,14 @@
 #include "control/ports.h"
 
 #include "base/text.h"
-#include "control/refusal.h"
+#include "control/internal.h"
 #include "wire/tunnel.h"
+
+enum {
+    /* Anyone may come to a public port, and must not lock the owner's commands out. */
+    STREAMS_KEPT_FROM_PORTS = 64,
+    PORT_CONNECTIONS_MAX = STREAMS_PER_SANDBOX - STREAMS_KEPT_FROM_PORTS,
+};
 
 const char *const visibility_names[VISIBILITY_COUNT] = {"none", "private", "public"};
 
@@ -42,6 +48,9 @@ bool control_dial_port(struct control *control, const struct caller *caller, con
 {
     if (!control_visit_stream(control, caller, sandbox_id, out, wait, why))
         return false;
+    if (watches_count_uses(&control->watches, sandbox_id, USE_ACCESS) > PORT_CONNECTIONS_MAX)
+        return refuse(why, ERR_LIMIT, REASON_TOO_MANY_STREAMS,
+                      "the sandbox already has %d open connections", PORT_CONNECTIONS_MAX);
     if (tunnel_open(out->link.fd, port, out->wait, &why->error))
         return true;
     if (why->error.kind != ERR_NOT_FOUND)

@@ -61,6 +61,7 @@ static bool begin(struct control *control, const struct caller *caller, const ch
         !access_begin(control, out->watch, USE_ACCESS, &sandbox, wait, why) ||
         !load_manifest(control, &sandbox, &out->manifest, err))
         return false;
+    out->changed_fd = out->watch->event;
     out->wait = wait_within(wait, GUEST_ANSWER_MS);
     return control->node->op->dial(control->node, sandbox.machine_id, &out->link, out->wait, err) ||
            blame_guest(control, caller->org_id, sandbox_id, why);

@@ -12,6 +12,7 @@ struct watch;
 struct visit {
     struct guest_link link; /* its `fd` is for the calls of src/wire */
     struct wait wait;       /* for a request that is answered at once */
+    int changed_fd;         /* an event that each change to the sandbox raises */
 
     /* The controller's own. */
     struct control *control;

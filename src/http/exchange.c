@@ -4,6 +4,7 @@
 #include "http/connection.h"
 
 #include <strings.h>
+#include <sys/socket.h>
 #include <time.h>
 
 enum {
@@ -264,4 +265,48 @@ bool exchange_switch_protocol(struct http_exchange *exchange, const char *protoc
     *stream = &connection->stream;
     *unread = connection->reader.unread;
     return send_bytes(exchange, buf_slice(&message), err);
+}
+
+struct stream *exchange_stream(struct http_exchange *exchange)
+{
+    return &exchange->connection->stream;
+}
+
+bool exchange_is_secure(const struct http_exchange *exchange)
+{
+    return exchange->connection->tls != NULL;
+}
+
+int exchange_stop_fd(const struct http_exchange *exchange)
+{
+    return exchange->connection->stop_fd;
+}
+
+bool exchange_poll_piece(struct http_exchange *exchange, struct slice *out, bool *ended,
+                         struct error *err)
+{
+    struct http_reader *reader = &exchange->connection->reader;
+    *out = (struct slice){0};
+    bool ok = invite_body(exchange, err) && (http_read_body(reader, out, wait_for(0), err) ||
+                                             (err->kind == ERR_TIMEOUT && !err->sys));
+    *ended = !reader->in_body;
+    return ok || body_failed(exchange, err);
+}
+
+void exchange_begin_relay(struct http_exchange *exchange, int status, struct buf *head)
+{
+    if (exchange->head->version_1_0)
+        exchange->reusable = false;
+    put_head(head, exchange, status, NULL);
+    exchange->response = RESPONSE_STREAMING;
+}
+
+void exchange_end_relay(struct http_exchange *exchange, bool complete)
+{
+    exchange->response = complete ? RESPONSE_COMPLETE : RESPONSE_BROKEN;
+    /* Without chunks, only a reset differs from an end. */
+    const struct linger at_once = {.l_onoff = 1};
+    if (!complete && exchange->head->version_1_0)
+        setsockopt(exchange->connection->stream.fd, SOL_SOCKET, SO_LINGER, &at_once,
+                   sizeof(at_once));
 }

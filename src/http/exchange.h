@@ -88,3 +88,16 @@ void exchange_end_stream(struct http_exchange *exchange, struct slice last);
 MUST_USE bool exchange_switch_protocol(struct http_exchange *exchange, const char *protocol,
                                        struct stream **stream, struct slice *unread,
                                        struct error *err);
+
+/* The rest is for a relay, which must not wait for one direction while the other could move. */
+struct stream *exchange_stream(struct http_exchange *exchange);
+bool exchange_is_secure(const struct http_exchange *exchange);
+/* Like the cancel descriptor, but for a stop alone. */
+int exchange_stop_fd(const struct http_exchange *exchange);
+/* Poll the stream once a piece has come back empty and not `*ended`. */
+MUST_USE bool exchange_poll_piece(struct http_exchange *exchange, struct slice *out, bool *ended,
+                                  struct error *err);
+/* Appends a head that lacks its framing and its end. The relay adds those, and sends everything. */
+void exchange_begin_relay(struct http_exchange *exchange, int status, struct buf *head);
+/* Also after a switch of protocol. Unless the response was `complete`, the client sees an error. */
+void exchange_end_relay(struct http_exchange *exchange, bool complete);

@@ -61,16 +61,21 @@ static bool split_query(char *query, struct url *out, struct error *err)
     return true;
 }
 
+const char *url_without_origin(const char *target)
+{
+    if (strncasecmp(target, "http://", strlen("http://")) != 0 &&
+        strncasecmp(target, "https://", strlen("https://")) != 0)
+        return *target == '/' ? target : NULL;
+    target += strcspn(target, "/") + strlen("//");
+    return target + strcspn(target, "/?#");
+}
+
 bool url_parse(const char *target, struct url *out, struct error *err)
 {
     *out = (struct url){0};
-    if (strncasecmp(target, "http://", strlen("http://")) == 0 ||
-        strncasecmp(target, "https://", strlen("https://")) == 0) {
-        target += strcspn(target, "/") + strlen("//");
-        target += strcspn(target, "/?#");
-    } else if (*target != '/') {
+    target = url_without_origin(target);
+    if (!target)
         return fail(err, ERR_INVALID, "the URL must start with a slash");
-    }
     target += *target == '/';
     out->storage = must_strndup(target, strcspn(target, "#"));
     char *query = out->storage;

@@ -27,6 +27,8 @@ struct url {
 void url_free(struct url *url);
 /* Takes "/path?query", or the same after a scheme and host. Otherwise ERR_INVALID. */
 MUST_USE bool url_parse(const char *target, struct url *out, struct error *err);
+/* The raw path, which may be empty, and what follows it; NULL for a target of neither form. */
+const char *url_without_origin(const char *target);
 /* The first value under `key` ("" if it has none), or NULL. */
 const char *url_query(const struct url *url, const char *key);
 

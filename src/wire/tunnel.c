@@ -7,7 +7,9 @@
 #include <sys/socket.h>
 
 enum {
-    REPLY_MAX_SIZE = 2 * KIB
+    REPLY_MAX_SIZE = 2 * KIB,
+    DISCARD_MAX_SIZE = MIB,
+    DELIVERY_CHECK_MS = 2,
 };
 
 /* Not by wire_read, which reads ahead: what follows the reply belongs to the port. */
@@ -36,13 +38,33 @@ bool tunnel_open(int fd, uint16_t port, struct wait wait, struct error *err)
     return io_write_all(fd, request.data, request.size, wait, err) && read_reply(fd, wait, err);
 }
 
-/* The node shuts down the links of a dead VM, which then read as ended without the peer's FIN. */
-bool tunnel_ended_cleanly(int fd)
+static int state_of(int fd)
 {
     struct tcp_info info = {0};
     socklen_t size = sizeof(info);
-    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-           info.tcpi_state != TCP_FIN_WAIT1 && info.tcpi_state != TCP_FIN_WAIT2;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_state : TCP_CLOSE;
+}
+
+/* The node shuts down the links of a dead VM, which then read as ended without the peer's FIN. */
+bool tunnel_ended_cleanly(int fd)
+{
+    int state = state_of(fd);
+    return state != TCP_FIN_WAIT1 && state != TCP_FIN_WAIT2;
+}
+
+void tunnel_finish(int fd, struct wait wait)
+{
+    struct error err;
+    uint8_t ignored[16 * KIB];
+    shutdown(fd, SHUT_WR);
+    for (size_t total = 0, got = 1; got; total += got)
+        if (total > DISCARD_MAX_SIZE ||
+            !io_read_some(fd, ignored, sizeof(ignored), &got, wait, &err))
+            return;
+    /* The port may have ended first. No event tells when our last bytes have arrived. */
+    while (state_of(fd) == TCP_LAST_ACK || state_of(fd) == TCP_CLOSING)
+        if (!wait_sleep(DELIVERY_CHECK_MS, wait, &err))
+            return;
 }
 
 void tunnel_break(int fd)

@@ -19,5 +19,10 @@ enum {
 MUST_USE bool tunnel_open(int fd, uint16_t port, struct wait wait, struct error *err);
 /* After a read of 0 bytes: whether the port said so, as opposed to the VM being gone. */
 bool tunnel_ended_cleanly(int fd);
-/* Makes the coming close reach the port as a reset. */
+/*
+ * Closing a link resets it, and drops what the port has not taken yet. This ends our direction, and
+ * waits, as far as `wait` allows, for the port to end its own. What it still says is discarded.
+ */
+void tunnel_finish(int fd, struct wait wait);
+/* Makes the close of any TCP socket a reset, as that of a link always is. */
 void tunnel_break(int fd);

@@ -1,0 +1,26 @@
+/* Who may reach a sandbox's ports without a session. As in control.h. None of it counts as use. */
+#pragma once
+
+#include "control/ports.h"
+#include "store/exposures.h"
+
+/* VISIBILITY_NONE closes the port. Relays that are open are told to look again. */
+MUST_USE bool control_expose(struct control *control, const struct caller *caller,
+                             const char *sandbox_id, uint16_t port, enum visibility visibility,
+                             const struct request_key *key, struct exposure *out,
+                             struct refusal *why);
+MUST_USE bool control_list_exposures(struct control *control, const struct caller *caller,
+                                     const char *sandbox_id, struct exposures *out,
+                                     struct error *err);
+
+/* What holds for one port: its exposure, open or closed, or else the sandbox's ingress. */
+struct port_rule {
+    struct caller owner;
+    enum visibility visibility;
+    bool speaks_tls;
+    char host[INGRESS_HOST_SIZE]; /* as in the ingress, with the port filled in */
+};
+
+/* Of any organisation's sandbox. */
+MUST_USE bool control_port_rule(struct control *control, const char *sandbox_id, uint16_t port,
+                                struct port_rule *out, struct error *err);

@@ -69,7 +69,11 @@ static bool amend_once(struct net_target *target, const struct policy_options *o
     if (!policy_options_amend(options, has_none ? NULL : current, &amended, err) ||
         !set_policy(target, amended, tag, err))
         return false;
-    if (options->deny.count && policy_addresses_outrank_names(amended))
+    const json_t *egress = json_object_get(amended, "egress");
+    if (options->deny.count && json_object_get(egress, "precedence") &&
+        json_array_size(json_object_get(egress, "allow")))
+        cli_say("in this policy the allow rules come first: what they cover is not denied");
+    else if (options->deny.count && policy_addresses_outrank_names(amended))
         cli_say("this policy also allows addresses, and those rules come first: a denied name can "
                 "still be reached at an allowed address");
     return true;

@@ -184,10 +184,6 @@ static bool check_header_rule(const struct policy *policy, size_t index, struct 
     const json_t *rule = json_array_get(policy->header_rules, index);
     const json_t *headers = json_object_get(rule, "headers");
     const char *host = json_text_at(rule, "host");
-    if (policy->part_count > POLICY_MAX_ALL_PARTS &&
-        policy->part[POLICY_MAX_ALL_PARTS].host == host)
-        return refuse(HEADER_RULES, index, "", "passes the limit on the parts of all values", fault,
-                      err);
     if (repeats_earlier(policy->header_rules, index, "host"))
         return refuse(HEADER_RULES, index, ".host", "is that of an earlier rule", fault, err);
     for (size_t i = 0; i < json_array_size(headers); i++)
@@ -203,6 +199,16 @@ static bool check_header_rule(const struct policy *policy, size_t index, struct 
     return true;
 }
 
+static bool check_part_count(const struct policy *policy, struct policy_fault *fault,
+                             struct error *err)
+{
+    if (policy->part_count <= POLICY_MAX_ALL_PARTS)
+        return true;
+    text_copy(fault->field, sizeof(fault->field), "network_policy." HEADER_RULES);
+    return fail(err, ERR_INVALID, "%s may have at most %d texts and secrets in all", fault->field,
+                POLICY_MAX_ALL_PARTS);
+}
+
 bool policy_parse(const json_t *json, struct policy *out, struct policy_fault *fault,
                   struct error *err)
 {
@@ -214,7 +220,8 @@ bool policy_parse(const json_t *json, struct policy *out, struct policy_fault *f
         return false;
     read_policy(canonical, out);
     bool valid = check_rules(out, &out->allow, "egress.allow", fault, err) &&
-                 check_rules(out, &out->deny, "egress.deny", fault, err);
+                 check_rules(out, &out->deny, "egress.deny", fault, err) &&
+                 check_part_count(out, fault, err);
     for (size_t i = 0; valid && i < out->credential_count; i++)
         valid = check_credential_rule(out, i, fault, err);
     for (size_t i = 0; valid && i < json_array_size(out->header_rules); i++)

@@ -124,6 +124,8 @@ def test_the_native_api_keeps_a_literal_but_cannot_show_or_move_it(lab_sdk, lab,
     assert guest.reaches(API, CDN) == [API, CDN]
     assert [request.header("authorization") for request in world.requests] == [TOKEN, None]
     assert box.get_info().network["allow_out"] == ["api.test", "cdn.test"]
+    with lab.start_cli("net", "deny", guest.id, ADDRESSES["cdn.test"]) as deny:
+        assert "allow rules come first" in deny.communicate()[1]
 
 
 @pytest.mark.newest

@@ -12,7 +12,7 @@ from support.lab_http import Reply
 
 pytestmark = [pytest.mark.newest, pytest.mark.slow_repeats]
 
-API, CDN = "https://api.test/", "https://cdn.test/"
+API, BELOW, CDN = "https://api.test/", "https://a.api.test/", "https://cdn.test/"
 
 
 def test_a_secret_from_its_creation_to_its_end(lab_sdk):
@@ -88,7 +88,7 @@ def test_references_are_filled_in_outside_the_guest(lab_sdk, lab, world):
     assert guest.curl(API).text == f"a={'*' * 11}; b={'*' * (len(native.value) + 11)}"
 
     lab_sdk.Secret.update(name, "second-value")
-    assert "value" not in guest.curl(API).text
+    assert box.commands.run(f"curl -sSf {API}").stdout.startswith(f"a={'*' * 12}; b=*")
     assert [request.header("x-both") for request in world.requests] == [
         f"a={value}; b={native.value}{value}" for value in ("first-value", "second-value")
     ]
@@ -101,9 +101,10 @@ def test_references_are_filled_in_outside_the_guest(lab_sdk, lab, world):
     assert lab_sdk.Secret.destroy(name)
 
 
-def files_with(text, server, since):
+def files_with(server, since, *texts):
     """Records, logs, and guests' disks and saved memory."""
-    newer = ("-type", "f", "-newer", since, "-exec", "grep", "-lF", "-e", text, "{}", "+")
+    grep = ("grep", "-lF", "-e", "\n".join(texts))
+    newer = ("-type", "f", "-newer", since, "-exec", *grep, "{}", "+")
     found = subprocess.run(
         ["find", server.state, *newer], check=False, capture_output=True, text=True
     )
@@ -121,19 +122,21 @@ def test_rules_outlast_a_pause_and_a_fork_and_no_file_holds_a_value(lab_sdk, lab
     guest.sh(f"(env; curl -sSf {API}) >/var/tmp/seen && sync")
     box.pause()
 
-    control = files_with(variable, lab.server, began)
+    control = files_with(lab.server, began, variable)
     assert any(".db" in file for file in control)
     assert any(".db" not in file for file in control), "a guest's own files were not searched"
-    assert files_with(value, lab.server, began) == files_with(literal, lab.server, began) == []
+    assert files_with(lab.server, began, value, literal) == []
     assert value not in lab.server.log and literal not in lab.server.log
 
+    box.update_network(network | {"allow_out": ["api.test", "a.api.test"]})
+    assert box.get_info().state == "paused"
     box.connect()
-    assert guest.reaches(API, CDN) == [API]
+    assert guest.reaches(API, BELOW, CDN) == [API, BELOW]
     (child,) = box.fork()
     box.kill()
     assert guest_of(lab, child).reaches(API, CDN) == [API]
     assert child.get_info().network["rules"] == rules
-    sent = [(request.header("x-key"), request.header("x-stored")) for request in world.requests]
+    sent = [(r.header("x-key"), r.header("x-stored")) for r in world.requests_to("api.test")]
     assert sent == [(literal, value)] * 3
 
     with pytest.raises(lab_sdk.SecretException, match="in use"):

@@ -115,6 +115,38 @@ static void refusals_name_the_cause_and_no_value(void **state)
     }
 }
 
+static bool takes(size_t domains, size_t headers, size_t references, size_t padding)
+{
+    autobuf struct buf value = {0};
+    for (size_t i = 0; i < references; i++)
+        buf_append_text(&value, "${e2b.secrets.a}");
+    for (size_t i = 0; i < padding; i++)
+        buf_append_text(&value, "x");
+    json_auto_t *values = json_object(), *rules = json_object(), *policy = NULL;
+    for (size_t i = 0; i < MAX_OF(domains, headers); i++) {
+        autofree char *name = must_format("a%zu", i);
+        if (i < headers)
+            json_object_set_new(values, name, json_string(buf_text(&value)));
+        if (i < domains)
+            json_object_set_new(rules, name,
+                                json_pack("[{s{sO}}]", "transform", "headers", values));
+    }
+    json_auto_t *network = json_pack("{sO}", "rules", rules);
+    return e2b_parse_network(network, true, &policy, &(struct problem){0});
+}
+
+static void each_limit_is_where_it_is_said_to_be(void **state)
+{
+    (void)state;
+    for (size_t over = 0; over <= 1; over++) {
+        assert_int_equal(takes(POLICY_MAX_HEADER_RULES + over, 1, 0, 1), !over);
+        assert_int_equal(takes(1, POLICY_MAX_HEADERS + over, 0, 1), !over);
+        assert_int_equal(takes(1, 1, POLICY_MAX_PARTS, over), !over);
+        assert_int_equal(takes(1, 1, 0, POLICY_MAX_TEXT + over), !over);
+        assert_int_equal(takes(POLICY_MAX_ALL_PARTS / 32 + over, 32, 0, 1), !over);
+    }
+}
+
 /* Against a model of E2B's rules, in a world small enough that random entries often meet. */
 
 enum {
@@ -246,6 +278,7 @@ int main(void)
         cmocka_unit_test(a_value_is_split_at_its_references),
         cmocka_unit_test(only_what_looks_like_a_credential_is_masked),
         cmocka_unit_test(refusals_name_the_cause_and_no_value),
+        cmocka_unit_test(each_limit_is_where_it_is_said_to_be),
         cmocka_unit_test(the_policy_decides_as_e2b_does),
         cmocka_unit_test(denying_all_traffic_covers_the_gateways_ipv6),
     };

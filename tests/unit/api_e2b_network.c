@@ -242,6 +242,9 @@ static void check_host(const struct policy *policy, const struct model *model, s
     for (size_t other = 0; other < NAMED_HOSTS; other++) {
         int got = reached(policy, CARRIER_TLS, other, host, PORT_HTTPS);
         assert_true(got < 0 || model_allows(model, (size_t)got, (size_t)got == host));
+        /* Nor does it lose anything, where no entry is about that address. */
+        if (!((model->by_address | model->denied) >> other & 1))
+            assert_int_equal(got, with_name);
     }
 }
 

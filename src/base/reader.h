@@ -3,6 +3,8 @@
 
 #include "base/buf.h"
 
+#include <string.h>
+
 struct reader {
     const uint8_t *at;
     size_t left;
@@ -26,6 +28,14 @@ static inline struct slice rd_take(struct reader *reader, size_t size)
         reader->at += size;
     reader->left -= size;
     return taken;
+}
+
+/* The bytes before the next NUL, which is taken too. */
+static inline struct slice rd_string(struct reader *reader)
+{
+    size_t size = reader->left ? strnlen((const char *)reader->at, reader->left) : 0;
+    struct slice taken = rd_take(reader, size + 1);
+    return (struct slice){taken.data, reader->bad ? 0 : size};
 }
 
 /* A big-endian number of 1 to 8 bytes. */

@@ -30,19 +30,18 @@ static void visit(void *count, const struct process_info *info)
     require(++*(size_t *)count <= LIST_LIMIT);
     require(info->id[0] && strlen(info->id) < PROCESS_ID_SIZE && info->pid);
     require(info->argv.size && !info->argv.data[info->argv.size - 1]);
+    require(!info->env.size || !info->env.data[info->env.size - 1]);
     check_exit(&info->exit);
 }
 
-static bool follow(int fd, struct error *err)
+static bool hear_out(struct process_stream *stream, struct error *err)
 {
-    autostream struct process_stream stream = {0};
     const struct process_control control = {.type = PROCESS_CONTROL_CLOSE_STDIN};
-    if (!process_attach(fd, "a", NULL, 0, &stream, wait_for(WAIT_MS), err) ||
-        !process_send(&stream, &control, wait_for(WAIT_MS), err))
+    if (!process_send(stream, &control, wait_for(WAIT_MS), err))
         return false;
     uint64_t last_seq = 0;
     bool exited = false;
-    for (struct process_event event; process_next(&stream, &event, wait_for(WAIT_MS), err);) {
+    for (struct process_event event; process_next(stream, &event, wait_for(WAIT_MS), err);) {
         require(!exited);
         exited = event.type == PROCESS_EVENT_EXITED;
         check_exit(&event.exit);
@@ -52,6 +51,21 @@ static bool follow(int fd, struct error *err)
         }
     }
     return false;
+}
+
+static bool follow(int fd, struct error *err)
+{
+    autostream struct process_stream stream = {0};
+    return process_attach(fd, "a", NULL, 0, &stream, wait_for(WAIT_MS), err) &&
+           hear_out(&stream, err);
+}
+
+static bool join(int fd, struct error *err)
+{
+    autostream struct process_stream stream = {0};
+    return process_join(fd, (struct process_selector){.pid = 1}, PROCESS_READER, &stream,
+                        wait_for(WAIT_MS), err) &&
+           hear_out(&stream, err);
 }
 
 static bool list(int fd, struct error *err)
@@ -85,7 +99,7 @@ static bool measure(int fd, struct error *err)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    bool (*const calls[])(int, struct error *) = {follow, list, get, freeze, measure};
+    bool (*const calls[])(int, struct error *) = {follow, join, list, get, freeze, measure};
     size = MIN_OF(size, (size_t)INPUT_MAX_SIZE);
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         int ends[2];

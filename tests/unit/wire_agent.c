@@ -245,12 +245,41 @@ static void checks_stats(void **state)
     assert_int_equal(old.err.kind, ERR_UNSUPPORTED);
 }
 
+static enum error_kind join(struct peer *peer, struct frame reply)
+{
+    say(peer, reply);
+    return process_join(peer->host, (struct process_selector){.pid = 7}, PROCESS_READER,
+                        &peer->stream, wait_for(HANG_GUARD_MS), &peer->err)
+               ? ERR_NONE
+               : peer->err.kind;
+}
+
+static void joins_where_the_output_is(void **state)
+{
+    (void)state;
+    autopeer struct peer peer = peer_open();
+    struct process_event event;
+    assert_int_equal(join(&peer, (struct frame){WIRE_ERROR, .version = 1, .kind = ERR_INVALID}),
+                     ERR_UNSUPPORTED);
+    assert_int_equal(join(&peer, (struct frame){WIRE_ERROR, .version = 2, .kind = ERR_NOT_FOUND}),
+                     ERR_NOT_FOUND);
+    assert_int_equal(join(&peer, (struct frame){WIRE_OK, UINT64_MAX, .version = 2, .pid = 7}),
+                     ERR_PROTOCOL);
+    assert_int_equal(join(&peer, (struct frame){WIRE_OK, 40, .version = 2, .pid = 7}), ERR_NONE);
+    assert_false(hear(&peer, (struct frame){AGENT_GAP, 1}, &event));
+    assert_true(hear(&peer, (struct frame){AGENT_STDOUT, 41, "next"}, &event));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(follows_a_stream), cmocka_unit_test(refuses_impossible_events),
-        cmocka_unit_test(checks_replies),   cmocka_unit_test(checks_lists),
-        cmocka_unit_test(checks_stats),     cmocka_unit_test(a_flood_cannot_outlast_a_wait),
+        cmocka_unit_test(follows_a_stream),
+        cmocka_unit_test(refuses_impossible_events),
+        cmocka_unit_test(checks_replies),
+        cmocka_unit_test(checks_lists),
+        cmocka_unit_test(checks_stats),
+        cmocka_unit_test(a_flood_cannot_outlast_a_wait),
+        cmocka_unit_test(joins_where_the_output_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 #include "api/envd/call.h"
 
 #include "api/data/ports.h"
+#include "api/e2b/objects.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/entry.h"
@@ -18,15 +19,18 @@ bool envd_find_sandbox(struct envd_call *call)
     if (!control_find_sandbox(call->control, call->address.sandbox_id, &sandbox, &call->owner,
                               &call->why.error))
         return sandbox_failed(call);
-    text_format(call->template_id, sizeof(call->template_id), "%.*s",
-                (int)strcspn(sandbox.template_reference, ":@"), sandbox.template_reference);
+    e2b_template_id(&sandbox, call->template_id);
     return true;
 }
 
-bool envd_check_token(struct envd_call *call)
+bool envd_authenticate(struct envd_call *call)
 {
     const char *token = exchange_header(call->exchange, "X-Access-Token");
-    return control_entry_token_fits(call->control, call->address.sandbox_id, ENTRY_AGENT, token) ||
+    if (call->address.given_id[0] && !envd_find_sandbox(call))
+        return false;
+    return (call->address.given_id[0] &&
+            control_entry_token_fits(call->control, call->address.sandbox_id, ENTRY_AGENT,
+                                     token)) ||
            refuse(&call->why, ERR_DENIED, REASON_BAD_TOKEN, "the sandbox's access token is %s",
                   token ? "not the one in X-Access-Token" : "missing: send it in X-Access-Token");
 }
@@ -40,7 +44,7 @@ bool envd_check_running(struct envd_call *call)
         call->why = (struct refusal){.error = err};
         return sandbox_failed(call);
     }
-    return sandbox.state == SANDBOX_RUNNING || refuse_not_running(&call->why, sandbox.state);
+    return e2b_state_of(&sandbox) == E2B_RUNNING || refuse_not_running(&call->why, sandbox.state);
 }
 
 bool envd_visit(struct envd_call *call, struct visit *out)
@@ -60,7 +64,18 @@ bool envd_visit_stream(struct envd_call *call, struct visit *out)
 struct file_place envd_place(const struct envd_call *call, const struct visit *visit,
                              const char *path)
 {
-    return visit_place(visit, path, call->user);
+    /* Clients expect a daemon that runs as root, and the token lets them be root in any case. */
+    struct file_place place = visit_place(visit, path, call->user);
+    place.privileged = true;
+    return place;
+}
+
+bool envd_blame_client(struct envd_call *call)
+{
+    struct error *err = &call->why.error;
+    if (err->kind == ERR_PROTOCOL || err->kind == ERR_SYSTEM)
+        err->kind = ERR_INVALID;
+    return false;
 }
 
 bool envd_sandbox_gone(const struct envd_call *call)

@@ -18,8 +18,8 @@ struct envd_call {
 
 /* Loads the addressed sandbox. It and `owner` are not yet the client's: check its token next. */
 MUST_USE bool envd_find_sandbox(struct envd_call *call);
-/* Whether the X-Access-Token header is the sandbox's. If not, that is REASON_BAD_TOKEN. */
-MUST_USE bool envd_check_token(struct envd_call *call);
+/* That, with the check of the X-Access-Token header: REASON_BAD_TOKEN. */
+MUST_USE bool envd_authenticate(struct envd_call *call);
 /* What /health tells; otherwise REASON_NOT_RUNNING. It is no use of the sandbox, and wakes none. */
 MUST_USE bool envd_check_running(struct envd_call *call);
 
@@ -29,6 +29,9 @@ MUST_USE bool envd_visit_stream(struct envd_call *call, struct visit *out);
 struct file_place envd_place(const struct envd_call *call, const struct visit *visit,
                              const char *path);
 
+/* After a failure to read the request's body, which is then nobody's fault but the client's. False.
+ */
+bool envd_blame_client(struct envd_call *call);
 /* Whether the call failed because its sandbox is unknown, killed or paused. */
 bool envd_sandbox_gone(const struct envd_call *call);
 

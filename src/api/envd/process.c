@@ -67,8 +67,7 @@ static bool join(struct rpc *rpc, const json_t *message, enum process_role role,
     struct envd_call *call = rpc->call;
     struct visit *visit = &out->visit;
     struct process_selector selector;
-    return message_process(message, &selector, rpc_error(rpc)) &&
-           (rpc->streams ? envd_visit_stream(call, visit) : envd_visit(call, visit)) &&
+    return message_process(message, &selector, rpc_error(rpc)) && rpc_visit(rpc, visit) &&
            (process_join(visit->link.fd, selector, role, &out->stream, visit->wait,
                          rpc_error(rpc)) ||
             visit_failed(visit, &call->why));
@@ -185,25 +184,17 @@ static bool handle_update(struct rpc *rpc)
            join_and_apply(rpc, &control);
 }
 
-/* Takes the first of several strings, each of which the decoder has seen followed by a NUL. */
-static struct slice take_string(struct reader *strings)
-{
-    struct slice string = text_slice((const char *)strings->at);
-    rd_take(strings, string.size + 1);
-    return string;
-}
-
 static void put_process(void *rpc, const struct process_info *info)
 {
     struct reader argv = rd_start(info->argv);
-    json_t *program = json_repaired_string(take_string(&argv));
+    json_t *program = json_repaired_string(rd_string(&argv));
     json_t *args = json_array();
     while (argv.left)
-        json_array_append_new(args, json_repaired_string(take_string(&argv)));
+        json_array_append_new(args, json_repaired_string(rd_string(&argv)));
     json_t *envs = json_object();
     for (struct reader env = rd_start(info->env); env.left;) {
         autobuf struct buf variable = {0};
-        utf8_repair(&variable, take_string(&env));
+        utf8_repair(&variable, rd_string(&env));
         const char *name = buf_text(&variable);
         const char *equals = strchr(name, '=');
         if (equals)
@@ -218,7 +209,7 @@ static void put_process(void *rpc, const struct process_info *info)
 static bool handle_list(struct rpc *rpc)
 {
     autovisit struct visit visit = {0};
-    if (!envd_visit(rpc->call, &visit))
+    if (!rpc_visit(rpc, &visit))
         return false;
     rpc_begin_list(rpc, "processes");
     if (!process_list(visit.link.fd, "", LISTED_MAX, put_process, rpc, visit.wait, rpc_error(rpc)))

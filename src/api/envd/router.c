@@ -1,6 +1,9 @@
 #include "api/envd/envd.h"
 
+#include "api/download.h"
 #include "api/envd/rpc.h"
+#include "api/envd/signature.h"
+#include "api/envd/upload.h"
 #include "base/text.h"
 #include "control/entry.h"
 
@@ -9,6 +12,7 @@ static const struct {
     const struct rpc_method *methods;
 } services[] = {
     {"process.Process", process_methods},
+    {"filesystem.Filesystem", filesystem_methods},
 };
 
 static bool path_is(const struct http_exchange *exchange, const char *path)
@@ -65,10 +69,39 @@ static bool check_method(struct envd_call *call, const char *allowed)
 
 static void serve_health(struct envd_call *call)
 {
-    exchange_add_header(call->exchange, "Cache-Control", "no-store");
     if (envd_check_running(call))
         exchange_respond(call->exchange, 204, NULL, (struct slice){0});
     else
+        envd_respond_with_failure(call);
+}
+
+static bool check_right_to_file(struct envd_call *call, const char *operation)
+{
+    if (url_query(&call->exchange->url, "signature") &&
+        !exchange_header(call->exchange, "X-Access-Token"))
+        return envd_check_signature(call, operation);
+    return envd_authenticate(call);
+}
+
+static bool download(struct envd_call *call, const char *path)
+{
+    autovisit struct visit visit = {0};
+    if (!envd_visit_stream(call, &visit))
+        return false;
+    const struct file_place place = envd_place(call, &visit, path);
+    return download_respond(call->exchange, &visit, &place, false, "application/octet-stream",
+                            &call->why);
+}
+
+static void serve_files(struct envd_call *call)
+{
+    const struct url *url = &call->exchange->url;
+    const char *path = url_query(url, "path");
+    const char *user = url_query(url, "username");
+    bool writes = text_equal(call->exchange->method, "POST");
+    call->user = user && *user ? user : NULL;
+    if (!check_right_to_file(call, writes ? "write" : "read") ||
+        !(writes ? envd_upload : download)(call, path ? path : ""))
         envd_respond_with_failure(call);
 }
 
@@ -77,6 +110,9 @@ void envd_serve(const struct api_settings *settings, struct http_exchange *excha
 {
     if (exchange_allow_any_origin(exchange))
         return;
+    /* Much of what leaves here is a guest's, and one origin may serve every sandbox. */
+    exchange_add_header(exchange, "X-Content-Type-Options", "nosniff");
+    exchange_add_header(exchange, "Cache-Control", "no-store");
     struct envd_call call = {.control = settings->control,
                              .exchange = exchange,
                              .address = address ? *address : address_in_token(exchange),
@@ -85,6 +121,9 @@ void envd_serve(const struct api_settings *settings, struct http_exchange *excha
     if (method) {
         if (check_method(&call, "POST"))
             rpc_serve(&call, method);
+    } else if (path_is(exchange, "/files")) {
+        if (check_method(&call, "GET, HEAD, POST"))
+            serve_files(&call);
     } else if (path_is(exchange, "/health")) {
         if (check_method(&call, "GET, HEAD"))
             serve_health(&call);

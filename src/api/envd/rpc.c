@@ -15,6 +15,7 @@
 enum {
     BATCH_SIZE = 128 * KIB,
     BATCH_EVENTS = 256,
+    LIST_HELD_MAX_SIZE = 4 * MIB, /* once a part has left, a failure can only cut the reply off */
     KEEPALIVE_DEFAULT_S = 50,
     KEEPALIVE_MAX_S = 24 * 60 * 60,
     CLIENT_SILENCE_MAX_MS = 60 * 60 * 1000,
@@ -25,6 +26,11 @@ enum {
 static bool deadline_passed(const struct rpc *rpc)
 {
     return clock_steady_ms() >= rpc->call->wait.deadline_ms;
+}
+
+bool rpc_visit(struct rpc *rpc, struct visit *out)
+{
+    return rpc->streams ? envd_visit_stream(rpc->call, out) : envd_visit(rpc->call, out);
 }
 
 static bool flush(struct rpc *rpc, struct error *err)
@@ -79,7 +85,7 @@ void rpc_put_item(struct rpc *rpc, json_t *item)
     rpc_put(rpc, item);
     /* A client that has left ends the listing through the call's wait. */
     struct error left;
-    if (rpc->outbox.size >= BATCH_SIZE)
+    if (rpc->outbox.size >= LIST_HELD_MAX_SIZE)
         IGNORE(flush(rpc, &left));
 }
 
@@ -197,14 +203,6 @@ bool rpc_relay(struct rpc *rpc, struct rpc_source *source)
     return false;
 }
 
-/* False. */
-static bool blame_client(struct error *err)
-{
-    if (err->kind == ERR_PROTOCOL || err->kind == ERR_SYSTEM)
-        err->kind = ERR_INVALID;
-    return false;
-}
-
 bool rpc_receive(struct rpc *rpc)
 {
     struct error *err = rpc_error(rpc);
@@ -226,7 +224,7 @@ bool rpc_receive(struct rpc *rpc)
         while (!exchange_read_piece(rpc->call->exchange, &piece, err))
             if (err->kind != ERR_TIMEOUT || err->sys || deadline_passed(rpc) ||
                 clock_steady_ms() >= give_up_at_ms)
-                return blame_client(err);
+                return envd_blame_client(rpc->call);
         if (!piece.size)
             return !rpc->inbox.size || fail(err, ERR_INVALID, "the request ends inside a message");
         buf_append(&rpc->inbox, piece.data, piece.size);
@@ -241,7 +239,7 @@ static bool read_request(struct rpc *rpc)
                (rpc->request || fail(err, ERR_INVALID, "the request holds no message"));
     autobuf struct buf body = {0};
     if (!exchange_read_body(rpc->call->exchange, MESSAGE_MAX_SIZE, &body, err))
-        return blame_client(err);
+        return envd_blame_client(rpc->call);
     return message_parse(buf_slice(&body), &rpc->request, err);
 }
 
@@ -298,7 +296,7 @@ void rpc_serve(struct envd_call *call, const struct rpc_method *method)
     struct rpc rpc = {.call = call};
     const char *type = method->streams ? STREAM_TYPE : UNARY_TYPE;
     autobuf struct buf user = {0};
-    if (!envd_find_sandbox(call) || !envd_check_token(call) || !read_user(call, &user)) {
+    if (!envd_authenticate(call) || !read_user(call, &user)) {
         send_failure(&rpc);
     } else if (!is_plain_json(call->exchange, type)) {
         envd_respond(call, 415,

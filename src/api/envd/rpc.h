@@ -38,6 +38,8 @@ static inline struct error *rpc_error(struct rpc *rpc)
     return &rpc->call->why.error;
 }
 
+/* envd_visit, or for a method that streams envd_visit_stream. */
+MUST_USE bool rpc_visit(struct rpc *rpc, struct visit *out);
 /* Replaces `request` with the next message of the client's stream, or with NULL at its end. */
 MUST_USE bool rpc_receive(struct rpc *rpc);
 /* Adds the reply, or one message of a stream. Takes over `message`. */

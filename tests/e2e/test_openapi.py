@@ -22,7 +22,9 @@ CONFORMANCE = [
     checks.content_type_conformance,
     checks.response_schema_conformance,
 ]
-WELL_FORMED_ID = re.compile(r"(sbx|op|proc|snap)_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+WELL_FORMED_ID = re.compile(
+    r"(sbx|op|proc|snap|term|watch|port|proto)_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+)
 SANDBOX = "/v1/sandboxes/{sandbox_id}"
 # These streams end only with their sandbox's VM, or its record, so generated requests get neither.
 LIFECYCLE_EVENTS = f"{SANDBOX}/lifecycle-events"

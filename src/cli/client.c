@@ -116,7 +116,7 @@ static const char *advice_on_state(const char *state)
     return "";
 }
 
-static bool explain_refusal(const struct client *client, long status, const json_t *problem,
+bool client_explain_refusal(const struct client *client, long status, const json_t *problem,
                             struct error *err)
 {
     const char *message = json_text_at(problem, "message");
@@ -144,7 +144,7 @@ bool client_call(struct client *client, const struct call *call, json_t **out, s
         buf_append_text(&reply, "{}");
     json_auto_t *body = NULL;
     if (!json_parse(buf_slice(&reply), &body, &cause) || !json_is_object(body) || status / 100 != 2)
-        return explain_refusal(client, status, body, err);
+        return client_explain_refusal(client, status, body, err);
     *out = json_incref(body);
     return true;
 }

@@ -35,6 +35,9 @@ MUST_USE bool client_send(struct client *client, const struct call *call, long *
 /* A 404 is ERR_NOT_FOUND, and any other refusal ERR_INVALID, with the server's message. */
 MUST_USE bool client_call(struct client *client, const struct call *call, json_t **out,
                           struct error *err);
+/* That, for an answer that came another way. `problem` may be NULL. Always false. */
+bool client_explain_refusal(const struct client *client, long status, const json_t *problem,
+                            struct error *err);
 MUST_USE bool client_get(struct client *client, const char *path, json_t **out, struct error *err);
 /* Appends the items of every page. `path` already has a query. */
 MUST_USE bool client_list(struct client *client, const char *path, json_t *into, struct error *err);

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from support import wait_until
+from support.files import Files, archive
 from support.jails import jail_of
 
 MIB = 1 << 20
@@ -146,6 +147,14 @@ def test_freed_memory_goes_back_to_the_host(server, new_sandbox):
     sandbox.suspend()
     sandbox.wake()
     assert sandbox.sh("head -c 8M /dev/zero > /dev/shm/again; wc -c < /dev/shm/again") == "8388608"
+
+
+def test_files_travel_both_ways(sandbox):
+    files, data = Files(sandbox), os.urandom(300_000)
+    files.put("travel/f", data, parents="true").expect(200)
+    files.put("travel", archive(("g", b"from tar")), "archive").expect(200)
+    assert (files.get("travel/f").body, files.read("travel/g")) == (data, b"from tar")
+    assert sandbox.sh("wc -c <travel/f; rm -r travel") == "300000"
 
 
 def test_delete_leaves_nothing(server, new_sandbox):

@@ -7,7 +7,7 @@
 #include "control/control.h"
 
 enum {
-    FILE_KEYS_MAX = 16384,
+    FILE_KEYS_MAX = 4096,
     FILE_KEY_KEPT_MS = 10 * 60 * 1000,
     FILE_KEY_REPLAY_MS = 60 * 1000,
 };

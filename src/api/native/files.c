@@ -206,14 +206,14 @@ static bool rename_file(struct call *call)
 }
 
 const struct route file_routes[] = {
-    {"POST", FILES, "stat", stat_file},
-    {"POST", FILES, "list", list_files},
-    {"POST", FILES, "read", read_file},
-    {"POST", FILES, "write", write_file, .needs_key = true},
-    {"POST", FILES, "write_batch", write_files, .needs_key = true},
-    {"POST", FILES, "mkdir", make_folder, .needs_key = true},
-    {"POST", FILES, "remove", remove_file, .needs_key = true},
-    {"POST", FILES, "rename", rename_file, .needs_key = true},
+    {"POST", FILES ":stat", NULL, stat_file},
+    {"POST", FILES ":list", NULL, list_files},
+    {"POST", FILES ":read", NULL, read_file},
+    {"POST", FILES ":write", NULL, write_file, .needs_key = true},
+    {"POST", FILES ":write_batch", NULL, write_files, .needs_key = true},
+    {"POST", FILES ":mkdir", NULL, make_folder, .needs_key = true},
+    {"POST", FILES ":remove", NULL, remove_file, .needs_key = true},
+    {"POST", FILES ":rename", NULL, rename_file, .needs_key = true},
     {"GET", FILES "/content", NULL, get_content},
     {"PUT", FILES "/content", NULL, put_content},
     {"GET", FILES "/archive", NULL, get_archive},

@@ -15,10 +15,13 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from support import AIRLOCK, Api, guard, output_of, wait_until
-from support.tls import DOMAIN, TlsServer, connect
+from support.envd import Envd
+from support.ports import PORT, start_server
+from support.tls import TlsServer, connect
 
 BOM = b"\xef\xbb\xbf"
 ANY_PORTS = ("--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0")
+DOMAIN = "box.localhost"  # libcurl takes such names to loopback by itself
 EXACT_NAME = f"exact.{DOMAIN}"
 
 
@@ -42,6 +45,10 @@ def box(secure):
 
 def port_of(url):
     return urlsplit(url).port
+
+
+def digest(data):
+    return hashlib.sha256(data).hexdigest()
 
 
 def cli(*arguments, data=b"", **variables):
@@ -136,25 +143,51 @@ def test_the_local_cli_needs_no_set_up_and_carries_much_data(secure, box):
     data = random.Random(1).randbytes(3 << 20)
     done = cli("exec", "--state", secure.state, box.id, "cat", data=data)
     assert done.returncode == 0, done.stderr
-    assert hashlib.sha256(done.stdout).digest() == hashlib.sha256(data).digest()
+    assert digest(done.stdout) == digest(data)
     after_env = cli("exec", box.id, "echo", "hi", AIRLOCK_STATE=secure.state, **secure.env)
     assert (after_env.returncode, after_env.stdout) == (0, b"hi\n"), after_env.stderr
 
 
-def test_a_remote_cli_trusts_the_authority_that_it_is_given(tmp_path):
-    """libcurl takes names below localhost to loopback by itself."""
-    with contextlib.closing(TlsServer("--pool", 0, hosts=["*.box.localhost"])) as server:
+def test_a_remote_cli_trusts_the_authority_that_it_is_given(secure, box, tmp_path):
+    api = secure.api
+    remote = {"AIRLOCK_URL": api.url, "AIRLOCK_TOKEN": api.token, "AIRLOCK_STATE": tmp_path}
+    refused = cli("ls", **remote)
+    assert refused.returncode == 1
+    assert b"AIRLOCK_CA_FILE" in refused.stderr
+    for variable in ("AIRLOCK_CA_FILE", "SSL_CERT_FILE"):
+        done = cli("exec", box.id, "cat", data=b"hi", **remote, **{variable: secure.ca_file})
+        assert (done.returncode, done.stdout) == (0, b"hi"), done.stderr
+
+
+def test_one_wildcard_serves_e2bs_api_its_files_and_a_guests_port(secure):
+    def origin(label):
+        return f"https://{label}.{DOMAIN}:{secure.data_port}"
+
+    api, data = secure.api, random.Random(2).randbytes(16 << 20)
+    key = {"token": None, "headers": {"X-API-Key": api.token}}
+    made = api.post("/v2/sandboxes", {"templateID": "base"}, origin=origin("api"), **key)
+    assert made.expect(201)["domain"] == DOMAIN
+    envd = Envd(api, made.json)
+    policy = api.get(f"{envd.sandbox.path}/network-policy")
+    assert policy.status == 404 or policy.json["egress"]["default_action"] == "deny"
+
+    headers = {"X-Access-Token": envd.token, "Content-Type": "application/octet-stream"}
+    files = {"origin": origin(f"49983-{envd.id}"), "token": None, "headers": headers}
+    api.post("/files?path=large", data, **files).expect(200)
+    assert digest(api.get("/files?path=large", **files).body) == digest(data)
+
+    start_server(envd.sandbox)
+    seen = api.get("/", origin=origin(f"{PORT}-{envd.id}"), token=None)
+    assert b"x-forwarded-proto: https" in seen.body.lower()
+
+
+def test_a_wildcard_certificate_gives_the_domain():
+    with contextlib.closing(TlsServer("--pool", 0, hosts=["api.a.test", "*.a.test"])) as server:
         server.start()
-        api = server.api
-        assert api.url.startswith("https://api.box.localhost:")
-        assert api.info()["data_plane_url"] == f"https://sandbox.box.localhost:{server.data_port}"
-        remote = {"AIRLOCK_URL": api.url, "AIRLOCK_TOKEN": api.token, "AIRLOCK_STATE": tmp_path}
-        refused = cli("ls", **remote)
-        assert refused.returncode == 1
-        assert b"AIRLOCK_CA_FILE" in refused.stderr
-        for variable in ("AIRLOCK_CA_FILE", "SSL_CERT_FILE"):
-            listed = cli("ls", "--json", **remote, **{variable: server.ca_file})
-            assert (listed.returncode, listed.stderr) == (0, b"")
+        assert server.api.data_url == f"https://sandbox.a.test:{server.data_port}"
+        key = {"token": None, "headers": {"X-API-Key": server.api.token}}
+        origin = f"https://api.a.test:{server.data_port}"
+        assert server.api.get("/v2/sandboxes", origin=origin, **key).expect(200) == []
 
 
 def test_given_urls_are_reported_and_the_local_cli_passes_them_by():

@@ -1,4 +1,4 @@
-/* The observer that keeps the list of changed files. */
+/* The lookout that keeps the list of changed files. */
 #include "base/clock.h"
 #include "guest/change_log.h"
 #include "guest/paths.h"

@@ -1,5 +1,6 @@
 /* The agent: PID 1 of every guest. It builds the system, then serves the host's requests. */
 #include "base/log.h"
+#include "base/text.h"
 #include "guest/activation.h"
 #include "guest/boot.h"
 #include "guest/file_requests.h"
@@ -8,6 +9,7 @@
 #include "guest/stats.h"
 #include "guest/trust.h"
 #include "guest/tunnel_requests.h"
+#include "guest/watch_jobs.h"
 #include "guest/watch_requests.h"
 
 #include <stdio.h>
@@ -55,8 +57,10 @@ static bool run(struct error *err)
     return loop_run(err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc && text_equal(argv[0], LOOKOUT_PROGRAM))
+        return watch_main();
     if (getpid() != 1) {
         fputs("Airlock's agent runs only as PID 1 of a guest\n", stderr);
         return EXIT_FAILURE;

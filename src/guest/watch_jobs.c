@@ -5,6 +5,7 @@
 #include "wire/watches_messages.h"
 
 #include <sys/inotify.h>
+#include <sys/prctl.h>
 
 enum {
     LOST_ROOT_RETRY_MS = 500,
@@ -142,7 +143,7 @@ static void drain(void *context, const struct wire_message *question)
     worker_answer(watching->worker, NULL);
 }
 
-void watch_job(struct worker *worker, const struct wire_message *request, struct error *err)
+static void watch_job(struct worker *worker, const struct wire_message *request, struct error *err)
 {
     struct watching watching = {worker, .with_info = wire_number(request, WATCH_TAG_WITH_INFO)};
     autofree char *root = NULL;
@@ -156,4 +157,18 @@ void watch_job(struct worker *worker, const struct wire_message *request, struct
         return;
     worker_answer(worker, NULL);
     job_serve(worker, &tree, 1, drain);
+}
+
+int watch_main(void)
+{
+    static struct worker worker = {.fd = STDIN_FILENO};
+    autoinbox struct wire_inbox inbox = {0};
+    struct wire_message request;
+    struct error err = {0};
+    prctl(PR_SET_NAME, LOOKOUT_PROGRAM);
+    if (wire_read(worker.fd, &inbox, &request, wait_until_canceled(-1), &err) &&
+        worker_become(&worker, &request, &err))
+        (request.type == AGENT_CHANGES_ENABLE ? changes_job : watch_job)(&worker, &request, &err);
+    worker_answer(&worker, &err);
+    return EXIT_FAILURE;
 }

@@ -1,15 +1,16 @@
-/* What observers do. */
+/* What lookouts do. */
 #pragma once
 
 #include "guest/folder_tree.h"
-#include "guest/observer.h"
+#include "guest/lookout.h"
 
-/* For AGENT_WATCH and AGENT_WATCHER_CREATE. */
-observer_job watch_job;
-/* For AGENT_CHANGES_ENABLE. */
-observer_job changes_job;
+/* The main function of LOOKOUT_PROGRAM. */
+int watch_main(void);
 
-/* What the two have in common. */
+/* For AGENT_CHANGES_ENABLE. A job returns only if it could not begin. */
+void changes_job(struct worker *worker, const struct wire_message *request, struct error *err);
+
+/* What jobs have in common. */
 
 /* Sets the tree's `fd`, and starts it. */
 MUST_USE bool job_start_tree(const struct worker *worker, struct folder_tree *tree,

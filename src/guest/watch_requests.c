@@ -1,20 +1,20 @@
-/* The agent's observers, and which of them each request is for. */
+/* The agent's lookouts, and which of them each request is for. */
 #include "guest/watch_requests.h"
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "guest/watch_jobs.h"
+#include "guest/lookout.h"
 #include "wire/watches_messages.h"
 
 enum {
     /* Each takes one of root's 128 inotify instances, and a list of changes up to 16. */
-    OBSERVERS_MAX = 64,
+    LOOKOUTS_MAX = 64,
     /* A client that dies leaves its watcher behind. After this long, it makes way for a new one. */
     ABANDONED_AFTER_MS = 10 * 60 * 1000,
 };
 
 struct entry {
-    struct observer observer;
+    struct lookout lookout;
     char watcher_id[WATCHER_ID_SIZE]; /* "" for the other kinds */
     int64_t asked_at_ms;
     struct buf settings; /* of a list of changes: its request's fields */
@@ -25,9 +25,9 @@ static struct entry *entries;
 static size_t entry_count;
 static struct entry *tracker; /* the list of changes that is in force, or NULL */
 
-static void entry_ended(struct observer *observer)
+static void entry_ended(struct lookout *lookout)
 {
-    struct entry *entry = OWNER_OF(observer, struct entry, observer);
+    struct entry *entry = OWNER_OF(lookout, struct entry, lookout);
     struct entry **link = &entries;
     while (*link != entry)
         link = &(*link)->next;
@@ -46,17 +46,17 @@ static void end_an_abandoned_watcher(void)
         if (each->watcher_id[0] && (!stalest || each->asked_at_ms < stalest->asked_at_ms))
             stalest = each;
     if (stalest && clock_steady_ms() - stalest->asked_at_ms >= ABANDONED_AFTER_MS)
-        observer_end(&stalest->observer, "nobody asked for its events");
+        lookout_end(&stalest->lookout, "nobody asked for its events");
 }
 
 /* NULL, with the connection answered, if there is no room. */
 static struct entry *entry_new(struct connection *connection)
 {
-    if (entry_count == OBSERVERS_MAX)
+    if (entry_count == LOOKOUTS_MAX)
         end_an_abandoned_watcher();
-    if (entry_count == OBSERVERS_MAX) {
+    if (entry_count == LOOKOUTS_MAX) {
         struct error err;
-        error_set(&err, ERR_LIMIT, "the sandbox has %d watches already", OBSERVERS_MAX);
+        error_set(&err, ERR_LIMIT, "the sandbox has %d watches already", LOOKOUTS_MAX);
         connection_answer(connection, &err);
         return NULL;
     }
@@ -73,9 +73,9 @@ static void handle_watch(struct connection *connection, const struct wire_messag
     struct entry *entry = entry_new(connection);
     if (!entry)
         return;
-    entry->observer.streams = request->type == AGENT_WATCH;
+    entry->lookout.streams = request->type == AGENT_WATCH;
     IGNORE(wire_text(request, WATCH_TAG_WATCHER_ID, entry->watcher_id, sizeof(entry->watcher_id)));
-    observer_start(&entry->observer, connection, request, watch_job);
+    lookout_start(&entry->lookout, connection, request);
 }
 
 /* NULL, with the connection answered, if there is none. */
@@ -98,7 +98,7 @@ static void handle_drain(struct connection *connection, const struct wire_messag
     if (!entry)
         return;
     entry->asked_at_ms = clock_steady_ms();
-    observer_ask(&entry->observer, connection, request);
+    lookout_ask(&entry->lookout, connection, request);
 }
 
 static void handle_remove(struct connection *connection, const struct wire_message *request)
@@ -106,16 +106,16 @@ static void handle_remove(struct connection *connection, const struct wire_messa
     struct entry *entry = find_watcher(connection, request);
     if (!entry)
         return;
-    observer_end(&entry->observer, "it was removed");
+    lookout_end(&entry->lookout, "it was removed");
     connection_answer(connection, NULL);
 }
 
 /* Only now, so that settings which fail cost nothing of the list that there was. */
-static void tracking_began(struct observer *observer)
+static void tracking_began(struct lookout *lookout)
 {
     if (tracker)
-        observer_end(&tracker->observer, "other settings took its place");
-    tracker = OWNER_OF(observer, struct entry, observer);
+        lookout_end(&tracker->lookout, "other settings took its place");
+    tracker = OWNER_OF(lookout, struct entry, lookout);
 }
 
 static void handle_enable(struct connection *connection, const struct wire_message *request)
@@ -123,29 +123,29 @@ static void handle_enable(struct connection *connection, const struct wire_messa
     const struct slice settings = request->fields;
     if (tracker && settings.size && tracker->settings.size == settings.size &&
         memcmp(tracker->settings.data, settings.data, settings.size) == 0) {
-        observer_ask(&tracker->observer, connection, &(struct wire_message){AGENT_CHANGES_ENABLE});
+        lookout_ask(&tracker->lookout, connection, &(struct wire_message){AGENT_CHANGES_ENABLE});
         return;
     }
     struct entry *entry = entry_new(connection);
     if (!entry)
         return;
     buf_append(&entry->settings, settings.data, settings.size);
-    entry->observer.began = tracking_began;
-    observer_start(&entry->observer, connection, request, changes_job);
+    entry->lookout.began = tracking_began;
+    lookout_start(&entry->lookout, connection, request);
 }
 
 static void handle_disable(struct connection *connection, const struct wire_message *request)
 {
     (void)request;
     if (tracker)
-        observer_end(&tracker->observer, "it was turned off");
+        lookout_end(&tracker->lookout, "it was turned off");
     connection_answer(connection, NULL);
 }
 
 static void handle_changes(struct connection *connection, const struct wire_message *request)
 {
     if (tracker)
-        observer_ask(&tracker->observer, connection, request);
+        lookout_ask(&tracker->lookout, connection, request);
     else
         connection_answer(connection, NULL);
 }

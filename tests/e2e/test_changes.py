@@ -62,7 +62,8 @@ def test_the_home_is_tracked_from_when_that_is_asked_for(box):
     assert not answer["overflowed"]
 
     assert enable(box) == status
-    ask(box, "changes_enable", {"roots": ["absent"]}).expect_error(404, "not_found")
+    absent = ask(box, "changes_enable", {"roots": ["absent"]})
+    assert (absent.status, absent.details) == (404, {"resource": "path"})
     assert modified(box)["files"] == answer["files"]
     off = ask(box, "changes_disable").expect(200)
     assert off == {"monitoring_enabled": False, "observed_since": None}

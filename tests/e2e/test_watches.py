@@ -46,7 +46,7 @@ def watching(envd, path, **fields):
     return contextlib.closing(Watcher(envd, path, **fields))
 
 
-def observers(envd):
+def lookouts(envd):
     """Processes, but for the agent, that hold an inotify instance."""
     script = "find /proc/[0-9]*/fd -lname 'anon_inode:inotify' 2>/dev/null | cut -d/ -f3"
     return envd.sandbox.sh(script, user="root").split()
@@ -81,15 +81,15 @@ def test_a_watcher_outlasts_a_suspend_and_a_stream_leaves_nothing_behind(envd, f
             envd.sandbox.wake()
         envd.sandbox.sh("mkdir after", cwd=folder)
         assert watcher.news() == [("CREATE", "before"), ("CREATE", "after")]
-        wait_until(lambda: len(observers(envd)) == 1, "the stream's process to end")
-    wait_until(lambda: not observers(envd), "the watcher's process to end")
+        wait_until(lambda: len(lookouts(envd)) == 1, "the stream's process to end")
+    wait_until(lambda: not lookouts(envd), "the watcher's process to end")
 
 
 def test_a_watch_whose_process_is_killed_says_so(envd, folder):
     watcher = Watcher(envd, folder)
     with envd.stream(f"{FILESYSTEM}/WatchDir", {"path": folder}) as stream:
         next(stream)
-        envd.sandbox.sh(f"kill -9 {' '.join(observers(envd))}", user="root")
+        envd.sandbox.sh(f"kill -9 {' '.join(lookouts(envd))}", user="root")
         assert "killed" in stream.error()["message"]
     assert watcher.poll().expect(404)["code"] == "not_found"
 

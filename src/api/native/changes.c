@@ -2,12 +2,12 @@
 #include "wire/changes.h"
 
 #include "api/e2b/requests.h"
-#include "api/native/call.h"
 #include "api/native/fields.h"
+#include "api/native/files.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "control/visit.h"
+#include "control/check.h"
 
 #include <inttypes.h>
 
@@ -34,12 +34,6 @@ static json_t *status_object(const struct change_status *status)
 {
     return json_pack("{sb so}", "monitoring_enabled", status->enabled, "observed_since",
                      time_or_null(status->observed_since_ns));
-}
-
-static bool begin_visit(struct call *call, struct visit *visit)
-{
-    return control_visit(call->control, &call->caller, call->sandbox_id, visit, call_wait(call),
-                         &call->problem.why);
 }
 
 static bool read_list(const json_t *body, const char *name, size_t max_count, size_t max_size,
@@ -100,6 +94,9 @@ static bool enable_changes(struct call *call)
         !read_globs(body, "include_globs", &included, problem) ||
         !read_globs(body, "exclude_globs", &excluded, problem))
         return false;
+    for (size_t i = 0; i < roots.count; i++)
+        if (!check_guest_path(roots.name[i], "roots", &problem->why))
+            return false;
     if (!enabled)
         return reject_field(problem, STATUS_BAD_REQUEST, "enabled",
                             "enabled must be true; files:changes_disable turns tracking off");
@@ -107,9 +104,9 @@ static bool enable_changes(struct call *call)
         names_add(&excluded, default_excludes[i]);
 
     autovisit struct visit visit = {0};
-    if (!begin_visit(call, &visit))
+    if (!files_visit(call, &visit))
         return false;
-    const struct file_place place = visit_place(&visit, "", user);
+    const struct file_place place = files_place(&visit, "", user);
     const struct change_tracking tracking = {(const char *const *)roots.name,
                                              (const char *const *)included.name,
                                              (const char *const *)excluded.name};
@@ -117,14 +114,14 @@ static bool enable_changes(struct call *call)
     /* A large tree takes longer than an ordinary answer may. */
     if (!changes_enable(visit.link.fd, &place, &tracking, &status, call_wait(call),
                         &problem->why.error))
-        return visit_failed(&visit, &problem->why);
+        return files_failed(call, &visit);
     return call_respond(call, STATUS_OK, status_object(&status));
 }
 
 static bool disable_changes(struct call *call)
 {
     autovisit struct visit visit = {0};
-    if (!begin_visit(call, &visit))
+    if (!files_visit(call, &visit))
         return false;
     if (!changes_disable(visit.link.fd, visit.wait, &call->problem.why.error))
         return visit_failed(&visit, &call->problem.why);
@@ -186,7 +183,7 @@ static bool list_modified(struct call *call)
     struct change_query query = {0};
     struct change_status status;
     if (!read_object(call, &body) || !read_query(body, &query, &call->problem) ||
-        !begin_visit(call, &visit))
+        !files_visit(call, &visit))
         return false;
     if (!changes_list(visit.link.fd, &query, add_file, files, &status, visit.wait,
                       &call->problem.why.error))

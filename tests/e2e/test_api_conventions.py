@@ -97,6 +97,7 @@ def test_unknown_and_malformed_operation_ids(api):
 
 def test_unknown_routes_methods_and_actions(api, sandbox):
     assert api.get("/v1/no-such-route").expect_error(404, "not_found")["details"] == []
+    api.post(f"{sandbox.path}/files:no_such_verb", {}).expect_error(400, "invalid_request")
     api.request("PUT", "/v1/sandboxes", {}).expect_error(405, "invalid_request")
     for action in ("", ":delete", ":explode"):
         api.post(sandbox.path + action, key=True).expect_error(400, "invalid_request")

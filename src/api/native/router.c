@@ -146,6 +146,11 @@ static void find_route(const struct http_exchange *exchange, const struct route 
 
 static bool reject_unrouted(struct call *call, const struct match *match)
 {
+    const struct url *url = &call->exchange->url;
+    if (!match->methods.size && url->segment_count &&
+        text_starts(url->segment[url->segment_count - 1], "files:"))
+        return reject(&call->problem, STATUS_BAD_REQUEST,
+                      "no such file operation; /openapi.json lists them");
     if (match->actions.size)
         return reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in one of %s",
                       buf_text(&match->actions));

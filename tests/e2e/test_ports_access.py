@@ -93,6 +93,7 @@ def test_a_private_port_takes_its_own_sandboxs_token_alone(served, api):
         answer = site.get(headers={name: token})
         assert answer.status == 200
         assert token.encode() not in answer.body
+        assert answer.headers["Vary"].lower() == name.lower()
     for headers in ({}, with_token(""), with_token(token[:-1]), with_token(api.token)):
         assert_refused(site.get(headers=headers), 403, "traffic access token")
 

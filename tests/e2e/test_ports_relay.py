@@ -335,7 +335,7 @@ def test_a_quiet_stream_outlasts_the_limits_on_stalls(site):
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow_with_a_bodys_size(server, site):
+def test_the_agents_memory_does_not_grow_with_a_bodys_size(site):
     def agent_kib():
         return int(site.sandbox.sh("grep VmHWM /proc/1/status", user="root").split()[1])
 

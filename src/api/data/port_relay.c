@@ -19,6 +19,10 @@ enum {
     INTERIM_RESPONSES_MAX = 16,
 };
 
+/* A cache must not give the response to a request that differs in these. The port cannot say so. */
+static const char *const deciding_headers[] = {"E2b-Sandbox-Id", "E2b-Sandbox-Port",
+                                               TRAFFIC_TOKEN_HEADER, E2B_TRAFFIC_TOKEN_HEADER};
+
 enum stage {
     STAGE_WAITING, /* the client has had nothing, so our answer can take the port's place */
     STAGE_BODY,
@@ -90,6 +94,9 @@ static void add_port_headers(struct run *run, const struct http_head *head)
     http_headers_remove(&headers, "Alt-Svc");
     for (size_t i = 0; i < headers.count; i++)
         exchange_add_header(run->exchange, headers.item[i].name, headers.item[i].value);
+    for (size_t i = 0; i < COUNT_OF(deciding_headers); i++)
+        if (exchange_header(run->exchange, deciding_headers[i]))
+            exchange_add_header(run->exchange, "Vary", deciding_headers[i]);
     /* A session's origin is open to all: it is the token that lets a page in. */
     if (run->relay->request.by_session && !http_header(&headers, "Access-Control-Allow-Origin"))
         exchange_add_header(run->exchange, "Access-Control-Allow-Origin", "*");

@@ -193,7 +193,10 @@ def test_traffic_wakes_a_sandbox_if_its_policy_says_so_and_it_may_enter(new_sand
     sandbox = new_sandbox(auto_lifecycle={})
     start_server(sandbox)
     site, token = Site(sandbox), with_token(change_port(sandbox, "open")["token"])
-    with site.hold("suspended", token) as response:
+    with site.hold("kept", token) as response:
+        sandbox.pause()
+        sandbox.wake()
+        assert site.get("/note/kept", token).body == b""
         sandbox.suspend()
         assert_cut(response)
     assert_refused(site.get(headers=token), 502, f"{NOT_FOUND} running: it is suspended")

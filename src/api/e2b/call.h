@@ -15,7 +15,7 @@ struct e2b_call {
     struct http_exchange *exchange;
     struct caller caller;
     char sandbox_id[ID_SIZE]; /* from {sandbox} in the path, in our own form */
-    const char *name;         /* from any other braces; only known to be UTF-8 */
+    const char *name;         /* from the last other braces; only known to be UTF-8 */
     bool accepted;            /* something may have been made, so the client must not ask again */
     struct problem problem;   /* the 422 of fields.h leaves as a 400 */
 };

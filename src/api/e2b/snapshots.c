@@ -114,5 +114,7 @@ const struct e2b_route e2b_snapshot_routes[] = {
     {"POST", "/sandboxes/{sandbox}/snapshots", create_snapshot},
     {"GET", "/snapshots", list_snapshots},
     {"DELETE", "/templates/{name}", delete_snapshots},
+    /* Older clients do not encode the slash in a snapshot's id. */
+    {"DELETE", "/templates/{team}/{name}", delete_snapshots},
     {0},
 };

@@ -86,6 +86,18 @@ static void a_sandbox_is_paused_until_its_resume_is_done(void **unused)
     }
 }
 
+static void an_error_speaks_in_the_clients_terms(void **unused)
+{
+    (void)unused;
+    struct refusal why = {0};
+    error_set(
+        &why.error, ERR_PRECONDITION,
+        "sbx_01234567-89ab-cdef-0123-456789abcdef: damaged; or start it to boot from its disk");
+    json_auto_t *error = e2b_render_error(STATUS_CONFLICT, &why);
+    assert_json(error, "{'code':409,'message':'0123456789abcdef0123456789abcdef: damaged; or "
+                       "connect with memory: false to boot from its disk'}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -93,6 +105,7 @@ int main(void)
         cmocka_unit_test(metadata_is_decoded_twice_more),
         cmocka_unit_test(a_snapshot_is_found_by_its_id_or_its_name),
         cmocka_unit_test(a_sandbox_is_paused_until_its_resume_is_done),
+        cmocka_unit_test(an_error_speaks_in_the_clients_terms),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,6 +9,10 @@
 #include "control/entry.h"
 #include "control/ports.h"
 
+enum {
+    UUID_SIZE = 36
+};
+
 /* Clients need a time, also for a sandbox that nothing will end. */
 static const int64_t NEVER_MS = INT64_C(100) * 365 * 24 * HOUR_MS;
 
@@ -165,7 +169,7 @@ json_t *e2b_render_snapshot(const struct checkpoint *checkpoint)
     return json_pack("{so s[]}", "snapshotID", json_sprintf("%s:" E2B_DEFAULT_TAG, id), "names");
 }
 
-/* The controller's messages name the native API's fields and ways. */
+/* The controller's messages name the native API's fields, ways and ids. */
 static const struct {
     const char *ours, *theirs;
 } phrases[] = {
@@ -178,6 +182,18 @@ static const struct {
     {"a key of env ", "a key of envVars "},
 };
 
+/* The size of the id with this prefix that `text` starts with, which is then in `out`; or 0. */
+static size_t take_id(const char *text, const char *prefix, char out[ID_SIZE])
+{
+    char id[ID_SIZE];
+    int size = (int)(strlen(prefix) + UUID_SIZE);
+    text_format(id, sizeof(id), "%.*s", size, text);
+    if (!id_valid(id, prefix))
+        return 0;
+    id_compact(id, out);
+    return (size_t)size;
+}
+
 static void reword(struct buf *out, const struct refusal *why)
 {
     const char *at = why->error.text;
@@ -186,6 +202,13 @@ static void reword(struct buf *out, const struct refusal *why)
         at += strlen("env");
     }
     while (*at) {
+        char id[ID_SIZE];
+        size_t id_size = take_id(at, SANDBOX_ID_PREFIX, id) + take_id(at, CHECKPOINT_ID_PREFIX, id);
+        if (id_size) {
+            buf_append_text(out, id);
+            at += id_size;
+            continue;
+        }
         size_t i = 0;
         while (i < COUNT_OF(phrases) && !text_starts(at, phrases[i].ours))
             i++;

@@ -1,11 +1,15 @@
 """E2B's management API on the wire: what its SDKs do not send, or do not show."""
 
 import json
+import os
+import signal
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support import Sandbox, new_key, wait_until
+from support.jails import jail_of, kill_and_wait
 
 
 def compact(sandbox):
@@ -188,3 +192,39 @@ def test_a_deadline_outlasts_a_crash_and_a_quota_is_not_retried(new_server):
     server.kill()
     server.start()
     wait_until(lambda: server.api.sandboxes() == [], "the deadline")
+
+
+@pytest.mark.slow
+def test_a_silent_guest_refuses_a_strict_pause_and_a_crashed_one_boots_again(server, api, sweep):
+    made = create(api)
+    sandbox, path = native(api, made), f"/sandboxes/{made['sandboxID']}"
+    sandbox.sh("echo kept > ~/note; sync")
+    vmm = jail_of(server, sandbox).vmm
+    os.kill(vmm.pid, signal.SIGSTOP)
+    try:
+        refused = api.post(f"{path}/pause", {"requireHealthyGuest": True})
+        assert "does not answer" in message(refused, 503)
+        assert api.get(path).json["state"] == "running"
+    finally:
+        kill_and_wait(vmm)
+    wait_until(lambda: api.get(path).json["state"] == "paused", "the crash to be seen")
+    assert sandbox.get()["deadline"]["action"] == "delete"
+    api.post(f"{path}/connect").expect(201)
+    assert sandbox.sh("cat ~/note") == "kept"
+
+
+@pytest.mark.slow
+def test_racing_pauses_connects_and_timeouts_leave_a_running_sandbox(api, sweep):
+    made = create(api, autoPause=True)
+    path = f"/sandboxes/{made['sandboxID']}"
+    allowed = {"pause": {204, 409}, "timeout": {204, 404}, "connect": {200, 201}}
+
+    def ask(action):
+        answer = api.post(f"{path}/{action}", {"timeout": 600 if action == "connect" else 0})
+        assert answer.status in allowed[action], (action, answer.body)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(ask, ["pause", "connect", "timeout", "connect"] * 8))
+    ask("connect")
+    assert native(api, made).sh("echo alive") == "alive"
+    assert api.get(path).json["state"] == "running"

@@ -10,11 +10,6 @@ enum {
     SAMPLE_WAIT_MS = 5 * 1000,
 };
 
-static int64_t amount(uint64_t told)
-{
-    return (int64_t)MIN_OF(told, (uint64_t)INT64_MAX);
-}
-
 static bool measure(struct control *control, const struct caller *caller, const char *sandbox_id,
                     struct usage_sample *out, struct wait wait)
 {
@@ -32,10 +27,11 @@ static bool measure(struct control *control, const struct caller *caller, const 
     uint64_t available_ms = (uint64_t)(clock_steady_ms() - began) * last.vcpus;
     out->vcpus = last.vcpus;
     out->cpu_permille = (int64_t)MIN_OF(cpu_us / MAX_OF(available_ms, 1), 1000);
-    out->memory_used = amount(now->memory_current);
-    out->memory_total = amount(now->memory_max);
-    out->disk_used = amount(now->disk_used_bytes);
-    out->disk_total = amount(now->disk_total_bytes);
+    out->memory_used = (int64_t)(now->memory_current - now->memory_cache);
+    out->memory_total = (int64_t)now->memory_max;
+    out->memory_cache = (int64_t)now->memory_cache;
+    out->disk_used = (int64_t)now->disk_used_bytes;
+    out->disk_total = (int64_t)now->disk_total_bytes;
     return true;
 }
 

@@ -198,6 +198,7 @@ void cgroups_measure(struct agent_stats *stats)
     stats->memory_max = figure_read(workload, "memory.max", "", system.totalram * system.mem_unit);
     stats->pids_max = figure_read(workload, "pids.max", "", MACHINE_TASKS_MAX);
     stats->memory_current = figure_read(workload, "memory.current", "", 0);
+    stats->memory_cache = figure_read(workload, "memory.stat", "file ", 0);
     stats->pids_current = figure_read(workload, "pids.current", "", 0);
     stats->cpu_usage_usec = figure_read(workload, "cpu.stat", "usage_usec ", 0);
 }

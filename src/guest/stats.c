@@ -16,6 +16,7 @@ void handle_measure(struct connection *connection, const struct wire_message *re
     size_t start = connection_begin_ok(connection);
     wire_put_number(out, AGENT_TAG_MEMORY_MAX, stats.memory_max);
     wire_put_number(out, AGENT_TAG_MEMORY_CURRENT, stats.memory_current);
+    wire_put_number(out, AGENT_TAG_MEMORY_CACHE, stats.memory_cache);
     wire_put_number(out, AGENT_TAG_PIDS_MAX, stats.pids_max);
     wire_put_number(out, AGENT_TAG_PIDS_CURRENT, stats.pids_current);
     wire_put_number(out, AGENT_TAG_CPU_USAGE_USEC, stats.cpu_usage_usec);

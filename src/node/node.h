@@ -92,6 +92,7 @@ struct machine_stats {
     /* As the guest tells them, of its workload. */
     uint64_t memory_max, memory_current, pids_max, pids_current, cpu_usage_usec;
     uint64_t network_tx_bytes, network_rx_bytes, disk_total_bytes, disk_used_bytes;
+    uint64_t memory_cache; /* part of memory_current */
     /* Of its gateway since that started; 0 if it is out of reach. */
     bool gateway_reachable;
     uint64_t connections_active, connections_total, connections_denied, bytes_forwarded;

@@ -13,6 +13,7 @@ bool stats_gather(struct fleet *fleet, const char *machine_id, struct machine_st
     *out = (struct machine_stats){
         .memory_max = guest.memory_max,
         .memory_current = guest.memory_current,
+        .memory_cache = guest.memory_cache,
         .pids_max = guest.pids_max,
         .pids_current = guest.pids_current,
         .cpu_usage_usec = guest.cpu_usage_usec,

@@ -2,18 +2,21 @@
 
 #include "store/query.h"
 
-#define COLUMNS "taken_at, vcpus, cpu_permille, memory_used, memory_total, disk_used, disk_total"
+#define COLUMNS                                                                                    \
+    "taken_at, vcpus, cpu_permille, memory_used, memory_total, memory_cache, disk_used, "          \
+    "disk_total"
 
 bool store_put_sample(struct transaction *tx, const char *sandbox_id,
                       const struct usage_sample *sample, struct error *err)
 {
     return query_run(tx,
                      "INSERT INTO samples (sandbox_id, " COLUMNS ")"
-                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
+                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
                      SQL_VALUES(SQL_TEXT(sandbox_id), SQL_NUMBER(sample->taken_at),
                                 SQL_NUMBER(sample->vcpus), SQL_NUMBER(sample->cpu_permille),
                                 SQL_NUMBER(sample->memory_used), SQL_NUMBER(sample->memory_total),
-                                SQL_NUMBER(sample->disk_used), SQL_NUMBER(sample->disk_total)),
+                                SQL_NUMBER(sample->memory_cache), SQL_NUMBER(sample->disk_used),
+                                SQL_NUMBER(sample->disk_total)),
                      err) &&
            query_run(
                tx,
@@ -36,6 +39,7 @@ static bool read_listed(struct row *row, void *context)
     sample.cpu_permille = row_number(row);
     sample.memory_used = row_number(row);
     sample.memory_total = row_number(row);
+    sample.memory_cache = row_number(row);
     sample.disk_used = row_number(row);
     sample.disk_total = row_number(row);
     if (!row->bad)

@@ -9,8 +9,9 @@ enum {
 
 struct usage_sample {
     int64_t taken_at;
-    int64_t vcpus, cpu_permille; /* of all its CPUs together */
-    int64_t memory_used, memory_total, disk_used, disk_total;
+    int64_t vcpus, cpu_permille;                     /* of all its CPUs together */
+    int64_t memory_used, memory_total, memory_cache; /* the cache does not count as used */
+    int64_t disk_used, disk_total;
 };
 
 /* It runs inside the transaction. */

@@ -132,7 +132,8 @@ static const char *const migrations[] = {
     "CREATE TABLE samples ("
     "  sandbox_id TEXT NOT NULL, taken_at BIGINT NOT NULL, vcpus BIGINT NOT NULL,"
     "  cpu_permille BIGINT NOT NULL, memory_used BIGINT NOT NULL, memory_total BIGINT NOT NULL,"
-    "  disk_used BIGINT NOT NULL, disk_total BIGINT NOT NULL, PRIMARY KEY (sandbox_id, taken_at));"
+    "  memory_cache BIGINT NOT NULL, disk_used BIGINT NOT NULL, disk_total BIGINT NOT NULL,"
+    "  PRIMARY KEY (sandbox_id, taken_at));"
 
     "ALTER TABLE secrets ADD COLUMN metadata TEXT NOT NULL DEFAULT '{}';"
     "CREATE INDEX operations_by_sandbox ON operations (sandbox_id, completed_at)"

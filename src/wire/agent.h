@@ -45,6 +45,7 @@ MUST_USE bool agent_run_script(int fd, const char *script, const char *user, str
 struct agent_stats {
     uint64_t memory_max, memory_current, pids_max, pids_current, cpu_usage_usec;
     uint64_t network_tx_bytes, network_rx_bytes, disk_total_bytes, disk_used_bytes;
+    uint64_t memory_cache; /* part of memory_current; 0 from an older agent */
 };
 
 /* ERR_UNSUPPORTED from an agent that is older than this request. */

@@ -65,6 +65,8 @@ static bool decode_figure(const struct wire_message *message, uint16_t tag, uint
 bool agent_decode_stats(const struct wire_message *message, struct agent_stats *out,
                         struct error *err)
 {
+    out->memory_cache = MIN_OF(wire_number(message, AGENT_TAG_MEMORY_CACHE),
+                               wire_number(message, AGENT_TAG_MEMORY_CURRENT));
     return (decode_figure(message, AGENT_TAG_MEMORY_MAX, &out->memory_max) &&
             decode_figure(message, AGENT_TAG_MEMORY_CURRENT, &out->memory_current) &&
             decode_figure(message, AGENT_TAG_PIDS_MAX, &out->pids_max) &&

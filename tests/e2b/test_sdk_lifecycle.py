@@ -199,6 +199,7 @@ def test_a_create_with_a_key_is_made_once(sdk, new_box):
 
 
 def test_metrics_show_a_busy_guest(sdk, box):
+    box.commands.run("head -c 100000 /dev/zero > cached")
     start = datetime.now(UTC)
     busy = box.commands.run("while :; do :; done", background=True)
     try:
@@ -211,6 +212,7 @@ def test_metrics_show_a_busy_guest(sdk, box):
         assert item.cpu_count == 1
         assert item.cpu_used_pct <= 100
         assert 0 < item.mem_used < item.mem_total <= 512 << 20
+        assert not sdk.is_newest or 0 < item.mem_cache < item.mem_total
         assert 0 < item.disk_used < item.disk_total
     long_ago = start - timedelta(days=1)
     assert box.get_metrics(start=long_ago, end=long_ago) == []

@@ -7,15 +7,14 @@ static const int64_t SECONDS_MAX = INT64_MAX / 1000 - 1;
 
 static void add_sample(void *list, const struct usage_sample *sample)
 {
-    /* The guest counts its page cache as used, and does not tell it apart. */
     json_array_append_new(
-        list,
-        json_pack("{so sI sI sf sI sI si sI sI}", "timestamp", render_time(sample->taken_at),
-                  "timestampUnix", (json_int_t)sample->taken_at / 1000, "cpuCount",
-                  (json_int_t)sample->vcpus, "cpuUsedPct", (double)sample->cpu_permille / 10,
-                  "memUsed", (json_int_t)sample->memory_used, "memTotal",
-                  (json_int_t)sample->memory_total, "memCache", 0, "diskUsed",
-                  (json_int_t)sample->disk_used, "diskTotal", (json_int_t)sample->disk_total));
+        list, json_pack("{so sI sI sf sI sI sI sI sI}", "timestamp", render_time(sample->taken_at),
+                        "timestampUnix", (json_int_t)sample->taken_at / 1000, "cpuCount",
+                        (json_int_t)sample->vcpus, "cpuUsedPct", (double)sample->cpu_permille / 10,
+                        "memUsed", (json_int_t)sample->memory_used, "memTotal",
+                        (json_int_t)sample->memory_total, "memCache",
+                        (json_int_t)sample->memory_cache, "diskUsed", (json_int_t)sample->disk_used,
+                        "diskTotal", (json_int_t)sample->disk_total));
 }
 
 static bool get_metrics(struct e2b_call *call)

@@ -12,6 +12,8 @@ int exec_main(int argc, char **argv)
     const struct cli_option options[] = {
         VARIABLE_OPTIONS(&variables),
         REMOTE_OPTIONS(&remote),
+        {"detach", 'd', NULL, "start it without input, print its id and return",
+         .flag = &remote.detach},
         STATE_OPTION(&state),
     };
     const struct cli_syntax syntax = {
@@ -22,6 +24,7 @@ int exec_main(int argc, char **argv)
                  "unless you name one.",
         .examples = "airlock exec dev -- ls -l\n"
                     "airlock exec -u root dev -- sh -c 'id > /etc/motd'\n"
+                    "airlock exec -d dev -- python3 -m http.server; airlock logs -f dev\n"
                     "tar -c src | airlock exec dev -- tar -x",
         .options = options,
         .option_count = COUNT_OF(options),
@@ -33,6 +36,10 @@ int exec_main(int argc, char **argv)
     int status = 0;
     if (!cli_parse(&syntax, argc, argv, &operands, &status))
         return status;
+
+    if (remote.detach && remote.interactive)
+        return cli_misused(&syntax,
+                           "a command started with --detach has no input, so leave out -i");
 
     autoclient struct client client = {0};
     json_auto_t *env = json_object(), *sandbox = NULL;

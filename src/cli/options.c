@@ -146,7 +146,9 @@ static bool take_letters(struct parse *parse, const char *letters, struct error 
 {
     const struct cli_option *option = NULL;
     if (parse->syntax->command_operand && (text_equal(letters, "it") || text_equal(letters, "ti")))
-        return fail(err, ERR_INVALID, "commands have no terminal, so use -i without -t");
+        return fail(err, ERR_INVALID,
+                    "commands have no terminal, so use -i without -t; 'airlock shell' has one "
+                    "without either");
     /* Or -template would quietly mean the template "emplate". */
     for (size_t i = 0; letters[1] && (option = option_at(parse, i)); i++)
         if (text_equal(letters, option->name))

@@ -6,6 +6,7 @@
 #include "cli/cli.h"
 #include "cli/client.h"
 #include "cli/interrupt.h"
+#include "cli/terminal.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 enum {
     INPUT_CHUNK_SIZE = 48 * KIB,
     INPUT_WINDOW = 4, /* well within what the server queues, so that it still hears a signal */
+    TYPE_AHEAD_MAX_SIZE = MIB,
     EVENTS_PER_TURN = 16,
     CAPTURE_MAX_SIZE = 64 * MIB,
     SIGNALS_BEFORE_KILL = 3,
@@ -21,7 +23,9 @@ enum {
 
 void relay_free(struct relay *relay)
 {
+    json_decref(relay->start);
     json_decref(relay->exit);
+    buf_free(&relay->unsent);
     buf_free(&relay->captured[0]);
     buf_free(&relay->captured[1]);
 }
@@ -44,6 +48,7 @@ static void send_signal(struct relay *relay, int number)
 
 static void give_up(struct relay *relay, int status, const char *message)
 {
+    terminal_release(true);
     if (!relay->status) {
         cli_say("%s", message);
         relay->status = status;
@@ -55,7 +60,8 @@ static void lose_connection(struct relay *relay)
 {
     if (relay->status)
         relay->finished = true;
-    else if (relay->inputs_sent > relay->inputs_accepted && !relay->input_refused)
+    else if (relay->inputs_sent > relay->inputs_accepted && !relay->input_refused &&
+             !relay->terminal)
         give_up(relay, CLI_EXIT_OWN_FAILURE,
                 "lost the server with input on its way, so there is no telling how much of it "
                 "arrived. The command goes on for as long as its sandbox does");
@@ -79,17 +85,55 @@ static void forward_signals(struct relay *relay)
 {
     for (int number = 0; (number = interrupts_take());) {
         relay->last_signal = number;
-        if (++relay->signals_received < SIGNALS_BEFORE_KILL && relay->started && !relay->leaving)
+        if (relay->terminal && !relay->leaving)
+            leave(relay, CLI_EXIT_SIGNALED + number, SIGHUP);
+        else if (++relay->signals_received < SIGNALS_BEFORE_KILL && relay->start && !relay->leaving)
             send_signal(relay, number);
         else
             leave(relay, CLI_EXIT_SIGNALED + number, SIGKILL);
     }
 }
 
+static bool can_send_input(const struct relay *relay)
+{
+    return relay->start && relay->input_open && !relay->write_failed &&
+           relay->inputs_sent - relay->inputs_accepted < INPUT_WINDOW;
+}
+
+/* A terminal is read ahead, so that the escape works when the guest takes nothing. */
 static bool wants_input(const struct relay *relay)
 {
-    return relay->started && relay->input_open && !relay->write_failed &&
-           relay->inputs_sent - relay->inputs_accepted < INPUT_WINDOW;
+    if (relay->terminal)
+        return !relay->leaving && relay->unsent.size < TYPE_AHEAD_MAX_SIZE;
+    return can_send_input(relay);
+}
+
+static void send_input(struct relay *relay)
+{
+    while (relay->unsent.size && can_send_input(relay)) {
+        size_t size = MIN_OF(relay->unsent.size, INPUT_CHUNK_SIZE);
+        json_int_t seq = ++relay->inputs_sent;
+        autobuf struct buf encoded = {0};
+        base64_encode(&encoded, (struct slice){relay->unsent.data, size});
+        buf_consume(&relay->unsent, size);
+        send_frame(relay, json_pack("{s:s,s:I,s:s}", "type", "input", "seq", seq, "data_base64",
+                                    buf_text(&encoded)));
+    }
+}
+
+static void send_size(struct relay *relay)
+{
+    event_clear(terminal_resized_fd());
+    json_t *frame = terminal_size();
+    json_object_set_new(frame, "type", json_string("resize"));
+    send_frame(relay, frame);
+}
+
+/* As when a line drops. There is one grace period, and then no wait for an answer. */
+static void hang_up(struct relay *relay)
+{
+    leave(relay, CLI_EXIT_SIGNALED + SIGHUP, SIGHUP);
+    relay->leaving = LEAVING_KILLED;
 }
 
 static void end_input(struct relay *relay)
@@ -106,18 +150,19 @@ static void forward_input(struct relay *relay)
     ssize_t size = read(STDIN_FILENO, data, sizeof(data));
     if (size < 0 && (errno == EINTR || errno == EAGAIN))
         return;
+    if (relay->terminal) {
+        if (size <= 0 ||
+            escape_scan(&relay->escape, (struct slice){data, (size_t)size}, &relay->unsent))
+            hang_up(relay);
+        return;
+    }
     /* nohup leaves an input that cannot be read. */
     if (size < 0 && errno != EBADF)
         cli_say("read the input: %s", strerror(errno));
-    if (size <= 0) {
+    if (size > 0)
+        buf_append(&relay->unsent, data, (size_t)size);
+    else
         end_input(relay);
-        return;
-    }
-    json_int_t seq = ++relay->inputs_sent;
-    autobuf struct buf encoded = {0};
-    base64_encode(&encoded, (struct slice){data, (size_t)size});
-    send_frame(relay, json_pack("{s:s,s:I,s:s}", "type", "input", "seq", seq, "data_base64",
-                                buf_text(&encoded)));
 }
 
 static void output_failed(struct relay *relay)
@@ -126,7 +171,9 @@ static void output_failed(struct relay *relay)
         leave(relay, CLI_EXIT_SIGNALED + SIGPIPE, SIGPIPE);
         return;
     }
-    cli_say("write the output: %s", strerror(errno));
+    const char *cause = strerror(errno);
+    terminal_release(false);
+    cli_say("write the output: %s", cause);
     leave(relay, CLI_EXIT_OWN_FAILURE, SIGPIPE);
 }
 
@@ -178,7 +225,7 @@ static void take_error(struct relay *relay, const json_t *event)
 {
     const char *code = reply_text(event, "code"), *cause = reply_detail(event, "cause");
     /* It answers a frame: the command has closed its input, or ended ahead of a signal. */
-    if (*reply_detail(event, "seq")) {
+    if (*reply_detail(event, "seq") || text_equal(code, "resize_not_supported")) {
         relay->input_refused |= text_equal(code, "input_not_supported");
         relay->input_open &= !relay->input_refused;
         return;
@@ -189,7 +236,7 @@ static void take_error(struct relay *relay, const json_t *event)
         return;
     }
     int status = CLI_EXIT_OWN_FAILURE;
-    bool failed_start = !relay->started && text_equal(code, "backend_stream_error");
+    bool failed_start = !relay->start && text_equal(code, "backend_stream_error");
     if (failed_start && text_equal(cause, "not_found"))
         status = CLI_EXIT_NOT_FOUND;
     if (failed_start && text_equal(cause, "forbidden"))
@@ -204,8 +251,18 @@ static void take_close(struct relay *relay, const char *reason)
     else
         give_up(relay, CLI_EXIT_OWN_FAILURE,
                 text_equal(reason, "revoked")
-                    ? "the sandbox was deleted while the command ran"
+                    ? "the sandbox was deleted while the command ran, or its session revoked"
                     : "the server closed the connection before the command ended");
+}
+
+static void take_start(struct relay *relay, json_t *event)
+{
+    json_decref(relay->start);
+    relay->start = json_incref(event);
+    relay->finished |= relay->detach;
+    /* It may have changed since the session was made. */
+    if (relay->terminal)
+        send_size(relay);
 }
 
 static void take_event(struct relay *relay, json_t *event)
@@ -218,7 +275,9 @@ static void take_event(struct relay *relay, json_t *event)
     } else if (text_equal(type, "input_accepted")) {
         relay->inputs_accepted++;
     } else if (text_equal(type, "process_started")) {
-        relay->started = true;
+        take_start(relay, event);
+    } else if (text_equal(type, "backend_reconnected") && relay->terminal) {
+        relay->output_seq = 0; /* a rollback takes the count back too */
     } else if (text_equal(type, "process_exited")) {
         relay->exit = json_incref(event);
         relay->finished = true;
@@ -250,18 +309,18 @@ static bool take_events(struct relay *relay)
     return true;
 }
 
-void relay_run(struct relay *relay)
+static void converse(struct relay *relay)
 {
-    relay->resumed = relay->broken;
-    relay->broken = relay->finished = relay->write_failed = false;
     /* It may not have arrived, and twice does no harm. */
     if (relay->input_ended)
         end_input(relay);
     for (bool more = take_events(relay); !relay->finished; more = take_events(relay)) {
+        send_input(relay);
         struct pollfd fds[] = {
             {interrupts_fd(), POLLIN},
             {wants_input(relay) ? STDIN_FILENO : -1, POLLIN},
             {websocket_fd(relay->socket), POLLIN},
+            {terminal_resized_fd(), POLLIN},
         };
         if (websocket_backlog(relay->socket))
             fds[2].events |= POLLOUT;
@@ -270,9 +329,24 @@ void relay_run(struct relay *relay)
         bool ready = wait_any(fds, COUNT_OF(fds), more ? wait_for(0) : wait, &err);
         if (ready && fds[0].revents)
             forward_signals(relay);
+        else if (ready && fds[3].revents)
+            send_size(relay);
         else if (ready && fds[1].revents)
             forward_input(relay);
         if (relay->leaving && clock_steady_ms() >= relay->leave_by)
             leave(relay, relay->status, SIGKILL);
     }
+}
+
+void relay_run(struct relay *relay)
+{
+    struct error err = {0};
+    relay->resumed = relay->broken;
+    relay->broken = relay->finished = relay->write_failed = false;
+    /* Nothing will answer the keys that were on their way when a connection ended. */
+    relay->inputs_accepted = relay->inputs_sent;
+    if (relay->terminal && !terminal_take(&err))
+        give_up(relay, CLI_EXIT_OWN_FAILURE, err.text);
+    converse(relay);
+    terminal_release(relay->status != 0);
 }

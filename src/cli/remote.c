@@ -2,17 +2,18 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/grant.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/quantity.h"
 #include "cli/relay.h"
 #include "cli/request.h"
 #include "cli/sandboxes.h"
+#include "cli/terminal.h"
 
 #include <inttypes.h>
 
 enum {
-    ATTACH_WAIT_MS = 60 * 1000,
     CLOSE_WAIT_MS = 100,
     RETURN_RETRY_MS = 200,
     MAX_EXIT_CODE = 255,
@@ -37,7 +38,7 @@ static bool set_timeout(json_t *request, const char *text, struct error *err)
 
 static bool forwards_input(const struct remote *remote)
 {
-    return remote->interactive || !isatty(STDIN_FILENO);
+    return !remote->detach && (remote->interactive || remote->terminal || !isatty(STDIN_FILENO));
 }
 
 bool remote_prepare(struct remote *remote, const char *const *argv, size_t argc, json_t *env,
@@ -49,49 +50,23 @@ bool remote_prepare(struct remote *remote, const char *const *argv, size_t argc,
             return fail(err, ERR_INVALID, "word %zu of the command is not UTF-8", i + 1);
     remote->request = json_pack("{s:O,s:O*,s:b}", "command", command, "env", env, "stdin",
                                 forwards_input(remote));
+    if (remote->terminal)
+        json_object_set_new(remote->request, "size", terminal_size());
     id_new(remote->key, "cli_");
     return request_set_text(remote->request, "user", remote->user, err) &&
            request_set_text(remote->request, "cwd", remote->folder, err) &&
            set_timeout(remote->request, remote->timeout, err);
 }
 
-static bool open_socket(struct transport *transport, const char *url, const char *token,
-                        struct websocket **out, struct error *err)
-{
-    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), ATTACH_WAIT_MS);
-    if (!transport_connect(transport, url, wait, err))
-        return false;
-    autofree char *host = transport_url_part(url, CURLUPART_HOST);
-    autofree char *port = transport_url_part(url, CURLUPART_PORT);
-    autofree char *path = transport_url_part(url, CURLUPART_PATH);
-    autofree char *authority = must_format("%s%s%s", host, port ? ":" : "", port ? port : "");
-    autobuf struct buf refusal = {0};
-    struct websocket_request request = {authority, path, token, .refusal_body = &refusal};
-    if (websocket_connect(&transport->stream, &request, out, wait, err))
-        return true;
-    json_auto_t *body = NULL;
-    struct error ignored = {0};
-    if (json_parse(buf_slice(&refusal), &body, &ignored) && json_object_get(body, "error"))
-        return fail(err, ERR_DENIED, "%s", reply_text(json_object_get(body, "error"), "message"));
-    return false;
-}
-
 static bool attach(const struct remote *remote, struct client *client, const char *sandbox_id,
                    struct transport *transport, struct websocket **out, struct error *err)
 {
-    autofree char *path = sandbox_path(sandbox_id, "/commands");
-    json_auto_t *session = NULL;
-    if (!client_call(client, &(struct call){"POST", path, remote->request, remote->key}, &session,
-                     err))
-        return false;
-    const json_t *grant = json_object_get(session, "attach");
-    const char *location = reply_text(grant, "url");
-    bool relative = *location == '/';
-    if (relative && !client_find_data_plane(client, err))
-        return false;
-    autofree char *url = must_format("%s%s", relative ? client->endpoint.data_url : "", location);
-    return open_socket(transport, url, reply_text(grant, "token"), out, err) ||
-           fail_wrap(err, "attach to %s", url);
+    autofree char *path =
+        sandbox_path(sandbox_id, remote->terminal ? "/terminal-sessions" : "/commands");
+    autogrant struct grant grant = {0};
+    return grant_obtain(client, &(struct call){"POST", path, remote->request, remote->key}, &grant,
+                        err) &&
+           grant_connect(&grant, "", transport, out, err);
 }
 
 static bool reattach(const struct remote *remote, struct client *client, const char *sandbox_id,
@@ -144,7 +119,7 @@ static int conclude(const struct remote *remote, const struct relay *relay)
     /* On a new connection, the server also counts as missed what we had already. */
     if (relay->resumed)
         json_object_set_new(relay->exit, "output_truncated", json_boolean(relay->output_lost));
-    if (json_is_true(json_object_get(relay->exit, "output_truncated"))) {
+    if (!remote->terminal && json_is_true(json_object_get(relay->exit, "output_truncated"))) {
         cli_say("part of the command's output was lost, as %s",
                 relay->resumed ? "it wrote much while the server was away"
                                : "another reader got ahead");
@@ -157,6 +132,16 @@ static int conclude(const struct remote *remote, const struct relay *relay)
     return status;
 }
 
+static int report_start(const struct remote *remote, const struct relay *relay)
+{
+    json_object_del(relay->start, "type");
+    if (remote->json)
+        output_json(relay->start);
+    else
+        output_line(reply_text(relay->start, "process_id"));
+    return 0;
+}
+
 int remote_run(const struct remote *remote, struct client *client, const char *sandbox_id)
 {
     autotransport struct transport transport = {0};
@@ -164,8 +149,11 @@ int remote_run(const struct remote *remote, struct client *client, const char *s
     struct error err = {0};
     if (!attach(remote, client, sandbox_id, &transport, &socket, &err))
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
-    autorelay struct relay relay = {
-        .socket = socket, .input_open = forwards_input(remote), .capture = remote->json};
+    autorelay struct relay relay = {.socket = socket,
+                                    .input_open = forwards_input(remote),
+                                    .capture = remote->json,
+                                    .detach = remote->detach,
+                                    .terminal = remote->terminal};
     for (relay_run(&relay); relay.broken; relay_run(&relay)) {
         websocket_drop(&socket);
         socket = NULL;
@@ -174,5 +162,7 @@ int remote_run(const struct remote *remote, struct client *client, const char *s
         relay.socket = socket;
     }
     websocket_close(socket, WEBSOCKET_NORMAL, wait_for(CLOSE_WAIT_MS));
-    return relay.status ? relay.status : conclude(remote, &relay);
+    if (relay.status)
+        return relay.status;
+    return remote->detach ? report_start(remote, &relay) : conclude(remote, &relay);
 }

@@ -1,4 +1,4 @@
-/* A command in a sandbox, for `run` and `exec`, made to behave like a local one. */
+/* A command in a sandbox, for `run`, `exec` and `shell`, made to behave like a local one. */
 #pragma once
 
 #include "base/id.h"
@@ -9,15 +9,22 @@
 struct remote {
     const char *user, *folder, *timeout;
     bool interactive, json, quiet;
+    bool terminal; /* give it one, joined to that of our input */
+    bool detach;   /* only start it, and print its id */
 
     json_t *request;
     char key[ID_SIZE]; /* the same key gives the same session again */
 };
 
 /* Rows for a command's table of options. */
-#define REMOTE_OPTIONS(r)                                                                          \
+#define REMOTE_PLACE_OPTIONS(r)                                                                    \
     {"user", 'u', "USER", "run as this user, such as root", .text = &(r)->user},                   \
-        {"workdir", 'w', "DIR", "run in this folder (default: home)", .text = &(r)->folder},       \
+    {                                                                                              \
+        "workdir", 'w', "DIR", "run in this folder (default: home)", .text = &(r)->folder          \
+    }
+
+#define REMOTE_OPTIONS(r)                                                                          \
+    REMOTE_PLACE_OPTIONS(r),                                                                       \
         {"timeout", 0, "TIME", "kill it after this long, such as 30s or 5m",                       \
          .text = &(r)->timeout},                                                                   \
         {"interactive", 'i', NULL, "forward input even from a terminal",                           \

@@ -1,15 +1,27 @@
-/* Connecting a reader to a process, and starting that process. */
+/* Connecting a reader to what its session leads to: a process, a folder or a port. */
 #include "base/text.h"
 #include "control/internal.h"
 #include "control/lifecycle.h"
+#include "control/ports.h"
 #include "control/spawn.h"
 
 void attachment_close(struct attachment *attachment)
 {
     process_stream_free(&attachment->stream);
+    folder_watch_free(&attachment->folder);
+    visit_end(&attachment->visit);
     guest_link_drop(&attachment->link);
     access_end(attachment->control, &attachment->watch);
     *attachment = (struct attachment){0};
+}
+
+static void note_vm(struct attachment *attachment, const struct watch *watch,
+                    const struct guest_link *link, const struct sandbox *sandbox)
+{
+    attachment->fd = link->fd;
+    attachment->changed_fd = watch->event;
+    attachment->generation = sandbox->generation;
+    text_copy(attachment->node_id, ID_SIZE, sandbox->node_id);
 }
 
 bool attachment_open(struct control *control, const char *org_id, const char *sandbox_id,
@@ -23,12 +35,11 @@ bool attachment_open(struct control *control, const char *org_id, const char *sa
         !watch_claim_stream(out->watch, sole_session_id, why) ||
         !access_begin(control, out->watch, USE_COMMAND, sandbox, wait, why))
         return false;
-    out->changed_fd = out->watch->event;
-    out->generation = sandbox->generation;
-    text_copy(out->node_id, ID_SIZE, sandbox->node_id);
-    return control->node->op->dial(control->node, sandbox->machine_id, &out->link,
-                                   wait_within(wait, GUEST_ANSWER_MS), &why->error) ||
-           blame_guest(control, org_id, sandbox_id, why);
+    if (!control->node->op->dial(control->node, sandbox->machine_id, &out->link,
+                                 wait_within(wait, GUEST_ANSWER_MS), &why->error))
+        return blame_guest(control, org_id, sandbox_id, why);
+    note_vm(out, out->watch, &out->link, sandbox);
+    return true;
 }
 
 bool attachment_follow(struct attachment *attachment, const struct sandbox *sandbox,
@@ -50,17 +61,22 @@ static bool start_was_refused(enum error_kind kind)
            kind == ERR_NO_SPACE || kind == ERR_LIMIT;
 }
 
-static bool attach(struct control *control, const struct session *session,
-                   const struct attach_request *request, struct attachment *out, struct wait wait,
-                   struct refusal *why)
+/* A session goes with its sandbox. */
+static bool refuse_unreached(struct refusal *why)
+{
+    if (why->error.kind == ERR_NOT_FOUND)
+        refusal_set_reason(why, REASON_NO_SESSION);
+    return false;
+}
+
+static bool attach_process(struct control *control, const struct session *session,
+                           const struct attach_request *request, struct attachment *out,
+                           struct wait wait, struct refusal *why)
 {
     autosandbox struct sandbox sandbox = {0};
     if (!attachment_open(control, session->org_id, session->sandbox_id,
-                         request->interactive ? session->id : NULL, &sandbox, out, wait, why)) {
-        if (why->error.kind == ERR_NOT_FOUND)
-            refusal_set_reason(why, REASON_NO_SESSION);
-        return false;
-    }
+                         request->interactive ? session->id : NULL, &sandbox, out, wait, why))
+        return refuse_unreached(why);
     text_copy(out->session_id, ID_SIZE, session->id);
     bool starts = false;
     if (!session_begin_start(control, session->id, request->interactive, &starts, why))
@@ -76,26 +92,82 @@ static bool attach(struct control *control, const struct session *session,
     return ok;
 }
 
+static bool adopt_visit(struct control *control, const struct session *session,
+                        struct attachment *out, struct refusal *why)
+{
+    autosandbox struct sandbox sandbox = {0};
+    if (!load_sandbox(control, session->org_id, session->sandbox_id, &sandbox, &why->error))
+        return false;
+    out->control = control;
+    note_vm(out, out->visit.watch, &out->visit.link, &sandbox);
+    return true;
+}
+
+static struct caller owner_of(const struct session *session)
+{
+    struct caller owner = {0};
+    text_copy(owner.org_id, ID_SIZE, session->org_id);
+    return owner;
+}
+
+static bool attach_folder(struct control *control, const struct session *session,
+                          const struct attach_request *request, struct attachment *out,
+                          struct wait wait, struct refusal *why)
+{
+    const struct caller owner = owner_of(session);
+    if (!control_visit_stream(control, &owner, session->sandbox_id, &out->visit, wait, why) ||
+        !adopt_visit(control, session, out, why))
+        return refuse_unreached(why);
+    if (request->interactive && !watch_claim_sole(out->visit.watch, session->id, why))
+        return false;
+    const struct session_target target = session_target_of(session);
+    const struct file_place place = visit_place(&out->visit, target.folder.path, NULL);
+    const struct folder_watch_request wanted = {.recursive = target.folder.recursive};
+    if (!folder_watch_begin(out->fd, &place, &wanted, &out->folder,
+                            wait_within(wait, TRANSFER_STALL_MS), &why->error))
+        return visit_failed(&out->visit, why);
+    session_count_attach(control, session->id, request->vm_changed);
+    return true;
+}
+
+static bool attach_port(struct control *control, const struct session *session,
+                        struct attachment *out, struct wait wait, struct refusal *why)
+{
+    const struct caller owner = owner_of(session);
+    if (!control_dial_port(control, &owner, session->sandbox_id, session_target_of(session).port,
+                           &out->visit, wait, why) ||
+        !adopt_visit(control, session, out, why))
+        return refuse_unreached(why);
+    control_note_session_open(control, session);
+    return true;
+}
+
 bool control_attach(struct control *control, const struct session *session,
                     const struct attach_request *request, struct attachment *out, struct wait wait,
                     struct refusal *why)
 {
     *why = (struct refusal){0};
-    if (attach(control, session, request, out, wait, why))
-        return true;
-    attachment_close(out);
-    return false;
+    bool ok = false;
+    if (session_has_process(session->kind))
+        ok = attach_process(control, session, request, out, wait, why);
+    else if (session_has_port(session->kind))
+        ok = attach_port(control, session, out, wait, why);
+    else
+        ok = attach_folder(control, session, request, out, wait, why);
+    if (!ok)
+        attachment_close(out);
+    return ok;
 }
 
 static bool link_closed(const struct attachment *attachment)
 {
     struct error ignored;
-    return wait_fd(attachment->link.fd, POLLRDHUP, wait_for(0), &ignored);
+    return wait_fd(attachment->fd, POLLRDHUP, wait_for(0), &ignored);
 }
 
 bool attachment_check(struct attachment *attachment, struct refusal *why)
 {
-    const struct watch *watch = attachment->watch;
+    const struct watch *watch = attachment->watch ? attachment->watch : attachment->visit.watch;
     autosandbox struct sandbox sandbox = {0};
     event_clear(watch->event);
     bool found =

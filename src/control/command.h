@@ -108,11 +108,18 @@ struct process_address {
     const char *sandbox_id, *process_id;
 };
 
-/* These are process_list, process_get and process_signal, for a running sandbox. */
+/* These are the calls of wire/agent.h, for a running sandbox. */
 MUST_USE bool control_list_processes(struct control *control, const struct caller *caller,
                                      struct process_address after, size_t limit,
                                      process_visitor *visit, void *context, struct wait wait,
                                      struct refusal *why);
+MUST_USE bool control_list_all_processes(struct control *control, const struct caller *caller,
+                                         struct process_address after, size_t limit,
+                                         process_visitor *visit, void *context, struct wait wait,
+                                         struct refusal *why);
+MUST_USE bool control_read_output(struct control *control, const struct caller *caller,
+                                  struct process_address address, struct output_reader *reader,
+                                  struct wait wait, struct refusal *why);
 MUST_USE bool control_get_process(struct control *control, const struct caller *caller,
                                   struct process_address address, process_visitor *visit,
                                   void *context, struct wait wait, struct refusal *why);

@@ -40,10 +40,7 @@ static void write_input(struct follower *follower)
 
 static void put_gap(struct follower *follower, uint64_t next_seq)
 {
-    struct buf *out = &follower->connection->outbox;
-    size_t start = wire_begin(out, AGENT_GAP);
-    wire_put_number(out, AGENT_TAG_SEQ, next_seq);
-    wire_end(out, start);
+    output_put_gap(&follower->connection->outbox, next_seq);
     follower->next_seq = next_seq;
 }
 
@@ -54,19 +51,8 @@ static bool is_caught_up(const struct follower *follower)
 
 static void put_chunks(struct follower *follower)
 {
-    const struct output *output = &follower->process->output;
-    const struct chunk *chunk = output_from(output, follower->next_seq);
-    uint64_t available = chunk ? chunk->seq : output->last_seq + 1;
-    if (available != follower->next_seq)
-        put_gap(follower, available);
-    struct buf *out = &follower->connection->outbox;
-    for (; chunk && out->size < BATCH_SIZE; chunk = chunk->next) {
-        size_t start = wire_begin(out, chunk->type);
-        wire_put_number(out, AGENT_TAG_SEQ, chunk->seq);
-        wire_put_bytes(out, AGENT_TAG_DATA, (struct slice){chunk->data, chunk->size});
-        wire_end(out, start);
-        follower->next_seq = chunk->seq + 1;
-    }
+    output_put(&follower->process->output, &follower->next_seq, &follower->connection->outbox,
+               BATCH_SIZE);
 }
 
 static void welcome(struct follower *follower)

@@ -22,6 +22,7 @@ static message_handler *const handlers[] = {
     [AGENT_ATTACH] = handle_attach,     [AGENT_LIST] = handle_list,
     [AGENT_GET] = handle_get,           [AGENT_SIGNAL] = handle_signal,
     [AGENT_MEASURE] = handle_measure,   [AGENT_TRUST] = handle_trust,
+    [AGENT_OUTPUT] = handle_output,     [AGENT_LIST_ALL] = handle_list,
 };
 
 static message_handler *find_handler(uint16_t type)

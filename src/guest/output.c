@@ -1,5 +1,7 @@
 #include "guest/output.h"
 
+#include "wire/agent_messages.h"
+
 #include <string.h>
 
 static struct chunk *oldest, *newest;
@@ -68,4 +70,29 @@ void output_free(struct output *output)
 {
     while (output->first)
         drop_first(output);
+}
+
+void output_put_gap(struct buf *out, uint64_t next_seq)
+{
+    size_t start = wire_begin(out, AGENT_GAP);
+    wire_put_number(out, AGENT_TAG_SEQ, next_seq);
+    wire_end(out, start);
+}
+
+void output_put(const struct output *output, uint64_t *next_seq, struct buf *out, size_t size)
+{
+    /* A cursor beyond the end goes back to the start. */
+    const struct chunk *chunk =
+        output_from(output, *next_seq > output->last_seq + 1 ? 0 : *next_seq);
+    uint64_t available = chunk ? chunk->seq : output->last_seq + 1;
+    if (available != *next_seq)
+        output_put_gap(out, available);
+    *next_seq = available;
+    for (; chunk && out->size < size; chunk = chunk->next) {
+        size_t start = wire_begin(out, chunk->type);
+        wire_put_number(out, AGENT_TAG_SEQ, chunk->seq);
+        wire_put_bytes(out, AGENT_TAG_DATA, (struct slice){chunk->data, chunk->size});
+        wire_end(out, start);
+        *next_seq = chunk->seq + 1;
+    }
 }

@@ -35,3 +35,8 @@ void output_add(struct output *output, uint16_t type, struct slice data);
 /* The first chunk kept with this number or a higher one; or NULL. Valid until any output_add. */
 const struct chunk *output_from(const struct output *output, uint64_t seq);
 void output_free(struct output *output);
+
+/* Appends the frame which says that chunk `next_seq` comes next. */
+void output_put_gap(struct buf *out, uint64_t next_seq);
+/* Appends frames from `*next_seq` on, which it advances, until `out` has `size` bytes. */
+void output_put(const struct output *output, uint64_t *next_seq, struct buf *out, size_t size);

@@ -179,7 +179,8 @@ void handle_list(struct connection *connection, const struct wire_message *reque
         after_id[0] = 0;
     uint64_t wanted = wire_number(request, AGENT_TAG_LIMIT);
     for (size_t i = position_of(after_id); i < table_count && wanted; i++) {
-        if (table[i]->exit.how == PROCESS_RUNNING && !text_equal(table[i]->id, after_id)) {
+        if ((request->type == AGENT_LIST_ALL || table[i]->exit.how == PROCESS_RUNNING) &&
+            !text_equal(table[i]->id, after_id)) {
             put_process(&connection->outbox, table[i]);
             wanted--;
         }
@@ -195,6 +196,29 @@ void handle_get(struct connection *connection, const struct wire_message *reques
     if (found)
         put_process(&connection->outbox, process);
     connection_answer(connection, found ? NULL : &err);
+}
+
+void handle_output(struct connection *connection, const struct wire_message *request)
+{
+    struct process *process = NULL;
+    struct error err;
+    if (!find(request, &process, &err)) {
+        connection_answer(connection, &err);
+        return;
+    }
+    struct buf *out = &connection->outbox;
+    size_t start = wire_begin(out, AGENT_PROCESS);
+    buf_append(out, process->description.data, process->description.size);
+    /* Until then, its pipes may hold more. */
+    if (process->state == STATE_DONE)
+        process_put_exit(process, out);
+    wire_end(out, start);
+    uint64_t next_seq = MIN_OF(wire_number(request, AGENT_TAG_SEQ), PROCESS_SEQ_LIMIT) + 1;
+    output_put(&process->output, &next_seq, out, out->size + PROCESS_BATCH_SIZE);
+    start = connection_begin_ok(connection);
+    wire_put_number(out, AGENT_TAG_SEQ, process->output.last_seq);
+    wire_end(out, start);
+    connection_finish(connection);
 }
 
 void handle_signal(struct connection *connection, const struct wire_message *request)

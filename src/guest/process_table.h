@@ -10,4 +10,5 @@ MUST_USE bool process_find_or_start(const struct wire_message *request, struct p
 
 message_handler handle_list;
 message_handler handle_get;
+message_handler handle_output;
 message_handler handle_signal;

@@ -126,6 +126,11 @@ void websocket_queue_text(struct websocket *socket, struct slice text)
     queue(socket, WSLAY_TEXT_FRAME, text);
 }
 
+void websocket_queue_binary(struct websocket *socket, struct slice data)
+{
+    queue(socket, WSLAY_BINARY_FRAME, data);
+}
+
 void websocket_queue_ping(struct websocket *socket)
 {
     queue(socket, WSLAY_PING, (struct slice){0});
@@ -134,6 +139,11 @@ void websocket_queue_ping(struct websocket *socket)
 size_t websocket_backlog(const struct websocket *socket)
 {
     return socket->outbox.size;
+}
+
+bool websocket_peer_closed(const struct websocket *socket)
+{
+    return wslay_event_get_close_received(socket->wslay);
 }
 
 int websocket_fd(const struct websocket *socket)

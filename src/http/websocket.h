@@ -50,13 +50,16 @@ struct websocket *websocket_on(struct stream *stream, struct slice unread, bool 
  */
 MUST_USE bool websocket_receive(struct websocket *socket, struct websocket_message *out,
                                 struct wait wait, struct error *err);
-/* These two only queue. The queue has no limit of its own: watch websocket_backlog. */
+/* These three only queue. The queue has no limit of its own: watch websocket_backlog. */
 void websocket_queue_text(struct websocket *socket, struct slice text);
+void websocket_queue_binary(struct websocket *socket, struct slice data);
 void websocket_queue_ping(struct websocket *socket);
 /* Sends what the stream takes at once. */
 MUST_USE bool websocket_flush(struct websocket *socket, struct error *err);
 /* Bytes that are queued and not yet sent. While there are any, poll for POLLOUT too. */
 size_t websocket_backlog(const struct websocket *socket);
+/* Whether the peer has sent a close, and not just left. Earlier messages may be unread. */
+bool websocket_peer_closed(const struct websocket *socket);
 /* To poll, once websocket_receive has timed out. */
 int websocket_fd(const struct websocket *socket);
 /* Sends all that is queued and a close, and awaits the peer's, for as long as `wait` allows. */

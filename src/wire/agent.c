@@ -249,11 +249,11 @@ bool agent_run_script(int fd, const char *script, const char *user, struct wait 
     return false;
 }
 
-bool process_list(int fd, const char *after_id, size_t limit, process_visitor *visit, void *context,
-                  struct wait wait, struct error *err)
+static bool list(int fd, uint16_t type, const char *after_id, size_t limit, process_visitor *visit,
+                 void *context, struct wait wait, struct error *err)
 {
     autobuf struct buf request = {0};
-    wire_begin(&request, AGENT_LIST);
+    wire_begin(&request, type);
     wire_put_number(&request, AGENT_TAG_LIMIT, limit);
     if (!put_process_id(&request, after_id, err) || !send_frame(fd, &request, wait, err))
         return false;
@@ -268,12 +268,41 @@ bool process_list(int fd, const char *after_id, size_t limit, process_visitor *v
         struct process_info info;
         if (!agent_decode_process(&message, &info, err))
             return false;
-        if (count == limit || strcmp(info.id, last_id) <= 0 || info.exit.how != PROCESS_RUNNING)
+        if (count == limit || strcmp(info.id, last_id) <= 0 ||
+            (type == AGENT_LIST && info.exit.how != PROCESS_RUNNING))
             return fail(err, ERR_PROTOCOL, "the guest listed a process that was not asked for");
         text_copy(last_id, sizeof(last_id), info.id);
         visit(context, &info);
     }
     return false;
+}
+
+bool process_list(int fd, const char *after_id, size_t limit, process_visitor *visit, void *context,
+                  struct wait wait, struct error *err)
+{
+    return list(fd, AGENT_LIST, after_id, limit, visit, context, wait, err);
+}
+
+bool process_list_all(int fd, const char *after_id, size_t limit, process_visitor *visit,
+                      void *context, struct wait wait, struct error *err)
+{
+    return list(fd, AGENT_LIST_ALL, after_id, limit, visit, context, wait, err);
+}
+
+/* Sends a request whose answer begins with the process that it names. */
+static bool ask_about(int fd, struct buf *request, const char *process_id, struct wire_inbox *inbox,
+                      struct process_info *out, struct wait wait, struct error *err)
+{
+    struct wire_message message;
+    if (!put_process_id(request, process_id, err) || !send_frame(fd, request, wait, err) ||
+        !read_message(fd, inbox, &message, wait, err))
+        return false;
+    if (message.type != AGENT_PROCESS)
+        return agent_decode_reply(&message, err) &&
+               fail(err, ERR_PROTOCOL, "the guest described no process");
+    return agent_decode_process(&message, out, err) &&
+           (text_equal(out->id, process_id) ||
+            fail(err, ERR_PROTOCOL, "the guest described another process"));
 }
 
 bool process_get(int fd, const char *process_id, process_visitor *visit, void *context,
@@ -282,20 +311,40 @@ bool process_get(int fd, const char *process_id, process_visitor *visit, void *c
     autobuf struct buf request = {0};
     wire_begin(&request, AGENT_GET);
     autoinbox struct wire_inbox inbox = {0};
-    struct wire_message message;
-    if (!put_process_id(&request, process_id, err) || !send_frame(fd, &request, wait, err) ||
-        !read_message(fd, &inbox, &message, wait, err))
-        return false;
-    if (message.type != AGENT_PROCESS)
-        return agent_decode_reply(&message, err) &&
-               fail(err, ERR_PROTOCOL, "the guest described no process");
     struct process_info info;
-    if (!agent_decode_process(&message, &info, err))
+    if (!ask_about(fd, &request, process_id, &inbox, &info, wait, err))
         return false;
-    if (!text_equal(info.id, process_id))
-        return fail(err, ERR_PROTOCOL, "the guest described another process");
     visit(context, &info);
     return true;
+}
+
+bool process_read_output(int fd, const char *process_id, struct output_reader *reader,
+                         struct wait wait, struct error *err)
+{
+    struct process_order order = {.next_seq = MIN_OF(reader->after_seq, PROCESS_SEQ_LIMIT) + 1};
+    autobuf struct buf request = {0};
+    wire_begin(&request, AGENT_OUTPUT);
+    wire_put_number(&request, AGENT_TAG_SEQ, order.next_seq - 1);
+    autoinbox struct wire_inbox inbox = {0};
+    struct process_info info;
+    if (!ask_about(fd, &request, process_id, &inbox, &info, wait, err))
+        return false;
+    reader->describe(reader->context, &info);
+    struct wire_message message;
+    for (size_t size = 0; read_message(fd, &inbox, &message, wait, err);
+         size += message.fields.size) {
+        if (message.type == WIRE_OK || message.type == WIRE_ERROR) {
+            reader->last_seq = MIN_OF(wire_number(&message, AGENT_TAG_SEQ), PROCESS_SEQ_LIMIT);
+            return agent_decode_reply(&message, err);
+        }
+        struct process_event event;
+        if (!agent_decode_event(&message, &order, &event, err))
+            return false;
+        if (size > PROCESS_BATCH_SIZE || order.exited)
+            return fail(err, ERR_PROTOCOL, "the guest sent more than a batch of output");
+        reader->take(reader->context, &event);
+    }
+    return false;
 }
 
 bool process_signal(int fd, const char *process_id, int signal, struct wait wait, struct error *err)

@@ -200,3 +200,19 @@ MUST_USE bool process_get(int fd, const char *process_id, process_visitor *visit
 /* SIGKILL reaches every descendant; other signals, the process group. An ended one is no error. */
 MUST_USE bool process_signal(int fd, const char *process_id, int signal, struct wait wait,
                              struct error *err);
+/* As process_list, with those that ended within the last 15 minutes. */
+MUST_USE bool process_list_all(int fd, const char *after_id, size_t limit, process_visitor *visit,
+                               void *context, struct wait wait, struct error *err);
+
+struct output_reader {
+    uint64_t after_seq;        /* as for process_attach */
+    process_visitor *describe; /* called first; it tells of an exit only if no more output comes */
+    void (*take)(void *context, const struct process_event *event); /* a chunk, or a gap */
+    void *context;
+    uint64_t last_seq; /* set to that of the latest chunk so far */
+};
+
+/* A bounded batch of the kept output. Unlike a follower, this never makes a process wait or hurry.
+ */
+MUST_USE bool process_read_output(int fd, const char *process_id, struct output_reader *reader,
+                                  struct wait wait, struct error *err);

@@ -25,6 +25,8 @@ enum agent_message {
     AGENT_GET = 20,    /* PROCESS_ID; gives one AGENT_PROCESS */
     AGENT_SIGNAL = 21, /* PROCESS_ID, SIGNAL */
     AGENT_MEASURE = 22,  /* gives MEMORY_MAX to DISK_USED_BYTES */
+    AGENT_OUTPUT = 40,   /* PROCESS_ID, SEQ; gives AGENT_PROCESS, output events, and the last SEQ */
+    AGENT_LIST_ALL = 41, /* as AGENT_LIST, with those that have ended */
     AGENT_TRUST = 48,    /* ROOT_CERTIFICATE, SUBJECT_HASH, PUBLIC_ROOTS */
     AGENT_FILES = 256,   /* these three are in files_messages.h, */
     AGENT_WATCHES = 512, /* watches_messages.h */
@@ -99,6 +101,7 @@ enum {
     PROCESS_ENV_MAX_SIZE = 512 * KIB,
     PROCESS_TEXT_MAX_SIZE = 4 * KIB, /* each of cwd, user and tag */
     PROCESS_CHUNK_MAX_SIZE = 64 * KIB,
+    PROCESS_BATCH_SIZE = 256 * KIB, /* AGENT_OUTPUT adds no chunk once its frames have this size */
     PROCESS_PID_MAX = 1 << 22,
     PROCESS_SIGNAL_MAX = 64,
 };

@@ -12,10 +12,10 @@ from support import guard
 OTHER_TOKEN = "dpt_" + "0" * 64
 
 
-def open_socket(command, token=True, **options):
+def open_socket(command, token=True, query="", **options):
     token = command.token if token is True else token
     return connect(
-        command.api.data_url.replace("http", "ws", 1) + command.json["attach"]["url"],
+        command.api.data_url.replace("http", "ws", 1) + f"/v1/sessions/{command.id}/attach{query}",
         additional_headers={"Authorization": f"Bearer {token}"} if token else {},
         proxy=None,
         open_timeout=guard(),

@@ -80,6 +80,20 @@ static bool get(int fd, struct error *err)
     return process_get(fd, "a", visit, &count, wait_for(WAIT_MS), err);
 }
 
+static void take(void *count, const struct process_event *event)
+{
+    require(*(size_t *)count == 1 && event->seq && event->seq < PROCESS_SEQ_LIMIT);
+    require(event->type == PROCESS_EVENT_GAP || event->type == PROCESS_EVENT_STDOUT ||
+            event->type == PROCESS_EVENT_STDERR);
+}
+
+static bool read_output(int fd, struct error *err)
+{
+    size_t count = 0;
+    struct output_reader reader = {.describe = visit, .take = take, .context = &count};
+    return process_read_output(fd, "a", &reader, wait_for(WAIT_MS), err);
+}
+
 static bool freeze(int fd, struct error *err)
 {
     return agent_freeze(fd, wait_for(WAIT_MS), err);
@@ -99,7 +113,8 @@ static bool measure(int fd, struct error *err)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    bool (*const calls[])(int, struct error *) = {follow, join, list, get, freeze, measure};
+    bool (*const calls[])(int, struct error *) = {follow,      join,   list,   get,
+                                                  read_output, freeze, measure};
     size = MIN_OF(size, (size_t)INPUT_MAX_SIZE);
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         int ends[2];

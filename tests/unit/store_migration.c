@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "store/secrets.h"
+#include "store/sessions.h"
 
 #include <sqlite3.h>
 

@@ -2,7 +2,9 @@
 #include "api/data/controls.h"
 #include "api/data/problem.h"
 #include "api/data/transports.h"
+#include "api/data/uplink.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "http/websocket.h"
 
 #include <stdatomic.h>
@@ -23,8 +25,9 @@ struct conversation {
     struct http_exchange *exchange;
     struct websocket *socket;
     struct feed feed;
-    struct controls controls;
-    bool frames_ready; /* more may have arrived than were taken */
+    struct controls controls; /* for a process */
+    struct uplink uplink;     /* for a port */
+    bool frames_ready;        /* more may have arrived than were taken */
     int64_t last_sent_at;
 };
 
@@ -36,6 +39,12 @@ static void queue_event(void *context, const char *type, const char *id, struct 
     (void)id;
     struct conversation *talk = context;
     websocket_queue_text(talk->socket, json);
+}
+
+static void queue_bytes(void *context, struct slice bytes)
+{
+    struct conversation *talk = context;
+    websocket_queue_binary(talk->socket, bytes);
 }
 
 static void hear_answer(void *context, const struct process_event *answer)
@@ -90,29 +99,70 @@ static void complain(struct conversation *talk, const char *code, const char *me
     feed_emit(&talk->feed, "error", problem_event(code, message, false));
 }
 
+static bool leads_to_port(const struct conversation *talk)
+{
+    return session_has_port(talk->feed.session->kind);
+}
+
+static void accept_control(struct conversation *talk, const struct frame *frame)
+{
+    feed_emit(&talk->feed, "control_accepted", json_pack("{s:I}", "seq", (json_int_t)frame->seq));
+}
+
+static void take_control(struct conversation *talk, struct frame *frame)
+{
+    if (session_has_process(talk->feed.session->kind)) {
+        controls_add(&talk->controls, frame);
+    } else if (frame->type == FRAME_CLOSE_STDIN && leads_to_port(talk)) {
+        uplink_end(&talk->feed);
+        accept_control(talk, frame);
+    } else {
+        complain(talk, frame->type == FRAME_RESIZE ? "resize_not_supported" : "input_not_supported",
+                 leads_to_port(talk) ? "a port takes binary frames, and close_stdin"
+                                     : "this session has no process");
+    }
+}
+
+static void take_bytes(struct conversation *talk, struct slice bytes)
+{
+    if (!leads_to_port(talk)) {
+        complain(talk, "binary_client_frames_not_supported", "frames must be JSON text");
+    } else if (talk->feed.input_ended) {
+        complain(talk, "input_not_supported", "the input has been closed");
+    } else {
+        uplink_add(&talk->uplink, bytes);
+        uplink_send(&talk->uplink, &talk->feed);
+    }
+}
+
+static void detach(struct conversation *talk)
+{
+    talk->feed.lingers = leads_to_port(talk);
+    feed_close(&talk->feed, "client_closed");
+}
+
 static void take_frame(struct conversation *talk, const struct websocket_message *message)
 {
     autoframe struct frame frame = {0};
     struct error err = {0};
     if (message->binary)
-        complain(talk, "binary_client_frames_not_supported", "frames must be JSON text");
+        take_bytes(talk, message->data);
     else if (!frame_parse(message->data, &frame, &err))
         complain(talk, frame.type == FRAME_RESIZE ? "invalid_resize" : "invalid_request", err.text);
     else if (frame.type == FRAME_ATTACH)
         complain(talk, "already_attached", "this socket is already attached");
     else if (frame.type == FRAME_HEARTBEAT)
-        feed_emit(&talk->feed, "control_accepted",
-                  json_pack("{s:I}", "seq", (json_int_t)frame.seq));
+        accept_control(talk, &frame);
     else if (frame.type == FRAME_CLOSE)
-        feed_close(&talk->feed, "client_closed");
+        detach(talk);
     else
-        controls_add(&talk->controls, &frame);
+        take_control(talk, &frame);
 }
 
 static bool wants_frames(const struct conversation *talk)
 {
     return talk->feed.state != FEED_ENDED && !controls_full(&talk->controls) &&
-           websocket_backlog(talk->socket) < ANSWER_BACKLOG_SIZE;
+           !uplink_busy(&talk->uplink) && websocket_backlog(talk->socket) < ANSWER_BACKLOG_SIZE;
 }
 
 static bool wants_output(const struct conversation *talk)
@@ -156,7 +206,8 @@ static bool await_turn(struct conversation *talk, struct error *err)
     if (websocket_backlog(talk->socket))
         client.events |= POLLOUT;
     int64_t timeout_ms = talk->frames_ready && wants_frames(talk) ? 0 : PING_MS;
-    return feed_wait(&talk->feed, wants_output(talk), &client, timeout_ms, err);
+    const struct feed_others others = {client, uplink_busy(&talk->uplink)};
+    return feed_wait(&talk->feed, wants_output(talk), &others, timeout_ms, err);
 }
 
 static void converse(struct conversation *talk)
@@ -166,11 +217,40 @@ static void converse(struct conversation *talk)
     while (take_frames(talk, &err)) {
         /* First, so that what a reconnection may have lost is noticed before it happens. */
         controls_send(&talk->controls, &talk->feed);
+        uplink_send(&talk->uplink, &talk->feed);
         if (wants_output(talk))
             feed_advance(&talk->feed);
         controls_send(&talk->controls, &talk->feed);
         if (talk->feed.state == FEED_ENDED || !send_events(talk, &err) || !await_turn(talk, &err))
             return;
+    }
+}
+
+/* A client's close can arrive, and be echoed, along with bytes that the port has yet to take. */
+static void take_last_bytes(struct conversation *talk)
+{
+    struct websocket_message message;
+    struct error ended = {0};
+    if (!leads_to_port(talk) || talk->feed.state != FEED_FOLLOWING ||
+        !websocket_peer_closed(talk->socket))
+        return;
+    while (websocket_receive(talk->socket, &message, wait_for(0), &ended))
+        if (message.binary)
+            uplink_add(&talk->uplink, message.data);
+    detach(talk);
+}
+
+static void serve_session(struct conversation *talk)
+{
+    struct refusal why = {0};
+    if (leads_to_port(talk) && !text_equal(session_target_of(talk->feed.session).protocol, "tcp")) {
+        turn_away(talk, "unsupported_session_kind",
+                  "only a tcp port session can be attached to: use this one's /proxy", false);
+    } else if (feed_open(&talk->feed, &why)) {
+        converse(talk);
+        take_last_bytes(talk);
+    } else {
+        feed_refuse(&talk->feed, &why);
     }
 }
 
@@ -185,9 +265,14 @@ static void say_farewell(struct conversation *talk, bool authenticated)
         /* The end of the output may still be on its way to a slow reader. */
         wait = wait_within(wait_until_canceled(talk->feed.cancel_fd), STALL_MS);
     }
+    if (!talk->feed.lingers)
+        attachment_close(&talk->feed.attachment);
+    websocket_close(talk->socket, code, wait);
+    if (talk->feed.lingers)
+        uplink_finish(&talk->uplink, &talk->feed, exchange_stop_fd(talk->exchange));
     feed_free(&talk->feed);
     controls_free(&talk->controls);
-    websocket_close(talk->socket, code, wait);
+    uplink_free(&talk->uplink);
 }
 
 void attach_serve(struct control *control, struct http_exchange *exchange, const char *session_id,
@@ -198,6 +283,7 @@ void attach_serve(struct control *control, struct http_exchange *exchange, const
     struct refusal why = {0};
     if (!websocket_accept(exchange, protocol, &socket, &why.error))
         return;
+    const char *half_close = url_query(&exchange->url, "half_close");
     struct conversation talk = {
         .exchange = exchange,
         .socket = socket,
@@ -207,12 +293,12 @@ void attach_serve(struct control *control, struct http_exchange *exchange, const
                  .cancel_fd = exchange_cancel_fd(exchange),
                  .emit = queue_event,
                  .answered = hear_answer,
-                 .context = &talk},
+                 .emit_bytes = queue_bytes,
+                 .context = &talk,
+                 .half_close = half_close && !text_equal(half_close, "false")},
     };
     bool authenticated = session || authenticate(&talk, session_id, &presented);
-    if (authenticated && feed_open(&talk.feed, &why))
-        converse(&talk);
-    else if (authenticated)
-        feed_refuse(&talk.feed, &why);
+    if (authenticated)
+        serve_session(&talk);
     say_farewell(&talk, authenticated);
 }

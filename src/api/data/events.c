@@ -58,7 +58,8 @@ void events_serve(struct control *control, struct http_exchange *exchange,
     autobuf struct buf queue = {0};
     autofeed struct feed feed = feed_into(&queue, control, exchange, session);
     struct refusal why = {0};
-    feed_resume_after(&feed, last_event_id);
+    if (cursor && *cursor)
+        feed_resume_after(&feed, last_event_id);
     if (!feed_open(&feed, &why)) {
         problem_respond_refusal(exchange, &why, session->sandbox_id);
         return;

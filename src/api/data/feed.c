@@ -1,42 +1,46 @@
 #include "api/data/feed.h"
 
 #include "api/data/problem.h"
-#include "api/render.h"
-#include "base/base64.h"
+#include "api/data/source.h"
 #include "base/text.h"
+#include "control/refusal.h"
 
 #include <inttypes.h>
 
 enum {
     BATCH_SIZE = 256 * KIB,
     BATCH_EVENTS = 256,
-    EVENT_ID_SIZE = 24,
     /* A link breaks a moment before the controller has recorded why. */
     EXPLANATION_WAIT_MS = 1000,
 };
 
-#define MAX_CHUNK_SEQ ((UINT64_C(1) << 50) - 1)
-
-/* Event ids are positions in the output: 2n is just before chunk n, and 2n + 1 just after it. */
-static void format_id(char id[EVENT_ID_SIZE], uint64_t seq, bool after)
+static const struct feed_source *source_of(const struct feed *feed)
 {
-    text_format(id, EVENT_ID_SIZE, "%" PRIu64, 2 * seq + after);
+    if (session_has_process(feed->session->kind))
+        return &process_source;
+    return session_has_port(feed->session->kind) ? &port_source : &folder_source;
 }
 
 void feed_resume_after(struct feed *feed, uint64_t event_id)
 {
-    feed->cursor_unknown = event_id == 1;
-    feed->request.after_seq = event_id ? MIN_OF((event_id - 1) / 2, MAX_CHUNK_SEQ) : 0;
+    if (source_of(feed)->resume_after)
+        source_of(feed)->resume_after(feed, event_id);
 }
 
 void feed_free(struct feed *feed)
 {
     attachment_close(&feed->attachment);
+    session_hold_drop(&feed->hold);
     buf_free(&feed->scratch);
 }
 
-static void emit_with_id(struct feed *feed, const char *type, const char *id, json_t *fields)
+void feed_emit_with_id(struct feed *feed, const char *type, const char *id, json_t *fields)
 {
+    char number[EVENT_ID_SIZE];
+    if (feed->numbered) {
+        text_format(number, sizeof(number), "%" PRIu64, ++feed->last_number);
+        id = number;
+    }
     json_auto_t *event = json_pack("{s:s}", "type", type);
     json_object_update_new(event, fields);
     buf_clear(&feed->scratch);
@@ -46,37 +50,12 @@ static void emit_with_id(struct feed *feed, const char *type, const char *id, js
 
 void feed_emit(struct feed *feed, const char *type, json_t *fields)
 {
-    emit_with_id(feed, type, NULL, fields);
+    feed_emit_with_id(feed, type, NULL, fields);
 }
 
-static void emit_resync(struct feed *feed, const char *reason, uint64_t next_seq)
+void feed_emit_resync(struct feed *feed, const char *reason, const char *id)
 {
-    char id[EVENT_ID_SIZE];
-    format_id(id, next_seq, false);
-    emit_with_id(feed, "resync_required", id, json_pack("{s:s}", "reason", reason));
-}
-
-/* Written by hand: this is the bulk of a stream, and base64 needs no escaping. */
-static void emit_output(struct feed *feed, const char *type, const struct process_event *chunk)
-{
-    char id[EVENT_ID_SIZE];
-    format_id(id, chunk->seq, true);
-    buf_clear(&feed->scratch);
-    buf_printf(&feed->scratch, "{\"type\":\"%s\",\"seq\":%" PRIu64 ",\"data_base64\":\"", type,
-               chunk->seq);
-    base64_encode(&feed->scratch, chunk->data);
-    buf_append_text(&feed->scratch, "\"}");
-    feed->emit(feed->context, type, id, buf_slice(&feed->scratch));
-    feed->request.after_seq = chunk->seq;
-}
-
-static void emit_exit(struct feed *feed, const struct process_exit *exit)
-{
-    json_t *fields =
-        json_pack("{s:s,s:i,s:s,s:b}", "process_id", feed->session->id, "exit_code", exit->code,
-                  "status", render_exit_status(exit), "output_truncated", feed->skipped_output);
-    render_exit_cause(fields, exit);
-    feed_emit(feed, "process_exited", fields);
+    feed_emit_with_id(feed, "resync_required", id, json_pack("{s:s}", "reason", reason));
 }
 
 static void emit_reconnecting(struct feed *feed, const char *reason)
@@ -95,7 +74,8 @@ static json_t *route_fields(const struct feed *feed)
 /* Detaches at once, so that a client which reacts to the last event finds the session free. */
 static void end(struct feed *feed)
 {
-    attachment_close(&feed->attachment);
+    if (!feed->lingers)
+        attachment_close(&feed->attachment);
     feed->state = FEED_ENDED;
 }
 
@@ -139,6 +119,9 @@ static bool attach(struct feed *feed, struct refusal *why)
     if (!control_attach(feed->control, feed->session, &feed->request, &feed->attachment,
                         wait_until_canceled(feed->cancel_fd), why))
         return false;
+    /* That may have waited long for the sandbox. */
+    if (wait_fd(feed->hold.revoked_fd, POLLIN, wait_for(0), &why->error))
+        return refuse(why, ERR_NOT_FOUND, REASON_NO_SESSION, "the session was revoked");
     feed->state = FEED_FOLLOWING;
     feed->more = true;
     return true;
@@ -146,16 +129,14 @@ static bool attach(struct feed *feed, struct refusal *why)
 
 bool feed_open(struct feed *feed, struct refusal *why)
 {
-    if (!attach(feed, why))
+    if (!control_hold_session(feed->control, feed->session, -1, &feed->hold, why) ||
+        !attach(feed, why))
         return false;
     json_t *fields = json_pack("{s:s}", "session_id", feed->session->id);
     json_object_update_new(fields, route_fields(feed));
     feed_emit(feed, "attached", fields);
-    feed_emit(feed, "process_started",
-              json_pack("{s:s,s:I}", "process_id", feed->session->id, "pid",
-                        (json_int_t)feed->attachment.stream.pid));
-    if (feed->cursor_unknown)
-        emit_resync(feed, "cursor_replay_unavailable", 1);
+    if (source_of(feed)->opened)
+        source_of(feed)->opened(feed);
     return true;
 }
 
@@ -165,13 +146,14 @@ static bool check_sandbox(struct feed *feed)
     struct refusal why = {0};
     if (attachment_check(&feed->attachment, &why))
         return true;
-    if (why.error.kind != ERR_CLOSED) {
+    if (why.error.kind != ERR_CLOSED || !source_of(feed)->outlasts_vm) {
         feed_refuse(feed, &why);
         return false;
     }
     emit_reconnecting(feed, "route_generation_changed");
     attachment_close(&feed->attachment);
     feed->state = FEED_RECONNECTING;
+    feed->request.vm_changed = true;
     feed->more = true;
     return false;
 }
@@ -186,45 +168,20 @@ static void explain_break(struct feed *feed, const struct error *cause)
     } while (cause->kind == ERR_CLOSED &&
              wait_fd(feed->attachment.changed_fd, POLLIN, patience, &err));
     struct refusal why = {.error = *cause};
-    error_wrap(&why.error, "follow the process");
+    error_wrap(&why.error, "%s", source_of(feed)->activity);
     feed_refuse(feed, &why);
-}
-
-static void relay(struct feed *feed, const struct process_event *event)
-{
-    switch (event->type) {
-    case PROCESS_EVENT_STDOUT:
-        emit_output(feed, "stdout", event);
-        break;
-    case PROCESS_EVENT_STDERR:
-        emit_output(feed, "stderr", event);
-        break;
-    case PROCESS_EVENT_GAP:
-        /* A gap that leads to the first chunk is a replay, and loses nothing. */
-        feed->skipped_output |= event->seq > 1;
-        feed->request.after_seq = event->seq ? event->seq - 1 : 0;
-        emit_resync(feed, "cursor_out_of_window", feed->request.after_seq + 1);
-        break;
-    case PROCESS_EVENT_ACCEPTED:
-    case PROCESS_EVENT_REFUSED:
-        if (feed->answered)
-            feed->answered(feed->context, event);
-        break;
-    case PROCESS_EVENT_EXITED:
-        emit_exit(feed, &event->exit);
-        attachment_finish(&feed->attachment);
-        feed_close(feed, "backend_closed");
-        break;
-    }
 }
 
 static void reconnect(struct feed *feed)
 {
     struct refusal why = {0};
-    if (attach(feed, &why))
-        feed_emit(feed, "backend_reconnected", route_fields(feed));
-    else
+    if (!attach(feed, &why)) {
         feed_refuse(feed, &why);
+        return;
+    }
+    feed_emit(feed, "backend_reconnected", route_fields(feed));
+    if (source_of(feed)->reconnected)
+        source_of(feed)->reconnected(feed);
 }
 
 void feed_advance(struct feed *feed)
@@ -233,37 +190,38 @@ void feed_advance(struct feed *feed)
         reconnect(feed);
     size_t size = 0;
     for (size_t count = 0; feed->state == FEED_FOLLOWING; count++) {
-        struct process_event event;
         struct error err = {0};
         feed->more = count == BATCH_EVENTS || size >= BATCH_SIZE;
         if (feed->more)
             return;
-        if (!process_next(&feed->attachment.stream, &event, wait_for(0), &err)) {
+        if (!source_of(feed)->next(feed, &size, &err)) {
             /* With `sys` set, it is the link that timed out and not our poll. */
             if (err.kind != ERR_TIMEOUT || err.sys)
                 explain_break(feed, &err);
             return;
         }
-        size += event.data.size;
-        relay(feed, &event);
     }
 }
 
-bool feed_wait(struct feed *feed, bool wants_output, const struct pollfd *client,
+bool feed_wait(struct feed *feed, bool wants_output, const struct feed_others *others,
                int64_t timeout_ms, struct error *err)
 {
-    /* What the process has already said comes ahead of any news of its sandbox. */
+    /* What the guest has already said comes ahead of any news of its sandbox. */
     bool watching = feed->state == FEED_FOLLOWING && wants_output && !feed->more;
     struct pollfd fds[] = {
-        {watching ? feed->attachment.stream.fd : -1, POLLIN},
+        {watching && !feed->output_ended ? feed->attachment.fd : -1, POLLIN},
         {watching ? feed->attachment.changed_fd : -1, POLLIN},
-        client ? *client : (struct pollfd){-1},
+        {feed->hold.revoked_fd, POLLIN},
+        {others && others->room_in_link ? feed->attachment.fd : -1, POLLOUT},
+        others ? others->client : (struct pollfd){-1},
     };
     struct wait wait = wait_within(wait_until_canceled(feed->cancel_fd),
                                    wants_output && feed->more ? 0 : timeout_ms);
     if (!wait_any(fds, COUNT_OF(fds), wait, err))
         return err->kind == ERR_TIMEOUT;
-    if (fds[1].revents && !fds[0].revents)
+    if (fds[2].revents)
+        feed_close(feed, "revoked");
+    else if (fds[1].revents && !fds[0].revents)
         check_sandbox(feed);
     return true;
 }

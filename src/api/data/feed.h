@@ -1,4 +1,4 @@
-/* Follows a session's process, and turns what happens into the events of both transports. */
+/* Follows what a session leads to, and turns what happens into the events of both transports. */
 #pragma once
 
 #include "control/session.h"
@@ -13,8 +13,12 @@ struct feed {
     void (*emit)(void *context, const char *type, const char *id, struct slice json);
     /* Hears the agent's answer to a control. May be NULL. */
     void (*answered)(void *context, const struct process_event *answer);
+    /* Queues bytes from a port. Only a WebSocket needs it. */
+    void (*emit_bytes)(void *context, struct slice bytes);
     void *context;
+    bool half_close; /* a port's output may end ahead of its input */
 
+    struct session_hold hold;
     struct attachment attachment;
     enum {
         FEED_DETACHED,
@@ -25,6 +29,10 @@ struct feed {
     bool more; /* feed_advance has work without waiting */
     bool cursor_unknown;
     bool skipped_output;
+    bool numbered; /* from here on, every event has an id */
+    uint64_t last_number;
+    bool input_ended, input_failed, output_ended; /* of a port */
+    bool lingers; /* a port's connection has ended in good order, and awaits uplink_finish */
     struct buf scratch;
 };
 
@@ -33,15 +41,22 @@ void feed_free(struct feed *feed);
 
 /* Before feed_open: goes on after the event with this id. */
 void feed_resume_after(struct feed *feed, uint64_t event_id);
-/* Starts the process if need be, and emits the opening events. Emits nothing if it fails. */
+/* Attaches, and emits the opening events. Emits nothing if it fails. */
 MUST_USE bool feed_open(struct feed *feed, struct refusal *why);
 /* Emits a bounded batch of the events that are ready. */
 void feed_advance(struct feed *feed);
+
+/* What a WebSocket waits for as well. */
+struct feed_others {
+    struct pollfd client;
+    bool room_in_link;
+};
+
 /*
- * Waits until feed_advance has work, `client` (may be NULL) is ready or `timeout_ms` has passed.
- * Without `wants_output`, the process is left waiting. Fails once the feed is cancelled.
+ * Waits until feed_advance has work, one of `others` (may be NULL) is ready or `timeout_ms` has
+ * passed. Without `wants_output`, the guest is left waiting. Fails once the feed is cancelled.
  */
-MUST_USE bool feed_wait(struct feed *feed, bool wants_output, const struct pollfd *client,
+MUST_USE bool feed_wait(struct feed *feed, bool wants_output, const struct feed_others *others,
                         int64_t timeout_ms, struct error *err);
 
 /* Takes `fields`. */

@@ -89,7 +89,8 @@ handler update_sandbox, get_network_policy, get_policy_suggestion, list_egress_p
 /* secrets.c */
 handler create_secret, list_secrets, get_secret, rotate_secret, delete_secret;
 /* commands.c */
-handler create_command, exec_command, list_processes, get_process, signal_process, kill_process;
+handler create_command, exec_command, list_processes, get_process, get_process_output,
+    signal_process, kill_process;
 /* stats.c */
 handler get_stats, stream_metrics;
 /* pools.c */

@@ -4,6 +4,8 @@
 #include "api/native/page.h"
 #include "api/native/requests.h"
 #include "api/render.h"
+#include "base/base64.h"
+#include "base/text.h"
 #include "http/sse.h"
 
 #include <signal.h>
@@ -55,8 +57,13 @@ static void add_process(void *context, const struct process_info *process)
 bool list_processes(struct call *call)
 {
     autopage struct page page = {0};
+    const char *ended = url_query(&call->exchange->url, "include_exited");
+    if (ended && !text_equal(ended, "true") && !text_equal(ended, "false"))
+        return reject_field(&call->problem, STATUS_BAD_REQUEST, "include_exited",
+                            "include_exited must be true or false");
+    bool all = ended && text_equal(ended, "true");
     return page_open(call, "processes", &page) &&
-           control_list_processes(
+           (all ? control_list_all_processes : control_list_processes)(
                call->control, &call->caller, (struct process_address){call->sandbox_id, page.after},
                page.limit + 1, add_process, &page, call_wait(call), &call->problem.why) &&
            page_respond(call, &page);
@@ -80,6 +87,45 @@ bool get_process(struct call *call)
     return control_get_process(call->control, &call->caller, address_of(call), keep_process,
                                (void *)&process, call_wait(call), &call->problem.why) &&
            call_respond(call, STATUS_OK, json_incref(process));
+}
+
+static void describe_writer(void *body, const struct process_info *process)
+{
+    json_object_set_new(body, "process", render_process(process));
+}
+
+static void add_output(void *body, const struct process_event *event)
+{
+    bool gap = event->type == PROCESS_EVENT_GAP;
+    json_object_set_new(body, "next_after", json_integer((json_int_t)event->seq - gap));
+    if (gap) {
+        /* A gap that leads to the first chunk is a replay, and loses nothing. */
+        json_object_set_new(body, "dropped", json_boolean(event->seq > 1));
+        return;
+    }
+    autobuf struct buf encoded = {0};
+    base64_encode(&encoded, event->data);
+    json_array_append_new(json_object_get(body, "chunks"),
+                          json_pack("{sI ss ss}", "seq", (json_int_t)event->seq, "stream",
+                                    event->type == PROCESS_EVENT_STDOUT ? "stdout" : "stderr",
+                                    "data_base64", buf_text(&encoded)));
+}
+
+bool get_process_output(struct call *call)
+{
+    const char *after = url_query(&call->exchange->url, "after");
+    struct output_reader reader = {.describe = describe_writer, .take = add_output};
+    if (after && !text_to_number(after, INT64_MAX, &reader.after_seq))
+        return reject_field(&call->problem, STATUS_BAD_REQUEST, "after",
+                            "after must be an integer from 0 to 2^63-1");
+    json_auto_t *body = reader.context =
+        json_pack("{sn s[] sb sI}", "process", "chunks", "dropped", false, "next_after",
+                  (json_int_t)reader.after_seq);
+    if (!control_read_output(call->control, &call->caller, address_of(call), &reader,
+                             call_wait(call), &call->problem.why))
+        return false;
+    json_object_set_new(body, "last_seq", json_integer((json_int_t)reader.last_seq));
+    return call_respond(call, STATUS_OK, json_incref(body));
 }
 
 static bool send_signal(struct call *call, int signal)

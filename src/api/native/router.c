@@ -50,6 +50,7 @@ static const struct route routes[] = {
     {"POST", SANDBOX "/exec", NULL, exec_command},
     {"GET", SANDBOX "/processes", NULL, list_processes},
     {"GET", PROCESS, NULL, get_process},
+    {"GET", PROCESS "/output", NULL, get_process_output},
     {"POST", PROCESS, "signal", signal_process},
     {"POST", PROCESS, "kill", kill_process},
     {"PATCH", SANDBOX, NULL, update_sandbox, NEEDS_KEY},

@@ -285,18 +285,30 @@ class Sandbox:
         answer = self.api.post(f"{self.path}/commands", {"command": argv} | fields, key=True)
         return Command(self, answer.expect(201))
 
+    def session(self, kind, **fields):
+        """A session of a kind such as "terminal" or "file-watch"."""
+        answer = self.api.post(f"{self.path}/{kind}-sessions", fields, key=True)
+        return Session(self, answer.expect(201))
+
     def processes(self):
         return self.api.items(f"{self.path}/processes")
 
 
-class Command:
+class Session:
     def __init__(self, sandbox, created):
         self.api = sandbox.api
         self.json = created
-        self.id = created["session_id"]
+        self.id = created.get("id") or created["session_id"]
         self.token = created["attach"]["token"]
+        self.path = f"{sandbox.path}/sessions/{self.id}"
         self.events_path = f"/v1/sessions/{self.id}/events"
         self.process_path = f"{sandbox.path}/processes/{self.id}"
+
+    def get(self):
+        return self.api.get(self.path).expect(200)
+
+    def revoke(self):
+        return self.api.delete(self.path).expect(200)
 
     def _options(self, last_event_id, options):
         headers = {} if last_event_id is None else {"Last-Event-ID": str(last_event_id)}
@@ -309,6 +321,8 @@ class Command:
         """The whole Response of an attach that is expected to be refused."""
         return self.api.get(self.events_path, **self._options(last_event_id, options))
 
+
+class Command(Session):
     def process(self):
         return self.api.get(self.process_path).expect(200)
 

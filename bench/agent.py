@@ -47,13 +47,13 @@ def activate_after_boot() -> None:
             time.sleep(0.1)
 
 
-def first_output(command: list[str]) -> tuple[float, bytes]:
+def first_output(command: list[str], user: str = "user") -> tuple[float, bytes]:
     """Runs the command to its end. Returns when its first output came, and that output."""
     fields = {
         PROCESS_ID: os.urandom(8).hex().encode(),
         ARGV: "".join(f"{word}\0" for word in command).encode(),
         ENV: b"LANG=C.UTF-8\0",
-        USER: b"user",
+        USER: user.encode(),
     }
     outputs = []
     for kind, found in request(ATTACH, fields):

@@ -143,12 +143,18 @@ class BareVmm:
         ):
             shutil.copyfileobj(saved, copy)
 
-    def restore_to_first_output(self, command: list[str]) -> tuple[float, bytes]:
-        """The seconds from starting QEMU to the command's first output, and that output."""
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[float]:
+        """A running clone. Yields when QEMU was started."""
         copy_sparse(self._folder / "template-disk", self._folder / "disk")
         memory = f"/proc/{os.getpid()}/fd/{self._memory},share=off"
         with self._qemu(self._options, memory) as (started, monitor):
             monitor.load(self._folder / "state")
             monitor.call("cont")
+            yield started
+
+    def restore_to_first_output(self, command: list[str]) -> tuple[float, bytes]:
+        """The seconds from starting QEMU to the command's first output, and that output."""
+        with self.restored() as started:
             arrived, output = agent.first_output(command)
         return arrived - started, output

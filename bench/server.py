@@ -16,7 +16,8 @@ PATIENCE_S = 300
 
 
 class Airlock:
-    def __init__(self, state: Path, env: dict[str, str]) -> None:
+    def __init__(self, state: Path, env: dict[str, str], pid: int) -> None:
+        self.pid = pid
         self.state = state
         self._address = env["AIRLOCK_URL"].removeprefix("http://")
         self._token = env["AIRLOCK_TOKEN"]
@@ -40,6 +41,20 @@ class Airlock:
                 if response.status >= 300:
                     raise RuntimeError(f"{method} {path}: {response.read().decode()}")
                 yield response
+
+    @contextlib.contextmanager
+    def begin(
+        self, method: str, path: str, size: int | None
+    ) -> Iterator[http.client.HTTPConnection]:
+        """Sends a request's head, and leaves its body of `size` bytes to the caller."""
+        connection = http.client.HTTPConnection(self._address, timeout=PATIENCE_S)
+        with contextlib.closing(connection):
+            connection.putrequest(method, path)
+            connection.putheader("Authorization", f"Bearer {self._token}")
+            if size is not None:
+                connection.putheader("Content-Length", str(size))
+            connection.endheaders()
+            yield connection
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         with self._send(method, path, body, "application/json") as response:
@@ -73,11 +88,12 @@ class Airlock:
         finally:
             self.delete(sandbox_id)
 
-    def sh(self, sandbox_id: str, script: str) -> None:
+    def sh(self, sandbox_id: str, script: str) -> str:
         body = {"command": ["sh", "-ec", script], "timeout": f"{PATIENCE_S}s"}
         result = self.call("POST", f"/v1/sandboxes/{sandbox_id}/exec", body)
         if result["exit_code"] != 0:
             raise RuntimeError(f"{script}: {result}")
+        return str(result["stdout"])
 
     def vmms(self) -> dict[Path, list[str]]:
         """The /proc folder and the options of each VM that this server has."""
@@ -135,7 +151,7 @@ def serve(program: Path, state: Path, pool: int, *flags: str) -> Iterator[Airloc
     with state.with_suffix(".log").open("wb") as log:
         server = subprocess.Popen(command + options, stdout=log, stderr=log, start_new_session=True)
         try:
-            yield Airlock(state, read_env(program, state, server))
+            yield Airlock(state, read_env(program, state, server), server.pid)
         finally:
             server.terminate()
             server.wait()

@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdalign.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 
 enum {
@@ -13,6 +15,8 @@ enum {
      */
     PROBE_SIZE = 64 * KIB,
     SENDFILE_MAX_SIZE = 64 * MIB,
+    DIRECT_PIECE_SIZE = MIB,
+    PAGE_BYTES = 4 * KIB,
     /* The listener's small buffers suit output that waits in a pipe, but would slow a transfer. */
     SEND_BUFFER_SIZE = MIB,
 };
@@ -110,25 +114,58 @@ static bool send_small(const struct source *source, struct error *err)
     return send_chunk(source->worker, (struct slice){all.data + span.offset, span.size}, err);
 }
 
+/* Judges by the page in its middle. The kernel tells only those who may write the file. */
+static bool is_cached(const struct source *source, struct file_span span)
+{
+    const uint64_t middle = (span.offset + span.size / 2) / PAGE_BYTES * PAGE_BYTES;
+    void *page = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_SHARED, source->fd, (off_t)middle);
+    if (page == MAP_FAILED)
+        return true;
+    unsigned char resident = 1;
+    worker_privilege(source->worker, true);
+    mincore(page, PAGE_BYTES, &resident);
+    worker_privilege(source->worker, false);
+    munmap(page, PAGE_BYTES);
+    return resident & 1;
+}
+
+/* These two return how much of the span's start they sent: 0 or less if none. */
+static ssize_t send_cached(const struct source *source, struct file_span span)
+{
+    return sendfile(source->worker->fd, source->fd, &(off_t){(off_t)span.offset},
+                    MIN_OF(span.size, (uint64_t)SENDFILE_MAX_SIZE));
+}
+
+static ssize_t send_direct(const struct source *source, struct file_span span)
+{
+    static alignas(PAGE_BYTES) uint8_t piece[DIRECT_PIECE_SIZE];
+    const size_t skipped = span.offset % PAGE_BYTES;
+    ssize_t got = pread(source->fd, piece, sizeof(piece), (off_t)(span.offset - skipped));
+    if (got <= (ssize_t)skipped)
+        return 0;
+    return write(source->worker->fd, piece + skipped, MIN_OF((size_t)got - skipped, span.size));
+}
+
 static bool send_large(const struct source *source, struct error *err)
 {
     struct worker *worker = source->worker;
     const uint64_t size = (uint64_t)source->status.st_size;
-    const struct file_span span = file_span_of(source->offset, source->length, size);
+    struct file_span span = file_span_of(source->offset, source->length, size);
     put_opened(source, &size);
     if (span.size)
         put_chunk_head(worker, span.size);
     if (!worker_flush(worker, err))
         return false;
     widen_socket(worker);
-    off_t at = (off_t)span.offset;
-    for (uint64_t left = span.size; left;) {
-        ssize_t sent =
-            sendfile(worker->fd, source->fd, &at, MIN_OF(left, (uint64_t)SENDFILE_MAX_SIZE));
+    /* Filling the page cache would take longer than the transfer, and swell the next snapshot. */
+    const bool direct = span.size > DIRECT_PIECE_SIZE && !is_cached(source, span) &&
+                        fcntl(source->fd, F_SETFL, O_DIRECT) == 0;
+    while (span.size) {
+        ssize_t sent = (direct ? send_direct : send_cached)(source, span);
         /* In the middle of a chunk, an error message would pass for contents. */
         if (sent <= 0)
             _exit(EXIT_FAILURE);
-        left -= (uint64_t)sent;
+        span = (struct file_span){span.offset + (uint64_t)sent, span.size - (uint64_t)sent};
     }
     return true;
 }

@@ -100,12 +100,25 @@ bool target_open(struct target *target, struct worker *worker, const char *path,
     return open_draft(target, err);
 }
 
+/*
+ * Whole pieces go around the page cache, where the filesystem allows it. That is faster, and keeps
+ * a large file out of the memory that a snapshot has to save.
+ */
+static void choose_caching(struct target *target, size_t size)
+{
+    bool direct = target->how == TARGET_DRAFT && size == TARGET_PIECE_SIZE;
+    if (direct != target->direct)
+        fcntl(target->fd, F_SETFL, direct ? O_DIRECT : 0);
+    target->direct = direct;
+}
+
 bool target_write(struct target *target, struct slice piece, struct error *err)
 {
     /* As late as can be, so that an upload that ends within its first piece changes nothing. */
     if (target->how == TARGET_IN_PLACE && !target->size)
         IGNORE(ftruncate(target->fd, 0));
     target->size += piece.size;
+    choose_caching(target, piece.size);
     if (io_write_all(target->fd, piece.data, piece.size, wait_for(DEVICE_WAIT_MS), err))
         return true;
     if (err->kind == ERR_TIMEOUT)

@@ -5,6 +5,10 @@
 
 #include <sys/stat.h>
 
+enum {
+    TARGET_PIECE_SIZE = MIB
+};
+
 struct target {
     struct worker *worker;
     char *path; /* with links followed */
@@ -15,7 +19,7 @@ struct target {
         TARGET_APPEND
     } how;
     mode_t new_mode;
-    bool existed;
+    bool existed, direct;
     struct stat old;
     uint64_t size; /* written so far */
 };
@@ -31,6 +35,6 @@ void target_free(struct target *target);
 /* `mode` is for a file that is new. */
 MUST_USE bool target_open(struct target *target, struct worker *worker, const char *path,
                           bool append, mode_t mode, struct error *err);
-/* Every piece but the last is FILE_PIECE_SIZE long, and each starts at a page of memory. */
+/* Every piece but the last is TARGET_PIECE_SIZE long, and each starts at a page of memory. */
 MUST_USE bool target_write(struct target *target, struct slice piece, struct error *err);
 MUST_USE bool target_commit(struct target *target, struct error *err);

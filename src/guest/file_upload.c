@@ -62,7 +62,7 @@ static bool begin_chunk(struct arrival *arrival, struct error *err)
 /* A whole piece, unless it is the last. */
 static bool receive_piece(void *context, struct slice *out, struct error *err)
 {
-    static alignas(PAGE_ALIGNMENT) uint8_t piece[FILE_PIECE_SIZE];
+    static alignas(PAGE_ALIGNMENT) uint8_t piece[TARGET_PIECE_SIZE];
     struct arrival *arrival = context;
     size_t filled = 0;
     while (filled < sizeof(piece) && !arrival->ended) {

@@ -65,7 +65,7 @@ enum file_tag {
 enum {
     FILE_MODE_BITS = 07777,
     FILE_OWNER_MAX_SIZE = 256,
-    /* What each side holds of a transfer at a time. */
+    /* What a relay holds of a transfer at a time. */
     FILE_PIECE_SIZE = 256 * KIB,
 };
 

@@ -29,7 +29,7 @@ def folder(files):
 
 
 def test_a_file_goes_up_and_comes_down(files, folder):
-    for size in (0, 1, 64 << 10, 256 << 10, 5 * MIB + 17):
+    for size in (0, 1, 64 << 10, MIB, 5 * MIB + 17):
         data = random.randbytes(size)
         answer = files.put(f"{folder}/d/f", data, parents="True", mode="750").expect(200)
         assert answer["bytes_written"] == answer["entry"]["size_bytes"] == size
@@ -43,8 +43,9 @@ def test_a_file_goes_up_and_comes_down(files, folder):
     assert (head.status, head.headers["Content-Length"], head.body) == (200, str(size), b"")
 
 
-@pytest.mark.parametrize("size", [100, 100_000])
+@pytest.mark.parametrize("size", [100, 100_000, 3 * MIB + 5])
 def test_ranges(files, folder, size):
+    """The sizes are sent from memory, from the page cache, and around it."""
     data = random.randbytes(size)
     files.write(f"{folder}/f", data)
 
@@ -114,7 +115,7 @@ def test_an_archive_that_fails_never_looks_complete(files, folder):
 def test_an_upload_that_is_dropped_leaves_the_old_file(files, folder, kind):
     files.write(f"{folder}/f", b"old")
     with files.uploading(folder if kind == "archive" else f"{folder}/f", kind) as upload:
-        upload.send(archive(("f", bytes(2 * MIB)))[:MIB])
+        upload.send(archive(("f", bytes(3 * MIB)))[: 2 * MIB])
         files.await_draft(folder)
         assert files.read(f"{folder}/f") == b"old"
     files.await_only(folder, "f")
@@ -123,7 +124,7 @@ def test_an_upload_that_is_dropped_leaves_the_old_file(files, folder, kind):
 
 def test_a_worker_that_is_killed_leaves_nothing(files, folder):
     with files.uploading(f"{folder}/f") as upload:
-        upload.send(bytes(MIB))
+        upload.send(bytes(2 * MIB))
         files.await_draft(folder)
         assert files.sandbox.exec("sh", "-c", f"kill -9 $(cat {WORKERS})").exit_code != 0
         files.sandbox.sh("echo 1 >/sys/fs/cgroup/files/cgroup.kill", user="root")
@@ -144,14 +145,18 @@ def test_a_download_that_is_dropped_or_shrinks_ends(files, folder):
 
 
 @pytest.mark.parametrize(
-    ("leave", "state", "back"), [("suspend", "suspended", "wake"), ("stop", "stopped", "start")]
+    ("leave", "state", "back"),
+    [
+        ("suspend", "suspended", "wake"),
+        pytest.param("stop", "stopped", "start", marks=pytest.mark.slow),
+    ],
 )
 def test_leaving_in_mid_upload_keeps_the_old_file(new_sandbox, leave, state, back):
     sandbox = new_sandbox()
     files = Files(sandbox)
     files.write("d/f", b"old", parents=True)
     with files.uploading("d/f") as upload:
-        upload.send(bytes(MIB))
+        upload.send(bytes(2 * MIB))
         files.await_draft("d")
         sandbox.act(leave)
         assert_not_running(upload.finish(), sandbox, state, back)
@@ -162,15 +167,15 @@ def test_leaving_in_mid_upload_keeps_the_old_file(new_sandbox, leave, state, bac
 
 def test_an_upload_outlives_a_pause_and_a_fork(sweep, new_sandbox):
     sandbox = new_sandbox()
-    files, data = Files(sandbox), random.randbytes(2 * MIB)
+    files, data = Files(sandbox), random.randbytes(3 * MIB)
     with files.uploading("d/f", parents=1) as upload:
-        upload.send(data[:MIB])
+        upload.send(data[:-MIB])
         wait_until(lambda: files.call("stat", path="d").status == 200, "the folder")
         files.await_draft("d")
         sandbox.pause()
         sandbox.wake()
         [child] = sandbox.fork()
-        upload.send(data[MIB:])
+        upload.send(data[-MIB:])
         upload.finish().expect(200)
     assert files.read("d/f") == data
     Files(child).await_only("d")

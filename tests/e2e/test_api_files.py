@@ -217,6 +217,7 @@ def test_a_batch_writes_in_order(files, folder):
     assert files.names(folder) == ["d", "first"]
 
 
+@pytest.mark.slow
 def test_a_write_takes_16_mib_and_no_more(files, folder):
     data = random.randbytes(16 * MIB)
     files.write(f"{folder}/f", data)
@@ -309,7 +310,7 @@ def test_a_full_disk_refuses_a_write_and_loses_nothing(new_sandbox):
             while True:
                 upload.send(bytes(MIB))
         assert "No space" in upload.finish().expect_error(412, "failed_precondition")["message"]
-    sandbox.exec("sh", "-c", "cat /dev/zero >filler; sync; cat /dev/zero >>filler")
+    sandbox.exec("sh", "-c", "fallocate -l 1G filler; cat /dev/zero >>filler")
     for name in ("d/kept", "d/new"):
         files.try_write(name, bytes(MIB)).expect_error(412, "failed_precondition")
     assert (files.names("d"), files.read("d/kept")) == (["kept"], b"old")

@@ -170,6 +170,11 @@ def keep_harmless(case):
     """No generated request may start a VM, delete another's, or run a program other than `true`."""
     if case.method == "DELETE" and case.path == "/v1/sandboxes":
         case.query = (case.query or {}) | {"template": "no-such-template"}
+    if "/files" in case.path:
+        # The sandbox is shared, and this user can change nothing of another's.
+        case.query = (case.query or {}) | {"user": "nobody"}
+        if isinstance(case.body, dict) and isinstance(case.body.get("user"), str | None):
+            case.body["user"] = "nobody"
     if isinstance(case.body, dict):
         if str(case.body.get("template")).startswith(("seed", "base", "snap_")):
             case.body["template"] = f"x{case.body['template']}"

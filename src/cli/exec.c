@@ -1,7 +1,6 @@
 #include "cli/cli.h"
 #include "cli/interrupt.h"
 #include "cli/remote.h"
-#include "cli/sandboxes.h"
 #include "cli/variables.h"
 
 int exec_main(int argc, char **argv)
@@ -41,13 +40,10 @@ int exec_main(int argc, char **argv)
         return cli_misused(&syntax,
                            "a command started with --detach has no input, so leave out -i");
 
-    autoclient struct client client = {0};
-    json_auto_t *env = json_object(), *sandbox = NULL;
+    json_auto_t *env = json_object();
     struct error err = {0};
     if (!variables_gather(&variables, env, &err) ||
-        !remote_prepare(&remote, operands.item + 1, operands.count - 1, env, &err) ||
-        !endpoint_find(state, IF_ABSENT_FAIL, &client.endpoint, &err) ||
-        !sandboxes_find(&client, operands.item[0], &sandbox, &err) || !interrupts_catch(&err))
+        !remote_prepare(&remote, operands.item + 1, operands.count - 1, env, &err))
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
-    return remote_run(&remote, &client, reply_text(sandbox, "id"));
+    return remote_run_in(&remote, state, operands.item[0]);
 }

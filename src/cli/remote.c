@@ -166,3 +166,14 @@ int remote_run(const struct remote *remote, struct client *client, const char *s
         return relay.status;
     return remote->detach ? report_start(remote, &relay) : conclude(remote, &relay);
 }
+
+int remote_run_in(const struct remote *remote, const char *state, const char *reference)
+{
+    autoclient struct client client = {0};
+    json_auto_t *sandbox = NULL;
+    struct error err = {0};
+    if (!endpoint_find(state, IF_ABSENT_FAIL, &client.endpoint, &err) ||
+        !sandboxes_find(&client, reference, &sandbox, &err) || !interrupts_catch(&err))
+        return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
+    return remote_run(remote, &client, reply_text(sandbox, "id"));
+}

@@ -42,3 +42,5 @@ MUST_USE bool remote_prepare(struct remote *remote, const char *const *argv, siz
                              json_t *env, struct error *err);
 /* Interrupts must have been caught. Reports any failure itself, and returns our exit status. */
 int remote_run(const struct remote *remote, struct client *client, const char *sandbox_id);
+/* The same after finding the server, and the sandbox that a person's word means. */
+int remote_run_in(const struct remote *remote, const char *state, const char *reference);

@@ -1,7 +1,6 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/interrupt.h"
-#include "cli/sandboxes.h"
 #include "cli/throwaway.h"
 
 #define FALLBACK_TERMINAL "xterm-256color"
@@ -44,17 +43,6 @@ static bool check_unused(struct creation *creation, struct error *err)
             fail(err, ERR_INVALID,
                  "options such as --template and --memory are for a new sandbox: leave out "
                  "either them or the sandbox's name"));
-}
-
-static int run_in_sandbox(const char *state, const char *reference, const struct remote *remote)
-{
-    autoclient struct client client = {0};
-    json_auto_t *sandbox = NULL;
-    struct error err = {0};
-    if (!endpoint_find(state, IF_ABSENT_FAIL, &client.endpoint, &err) ||
-        !sandboxes_find(&client, reference, &sandbox, &err) || !interrupts_catch(&err))
-        return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
-    return remote_run(remote, &client, reply_text(sandbox, "id"));
 }
 
 int shell_main(int argc, char **argv)
@@ -100,6 +88,6 @@ int shell_main(int argc, char **argv)
         !remote_prepare(&remote, has_command ? operands.item + named : login_shell,
                         has_command ? operands.count - named : COUNT_OF(login_shell), env, &err))
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
-    return named ? run_in_sandbox(state, operands.item[0], &remote)
+    return named ? remote_run_in(&remote, state, operands.item[0])
                  : throwaway_run(state, &creation, &remote);
 }

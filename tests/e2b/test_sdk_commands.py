@@ -1,10 +1,10 @@
 """Commands and terminals, through E2B's Python SDK."""
 
-import uuid
+import asyncio
 
 import pytest
 
-from support import Sandbox, guard, wait_until
+from support import guard, wait_until
 
 NO_SUCH_PID = 4_000_000
 
@@ -25,10 +25,6 @@ def failure(sdk, call, *arguments, **options):
     with pytest.raises(sdk.CommandExitException) as caught:
         call(*arguments, **options)
     return caught.value
-
-
-def native(api, box):
-    return Sandbox(api, f"sbx_{uuid.UUID(box.sandbox_id)}")
 
 
 def test_a_command_gives_its_outputs_and_its_exit_code(sdk, box):
@@ -71,7 +67,8 @@ def test_each_sandbox_and_fork_knows_its_own_id(new_box, sweep):
     assert waiting.wait().stdout == "got through the fork\n"
 
 
-@pytest.mark.variants("old-sync", "old-async", "newest-sync")
+@pytest.mark.variants("old-sync", "old-async", "newest-sync", "newest-async")
+@pytest.mark.slow_repeats
 def test_no_character_is_split(box):
     assert run(box, "yes € | head -n 100000 | tr -d '\\n'").stdout == "€" * 100_000
     assert run(box, r"printf 'a\xe2\x82'; sleep 0.4; printf '\xac\xe2'").stdout == "a€\ufffd"
@@ -276,13 +273,19 @@ def test_a_counter_is_joined_again_after_a_pause(sdk, new_box):
 
 
 @pytest.mark.slow
-@pytest.mark.variants("newest-async", "old-sync")
-def test_300_commands_all_start_before_any_ends(sdk, new_box, api):
-    box = new_box(timeout=3600, **({"memory_mb": 1024} if sdk.is_newest else {}))
-    script = "exec cat"
-    handles = [begin(box, script, stdin=True, request_timeout=guard()) for _ in range(300)]
-    assert sorted(pids(box)) == sorted(handle.pid for handle in handles)
-    assert len(native(api, box).processes()) == 300
-    for handle in handles:
-        assert handle.kill()
-    assert {failure(sdk, handle.wait).exit_code for handle in handles} == {-1}
+@pytest.mark.variants("newest-async", "old-async")
+def test_300_commands_all_start_before_any_ends(sdk, new_box):
+    """Each ends only when it is killed, so no speed is needed to see them side by side."""
+    box = new_box(timeout=3600)
+
+    async def crowd(commands):
+        options = {"background": True, "timeout": 0, "request_timeout": guard(300)}
+        starts = [commands.run("exec sleep 3600", **options) for _ in range(300)]
+        handles = await asyncio.gather(*starts)
+        listed = await commands.list()
+        assert sorted(each.pid for each in listed) == sorted(each.pid for each in handles)
+        assert all(await asyncio.gather(*(each.kill() for each in handles)))
+        ends = await asyncio.gather(*(each.wait() for each in handles), return_exceptions=True)
+        assert [end.exit_code for end in ends] == [-1] * 300
+
+    sdk.call(crowd, box.commands)

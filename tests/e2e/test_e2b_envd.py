@@ -5,8 +5,12 @@ import gzip
 import http.client
 import itertools
 import os
+import re
 import uuid
+import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -103,6 +107,7 @@ def test_idle_streams_get_keepalives_until_their_deadline(envd):
         kill(envd, pid=pid)
 
 
+@pytest.mark.slow
 def test_a_stalled_reader_holds_up_no_other_and_is_told_of_its_loss(envd):
     with envd.start("read line; exec cat /dev/zero") as stalled:
         process = {"pid": stalled.pid()}
@@ -233,6 +238,18 @@ def test_a_read_has_a_length_and_takes_a_range(envd, folder):
     assert b"MemTotal" in envd.read("/proc/meminfo").body
 
 
+def test_a_write_reaches_any_filesystem_and_goes_through_a_link(envd, folder):
+    name = os.path.basename(folder)
+    envd.sandbox.sh(f"ln -s /dev/shm/{name} {folder}")
+    for path in (f"/dev/shm/{name}", folder):
+        envd.write(path, path.encode()).expect(200)
+        assert envd.read(f"/dev/shm/{name}").body == path.encode()
+    home = envd.call(f"{FILESYSTEM}/Stat", {}).expect(200)["entry"]
+    assert (home["name"], home["path"]) == ("user", "/home/user")
+    assert envd.call(f"{FILESYSTEM}/Stat", {"path": "/"}).expect(200)["entry"]["name"] == "/"
+    assert envd.call(f"{FILESYSTEM}/Stat", {"path": "/tmp/"}).expect(200)["entry"]["name"] == "tmp"
+
+
 def test_a_form_is_taken_apart(envd, folder):
     almost = b"\r\n--edges\r\n--edg\r\n-" * 30_000
     body = form(
@@ -293,8 +310,33 @@ def test_a_flood_of_forged_signatures_is_refused_and_harms_nothing(envd):
 
 
 @pytest.mark.slow
+def test_a_large_compressed_form_takes_flat_memory(new_server, monkeypatch):
+    # The sanitizer's quarantine of freed memory would pass for growth.
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=1")
+    server = new_server("--pool", 0)
+    envd, block, sizes_kib = Envd.create(server.api), os.urandom(MIB // 2) + bytes(MIB // 2), []
+    head, tail = form(("name=file", b"|")).split(b"|")
+
+    def pieces():
+        packer = zlib.compressobj(1, wbits=31)
+        for piece in [head, *[block] * 256, tail]:
+            yield packer.compress(piece)
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+            sizes_kib.append(int(re.search(r"RssAnon:\s+(\d+)", status)[1]))
+        yield packer.flush()
+
+    headers = envd.headers(FORM | {"Content-Encoding": "gzip"})
+    with contextlib.closing(server.api.connect(urlsplit(server.api.data_url).netloc)) as connection:
+        connection.request("POST", "/files?path=big", pieces(), headers)
+        assert connection.getresponse().status == 200
+    assert max(sizes_kib) - sizes_kib[32] < 8192, sizes_kib
+    assert envd.sandbox.sh("stat -c %s big") == str(256 * MIB)
+    assert envd.read("big", {"Range": f"bytes=-{MIB}"}).body == block
+
+
+@pytest.mark.slow
 def test_a_stream_ends_with_a_restart_and_its_process_goes_on(new_server):
-    server = new_server()
+    server = new_server("--pool", 0)
     envd = Envd.create(server.api)
     with envd.start("cat") as stream:
         process = {"process": {"pid": stream.pid()}}

@@ -108,7 +108,7 @@ static void send_failure(struct rpc *rpc)
     }
     if (err->kind == ERR_TIMEOUT && deadline_passed(rpc))
         error_set(err, ERR_TIMEOUT, "the call's deadline has passed");
-    else if (err->kind == ERR_CANCELED)
+    else if (err->kind == ERR_CANCELED && exchange_server_stopping(call->exchange))
         error_set(err, ERR_CANCELED, "the server is stopping; the sandbox's commands run on");
 
     const struct envd_failure failure = envd_failure_of(call);
@@ -189,6 +189,8 @@ static bool await_news(struct rpc *rpc, const struct rpc_source *source, bool mo
 /* Nothing is read from the guest while a write waits, so a slow client slows the process. */
 bool rpc_relay(struct rpc *rpc, struct rpc_source *source)
 {
+    json_decref(pointer_move((void *)&rpc->request));
+    buf_free(&rpc->inbox);
     for (bool more = false; gather(rpc, source, &more);) {
         if (source->ended)
             return true;

@@ -67,7 +67,7 @@ struct rpc_source {
     int64_t due_at_ms; /* not 0: it wants a call by then, event or not */
 };
 
-/* Sends the outbox, then the source's messages until it has ended. */
+/* Frees the request, and sends the outbox and then the source's messages until it has ended. */
 MUST_USE bool rpc_relay(struct rpc *rpc, struct rpc_source *source);
 /*
  * Ends the call now as its handler's result would, so that the client need not wait for the handler

@@ -153,7 +153,7 @@ static bool take_bare_file(struct intake *intake)
 {
     if (!begin_file(intake, intake->path))
         return false;
-    for (struct slice piece; read_piece(intake, &piece);) {
+    for (struct slice piece = {0}; read_piece(intake, &piece);) {
         if (!piece.size)
             return finish_file(intake);
         if (!write_file(intake, piece))

@@ -81,15 +81,17 @@ class Envd:
         made = api.post("/v2/sandboxes", body, token=None, headers={"X-API-Key": api.token})
         return cls(api, made.expect(201))
 
-    def _options(self, headers):
+    def headers(self, changes):
         """A header that is None is left out."""
         usual = {
             "E2b-Sandbox-Id": self.id,
             "E2b-Sandbox-Port": "49983",
             "X-Access-Token": self.token,
         }
-        sent = {name: value for name, value in (usual | (headers or {})).items() if value}
-        return {"origin": self.api.data_url, "token": None, "headers": sent}
+        return {name: value for name, value in (usual | (changes or {})).items() if value}
+
+    def _options(self, headers):
+        return {"origin": self.api.data_url, "token": None, "headers": self.headers(headers)}
 
     def request(self, method, path, body=None, headers=None):
         return self.api.request(method, path, body, **self._options(headers))

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/scope.h"
+
 #include <stdint.h>
 
 enum {
@@ -13,3 +15,5 @@ int64_t clock_wall_ms(void);
 int64_t clock_wall_ns(void);
 /* RFC 3339 in UTC, to the millisecond. Times outside the years 1970 to 9999 are clamped. */
 void clock_format(char out[TIMESTAMP_SIZE], int64_t wall_ms);
+/* RFC 3339 in any zone, rounded up to the millisecond. */
+MUST_USE bool clock_parse(const char *text, int64_t *out_ms);

@@ -26,10 +26,10 @@ static void try_time(const char *text)
 {
     int64_t time = 0, again = 0;
     char spelt[TIMESTAMP_SIZE];
-    if (!e2b_parse_time(text, &time) || time < 0 || time > INT64_C(1) << 47)
+    if (!clock_parse(text, &time) || time < 0 || time > INT64_C(1) << 47)
         return;
     clock_format(spelt, time);
-    if (!e2b_parse_time(spelt, &again) || again != time)
+    if (!clock_parse(spelt, &again) || again != time)
         abort();
 }
 

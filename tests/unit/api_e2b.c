@@ -4,32 +4,6 @@
 #include "api/e2b/requests.h"
 #include "base/text.h"
 
-static void times_are_read_in_any_zone_and_rounded_up(void **unused)
-{
-    (void)unused;
-    static const struct {
-        const char *text;
-        int64_t ms;
-    } cases[] = {
-        {"1970-01-02T00:00:00Z", 86400000},
-        {"1970-01-02t00:00:00.5z", 86400500},
-        {"1970-01-02T00:00:00.123000+00:00", 86400123},
-        {"1970-01-02T00:00:00.123001Z", 86400124},
-        {"1970-01-02T01:30:00+01:30", 86400000},
-        {"1970-01-02T01:00:00 01:00", 86400000},
-        {"1970-01-01T23:00:00-01:00", 86400000},
-    };
-    int64_t ms = 0;
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_true(e2b_parse_time(cases[i].text, &ms));
-        assert_int_equal(ms, cases[i].ms);
-    }
-    static const char *const wrong[] = {"", "1970-01-02", "1970-01-02T00:00:00",
-                                        "1970-13-02T00:00:00Z", "1970-01-02T00:00:00Zulu"};
-    for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_false(e2b_parse_time(wrong[i], &ms));
-}
-
 static void metadata_is_decoded_twice_more(void **unused)
 {
     (void)unused;
@@ -101,7 +75,6 @@ static void an_error_speaks_in_the_clients_terms(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(times_are_read_in_any_zone_and_rounded_up),
         cmocka_unit_test(metadata_is_decoded_twice_more),
         cmocka_unit_test(a_snapshot_is_found_by_its_id_or_its_name),
         cmocka_unit_test(a_sandbox_is_paused_until_its_resume_is_done),

@@ -190,6 +190,32 @@ static void timestamps_are_rfc_3339(void **state)
     assert_string_equal(text, "9999-12-31T23:59:59.999Z");
 }
 
+static void times_are_read_in_any_zone_and_rounded_up(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        int64_t ms;
+    } cases[] = {
+        {"1970-01-02T00:00:00Z", 86400000},
+        {"1970-01-02t00:00:00.5z", 86400500},
+        {"1970-01-02T00:00:00.123000+00:00", 86400123},
+        {"1970-01-02T00:00:00.123001Z", 86400124},
+        {"1970-01-02T01:30:00+01:30", 86400000},
+        {"1970-01-02T01:00:00 01:00", 86400000},
+        {"1970-01-01T23:00:00-01:00", 86400000},
+    };
+    int64_t ms = 0;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(clock_parse(cases[i].text, &ms));
+        assert_int_equal(ms, cases[i].ms);
+    }
+    static const char *const wrong[] = {"", "1970-01-02", "1970-01-02T00:00:00",
+                                        "1970-13-02T00:00:00Z", "1970-01-02T00:00:00Zulu"};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_false(clock_parse(wrong[i], &ms));
+}
+
 static void digests_are_sha256(void **state)
 {
     (void)state;
@@ -216,6 +242,7 @@ int main(void)
         cmocka_unit_test(errors_gain_context_and_stay_printable),
         cmocka_unit_test(ids_are_uuid7_and_sort_by_age),
         cmocka_unit_test(timestamps_are_rfc_3339),
+        cmocka_unit_test(times_are_read_in_any_zone_and_rounded_up),
         cmocka_unit_test(digests_are_sha256),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

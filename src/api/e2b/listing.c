@@ -1,6 +1,7 @@
 /* Lists of sandboxes. */
 #include "api/e2b/objects.h"
 #include "api/e2b/origin.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 enum {
@@ -96,7 +97,7 @@ static bool list_paged(struct e2b_call *call)
     bool ascending = order && text_equal(order, "asc");
     if (order && !ascending && !text_equal(order, "desc"))
         return reject(&call->problem, STATUS_BAD_REQUEST, "order must be asc or desc");
-    if (started_after && !e2b_parse_time(started_after, &listing.started_after))
+    if (started_after && !clock_parse(started_after, &listing.started_after))
         return reject(&call->problem, STATUS_BAD_REQUEST,
                       "startedAfter must be a time such as 2030-01-31T12:00:00Z");
     return e2b_page_open(call, ascending ? "oldest sandboxes" : "sandboxes", &listing.page) &&

@@ -1,6 +1,7 @@
 /* A sandbox's log: how its operations ended, and what its network policy refused. */
 #include "api/e2b/requests.h"
 #include "api/render.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "control/history.h"
 
@@ -94,7 +95,7 @@ static void add_refusal(struct journal *journal, const json_t *entry)
 {
     struct line line = {.level = LEVEL_WARN, .logger = "network"};
     if (!text_equal(text_at(entry, "verdict", ""), "deny") ||
-        !e2b_parse_time(text_at(entry, "time", ""), &line.time))
+        !clock_parse(text_at(entry, "time", ""), &line.time))
         return;
     line.message = must_format("refused %s for %s (%s)", text_at(entry, "protocol", "traffic"),
                                text_at(entry, "host", text_at(entry, "address", "an unknown host")),

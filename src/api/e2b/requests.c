@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <time.h>
 
 #define HOST_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789.-_:[]"
 #define PORT_MARK "${PORT}"
@@ -196,27 +195,4 @@ bool e2b_parse_metadata(const char *text, json_t **out, struct problem *problem)
             return reject(problem, STATUS_BAD_REQUEST, "metadata is not UTF-8");
     }
     return true;
-}
-
-bool e2b_parse_time(const char *text, int64_t *out_ms)
-{
-    struct tm parts = {0}, zone = {0};
-    const char *at = strptime(text, "%Y-%m-%d", &parts);
-    if (!at || !*at || !strchr("Tt ", *at) || !(at = strptime(at + 1, "%H:%M:%S", &parts)))
-        return false;
-    int64_t fraction_ms = 0;
-    if (*at == '.') {
-        size_t digits = strspn(++at, "0123456789");
-        for (size_t i = 0; i < 3; i++)
-            fraction_ms = fraction_ms * 10 + (i < digits ? at[i] - '0' : 0);
-        fraction_ms += digits > 3 && strspn(at + 3, "0") < digits - 3;
-        at += digits;
-    }
-    /* A plus sign that was not encoded arrives as a space. */
-    autofree char *offset = must_strdup(text_equal(at, "z") ? "Z" : at);
-    if (offset[0] == ' ')
-        offset[0] = '+';
-    const char *end = strptime(offset, "%z", &zone);
-    *out_ms = (timegm(&parts) - zone.tm_gmtoff) * 1000 + fraction_ms;
-    return end && !*end;
 }

@@ -39,5 +39,3 @@ bool e2b_name_fits(const struct e2b_name *name, const struct checkpoint *checkpo
 
 /* The `metadata` of a query, which the URL's own decoding has left encoded twice. A new object. */
 MUST_USE bool e2b_parse_metadata(const char *text, json_t **out, struct problem *problem);
-/* RFC 3339, rounded up to the millisecond. */
-MUST_USE bool e2b_parse_time(const char *text, int64_t *out_ms);

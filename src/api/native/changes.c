@@ -1,7 +1,6 @@
 /* The list of files that have changed in a sandbox. Its agent keeps it; here it is only asked. */
 #include "wire/changes.h"
 
-#include "api/e2b/requests.h"
 #include "api/native/fields.h"
 #include "api/native/files.h"
 #include "base/clock.h"
@@ -144,7 +143,7 @@ static bool read_query(const json_t *body, struct change_query *out, struct prob
         return reject_field(problem, STATUS_BAD_REQUEST, "window_seconds",
                             "window_seconds must be at least 1");
     int64_t since_ms = 0;
-    if (since && !e2b_parse_time(since, &since_ms))
+    if (since && !clock_parse(since, &since_ms))
         return reject_field(problem, STATUS_BAD_REQUEST, "since",
                             "since must be a time such as 2030-01-31T12:00:00Z");
     uint64_t cursor_ns = 0;

@@ -20,7 +20,13 @@ RAW_PORT = 2024
 TARGET = 0.8
 BLOCK = os.urandom(MIB)
 SOURCE, SINK = "/tmp/source", "/tmp/sink"
-REMOVE_SINK = f"rm {SINK}; sync; echo"
+REMOVE_SINK = f"rm -f {SINK}; sync"
+# Each has a direction, and what runs in the guest ahead of every transfer of a file.
+CASES = {
+    "upload": ("up", REMOVE_SINK),
+    "download": ("down", f"cat {SOURCE} >/dev/null"),
+    "uncached": ("down", f"sync; dd if={SOURCE} iflag=nocache count=0 status=none"),
+}
 # The agent and its workers, in KiB.
 AGENT_MEMORY = """for p in 1 $(cat /sys/fs/cgroup/files/cgroup.procs); do
     grep RssAnon /proc/$p/status
@@ -28,9 +34,10 @@ done"""
 
 TITLES = {
     "api": "Through the API",
-    "tcp": "Raw TCP, memory to memory",
     "tcp_file": "Raw TCP, with the file",
+    "tcp": "Raw TCP, memory to memory",
 }
+FLOORS = ("tcp_file", "tcp")
 
 
 def send_blocks(link: socket.socket, mib: int, midway: Callable[[], None]) -> None:
@@ -81,9 +88,6 @@ class Transfers:
                 if not size:
                     drain(response, mib, midway)
 
-    def remove_sink(self) -> None:
-        self.airlock.sh(self.sandbox_id, REMOVE_SINK)
-
 
 @contextlib.contextmanager
 def raw_peer(bare: BareVmm) -> Iterator[None]:
@@ -96,8 +100,9 @@ def raw_peer(bare: BareVmm) -> Iterator[None]:
         yield
 
 
-def measure_speed(transfers: Transfers, direction: str, mib: int, rounds: int) -> dict[str, Any]:
+def measure_speed(transfers: Transfers, case: str, mib: int, rounds: int) -> dict[str, Any]:
     """The kinds take turns, and each ratio is of one round. The first round is dropped."""
+    direction, preparation = CASES[case]
     path = SINK if direction == "up" else SOURCE
     kinds: dict[str, Callable[[], None]] = {
         "tcp": lambda: transfers.raw(direction, os.devnull, mib),
@@ -107,14 +112,14 @@ def measure_speed(transfers: Transfers, direction: str, mib: int, rounds: int) -
     speeds: dict[str, list[float]] = {name: [] for name in kinds}
     for number in range(rounds + 1):
         for name in list(kinds)[:: 1 if number % 2 else -1]:
+            if name == "api":
+                transfers.airlock.sh(transfers.sandbox_id, preparation)
+            elif name == "tcp_file":
+                agent.first_output(["sh", "-c", f"{preparation}; echo"], "root")
             started = time.perf_counter()
             kinds[name]()
             if number:
                 speeds[name].append(mib / (time.perf_counter() - started))
-            if (direction, name) == ("up", "api"):
-                transfers.remove_sink()
-            elif (direction, name) == ("up", "tcp_file"):
-                agent.first_output(["sh", "-c", REMOVE_SINK], "root")
 
     def ratio(floor: str) -> float:
         pairs = zip(speeds["api"], speeds[floor], strict=True)
@@ -122,7 +127,7 @@ def measure_speed(transfers: Transfers, direction: str, mib: int, rounds: int) -
 
     return {
         "mib_per_s": {name: round(statistics.median(taken), 1) for name, taken in speeds.items()},
-        "ratios": {floor: ratio(floor) for floor in ("tcp", "tcp_file")},
+        "ratios": {floor: ratio(floor) for floor in FLOORS},
     }
 
 
@@ -142,7 +147,7 @@ def measure_memory(transfers: Transfers, mib: int) -> dict[str, int]:
 
     transfers.api("up", SINK, mib, read)
     transfers.api("down", SINK, mib, read)
-    transfers.remove_sink()
+    airlock.sh(transfers.sandbox_id, REMOVE_SINK)
     return most
 
 
@@ -156,7 +161,7 @@ def benchmark(program: Path, rounds: int, mib: int, largest_mib: int) -> dict[st
         transfers = Transfers(airlock, sandbox_id)
         transfers.raw("up", SOURCE, mib)
         transfers.api("up", SOURCE, mib)
-        speeds = {way: measure_speed(transfers, way, mib, rounds) for way in ("up", "down")}
+        speeds = {case: measure_speed(transfers, case, mib, rounds) for case in CASES}
         sizes = (max(largest_mib // 16, 1), max(largest_mib // 4, 1), largest_mib)
         memory = [measure_memory(transfers, size) for size in sizes]
         runtime = airlock.call("GET", "/v1/info")["runtime"]
@@ -166,15 +171,16 @@ def benchmark(program: Path, rounds: int, mib: int, largest_mib: int) -> dict[st
 
 def print_tables(report: dict[str, Any]) -> None:
     print("{mib} MiB, {rounds} rounds, {runtime}, {cpus} CPUs\n".format(**report))
-    up, down = report["speeds"]["up"], report["speeds"]["down"]
-    print(f"{'MiB/s':36}{'upload':>10}{'download':>10}")
+    cases = report["speeds"].values()
+    print(f"{'MiB/s':36}" + "".join(f"{case:>10}" for case in report["speeds"]))
     for name, title in TITLES.items():
-        print(f"{title:36}{up['mib_per_s'][name]:10.1f}{down['mib_per_s'][name]:10.1f}")
+        print(f"{title:36}" + "".join(f"{case['mib_per_s'][name]:10.1f}" for case in cases))
     print("\nThe API's ratio to")
-    for floor in up["ratios"]:
-        pair = up["ratios"][floor], down["ratios"][floor]
-        verdict = "met" if min(pair) >= TARGET else "MISSED"
-        print(f"{TITLES[floor]:36}{pair[0]:10.2f}{pair[1]:10.2f}   target {TARGET}: {verdict}")
+    for floor in FLOORS:
+        ratios = [case["ratios"][floor] for case in cases]
+        verdict = "met" if min(ratios) >= TARGET else "MISSED"
+        figures = "".join(f"{ratio:10.2f}" for ratio in ratios)
+        print(f"{TITLES[floor]:36}{figures}   target {TARGET}: {verdict}")
     print(f"\n{'KiB of memory, for a file of':36}{'server':>10}{'agent':>10}")
     for row in report["memory"]:
         print(f"{str(row['mib']) + ' MiB':36}{row['server_kib']:10}{row['agent_kib']:10}")

@@ -14,6 +14,6 @@ def test_it_measures_both_directions_and_memory():
     small = ["--rounds=1", "--file-mib=4", "--largest-mib=16"]
     argv = [sys.executable, ROOT / "bench/run", "files", "--json", *small]
     report = json.loads(subprocess.check_output(argv, timeout=guard(300)))
-    for direction in ("up", "down"):
-        assert min(report["speeds"][direction]["ratios"].values()) > 0
+    for case in ("upload", "download", "uncached"):
+        assert min(report["speeds"][case]["ratios"].values()) > 0
     assert [row["mib"] for row in report["memory"] if row["agent_kib"]] == [1, 4, 16]

@@ -7,6 +7,12 @@
 
 #define SAFE_IN_SHELL "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.:/"
 
+/*
+ * E2B's clients count on HTTP/2, and open at most 200 connections. Here each running command holds
+ * one, so past that number every call would wait, even a kill.
+ */
+#define E2B_CLIENT_CONNECTIONS "2000"
+
 /* Quoted only where it must be, so that the lines also suit tools that know no quotes. */
 static void print_export(const char *name, const char *value)
 {
@@ -33,6 +39,8 @@ static void print_variables(const struct endpoint *endpoint, bool json)
         {"E2B_SANDBOX_URL", data_url},
         {"E2B_VOLUME_API_URL", url},
         {"E2B_API_KEY", endpoint->token},
+        {"E2B_MAX_CONNECTIONS", E2B_CLIENT_CONNECTIONS},
+        {"E2B_ENVD_RPC_CONNECTIONS", E2B_CLIENT_CONNECTIONS},
     };
     json_auto_t *object = json_object();
     for (size_t i = 0; i < COUNT_OF(variables); i++)

@@ -1,9 +1,12 @@
 """Commands and terminals, through E2B's Python SDK."""
 
-import asyncio
+import os
+import subprocess
+import sys
 
 import pytest
 
+from harness.releases import OLD_FOLDER
 from support import guard, wait_until
 
 NO_SUCH_PID = 4_000_000
@@ -272,20 +275,34 @@ def test_a_counter_is_joined_again_after_a_pause(sdk, new_box):
     assert numbers[0] > 0
 
 
+# Each command ends only when it is killed, so no speed is needed to see them side by side.
+CROWD = """
+import asyncio, sys
+from e2b import AsyncSandbox
+
+async def main():
+    commands = (await AsyncSandbox.connect(sys.argv[1], request_timeout=3600)).commands
+    starts = [commands.run("exec sleep 3600", background=True, timeout=0) for _ in range(300)]
+    handles = await asyncio.gather(*starts)
+    assert {each.pid for each in await commands.list()} == {each.pid for each in handles}
+    assert all(await asyncio.gather(*(each.kill() for each in handles)))
+    ends = await asyncio.gather(*(each.wait() for each in handles), return_exceptions=True)
+    print([end.exit_code for end in ends].count(-1))
+
+asyncio.run(main())
+"""
+
+
 @pytest.mark.slow
 @pytest.mark.variants("newest-async", "old-async")
 def test_300_commands_all_start_before_any_ends(sdk, new_box):
-    """Each ends only when it is killed, so no speed is needed to see them side by side."""
-    box = new_box(timeout=3600)
-
-    async def crowd(commands):
-        options = {"background": True, "timeout": 0, "request_timeout": guard(300)}
-        starts = [commands.run("exec sleep 3600", **options) for _ in range(300)]
-        handles = await asyncio.gather(*starts)
-        listed = await commands.list()
-        assert sorted(each.pid for each in listed) == sorted(each.pid for each in handles)
-        assert all(await asyncio.gather(*(each.kill() for each in handles)))
-        ends = await asyncio.gather(*(each.wait() for each in handles), return_exceptions=True)
-        assert [end.exit_code for end in ends] == [-1] * 300
-
-    sdk.call(crowd, box.commands)
+    """In a process of its own, as the SDK reads its limit on connections when it is imported."""
+    crowd = subprocess.run(
+        [sys.executable, "-c", CROWD, new_box(timeout=3600).sandbox_id],
+        env=os.environ | ({} if sdk.is_newest else {"PYTHONPATH": str(OLD_FOLDER)}),
+        capture_output=True,
+        text=True,
+        timeout=guard(300),
+        check=False,
+    )
+    assert crowd.stdout == "300\n", crowd.stderr

@@ -25,6 +25,8 @@ ENV_NAMES = {
     "E2B_SANDBOX_URL",
     "E2B_VOLUME_API_URL",
     "E2B_API_KEY",
+    "E2B_MAX_CONNECTIONS",
+    "E2B_ENVD_RPC_CONNECTIONS",
 }
 READY_THEN_SLEEP = ("sh", "-c", "echo ready; exec sleep 600")
 

@@ -198,7 +198,9 @@ bool file_remove_tree(int dir, const char *name, struct error *err)
 
 void names_add(struct names *names, const char *name)
 {
-    names->name = must_realloc(names->name, (names->count + 2) * sizeof(char *));
+    /* The room doubles at each power of two. */
+    if (!(names->count & (names->count - 1)))
+        names->name = must_realloc(names->name, 2 * (names->count + 1) * sizeof(char *));
     names->name[names->count++] = must_strdup(name);
     names->name[names->count] = NULL;
 }

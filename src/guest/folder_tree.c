@@ -16,16 +16,19 @@
 #include <sys/vfs.h>
 
 enum {
+    /* Without IN_MASK_ADD, watching a folder again would clear its mask for a moment. */
     WANTED_EVENTS = IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE | IN_DELETE_SELF |
-                    IN_MOVE_SELF | IN_ONLYDIR | IN_EXCL_UNLINK,
+                    IN_MOVE_SELF | IN_ONLYDIR | IN_EXCL_UNLINK | IN_MASK_ADD,
     READ_SIZE = 64 * KIB,
+    FOLDERS_PER_GROWTH = 256,
     NS_PER_SECOND = 1000 * 1000 * 1000,
     FILE_CLOCK_LAG_NS = NS_PER_SECOND / 50, /* files get the time of the last tick */
 };
 
 struct watched_folder {
     int descriptor;
-    char *name; /* "" for the root */
+    bool in_doubt; /* not found again since events were lost */
+    char *name;    /* "" for the root */
 };
 
 static char *join(const char *folder, const char *name)
@@ -69,9 +72,11 @@ static struct watched_folder *find(const struct folder_tree *tree, int descripto
 static void remember(struct folder_tree *tree, int descriptor, const char *name)
 {
     size_t at = place_of(tree, descriptor), size = sizeof(*tree->folders);
-    tree->folders = must_realloc(tree->folders, (tree->folder_count + 1) * size);
+    if (tree->folder_count % FOLDERS_PER_GROWTH == 0)
+        tree->folders =
+            must_realloc(tree->folders, (tree->folder_count + FOLDERS_PER_GROWTH) * size);
     memmove(&tree->folders[at + 1], &tree->folders[at], (tree->folder_count++ - at) * size);
-    tree->folders[at] = (struct watched_folder){descriptor, must_strdup(name)};
+    tree->folders[at] = (struct watched_folder){descriptor, .name = must_strdup(name)};
 }
 
 static void forget(struct folder_tree *tree, struct watched_folder *folder)
@@ -81,12 +86,26 @@ static void forget(struct folder_tree *tree, struct watched_folder *folder)
     memmove(folder, folder + 1, later * sizeof(*folder));
 }
 
-static void unwatch_from(struct folder_tree *tree, const char *top)
+static void doubt_from(struct folder_tree *tree, const char *top)
 {
-    size_t kept = 0, size = strlen(top);
+    size_t size = strlen(top);
     for (size_t i = 0; i < tree->folder_count; i++) {
+        const char *name = tree->folders[i].name;
+        tree->folders[i].in_doubt = !size || (text_starts(name, top) && strchr("/", name[size]));
+    }
+    if (!size) {
+        tree->root_descriptor = 0;
+        tree->has_blind_spots = false;
+    }
+}
+
+/* False if there was none. */
+static bool unwatch_doubted(struct folder_tree *tree)
+{
+    size_t kept = 0, count = tree->folder_count;
+    for (size_t i = 0; i < count; i++) {
         struct watched_folder folder = tree->folders[i];
-        if (!size || (text_starts(folder.name, top) && strchr("/", folder.name[size]))) {
+        if (folder.in_doubt) {
             inotify_rm_watch(tree->fd, folder.descriptor);
             free(folder.name);
         } else {
@@ -94,8 +113,13 @@ static void unwatch_from(struct folder_tree *tree, const char *top)
         }
     }
     tree->folder_count = kept;
-    if (!size)
-        tree->root_descriptor = 0;
+    return kept < count;
+}
+
+static void unwatch_from(struct folder_tree *tree, const char *top)
+{
+    doubt_from(tree, top);
+    unwatch_doubted(tree);
 }
 
 static void report_overflow(struct folder_tree *tree)
@@ -139,7 +163,7 @@ static bool belongs_to_kernel(const char *path)
            (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC);
 }
 
-/* `*is_news` is false if it was watched under this name already. */
+/* `*is_news` is false if it was known to have this name already. */
 static bool watch_folder(struct folder_tree *tree, const char *name, bool *is_news,
                          struct error *err)
 {
@@ -152,16 +176,18 @@ static bool watch_folder(struct folder_tree *tree, const char *name, bool *is_ne
         return refuse_folder(path, err);
     struct watched_folder *known = find(tree, descriptor);
     /* A bind mount can show the root below itself. */
-    if (known && (text_equal(known->name, name) || !*known->name))
+    if (known && !known->in_doubt && (text_equal(known->name, name) || !*known->name))
         return true;
-    if (known)
-        forget(tree, known);
-    if (tree->folder_count == TREE_FOLDERS_MAX) {
+    if (known) {
+        free(known->name);
+        *known = (struct watched_folder){descriptor, .name = must_strdup(name)};
+    } else if (tree->folder_count < TREE_FOLDERS_MAX) {
+        remember(tree, descriptor, name);
+    } else {
         inotify_rm_watch(tree->fd, descriptor);
         return fail(err, ERR_LIMIT, "cannot watch %s: it has more than %d folders", tree->root,
                     TREE_FOLDERS_MAX);
     }
-    remember(tree, descriptor, name);
     if (!*name)
         tree->root_descriptor = descriptor;
     *is_news = true;
@@ -224,6 +250,23 @@ static void extend(struct folder_tree *tree, const char *top, bool announce)
         tree->has_blind_spots = true;
         report_overflow(tree);
     }
+}
+
+/*
+ * Folders may have come, gone and moved unseen. Those that stay keep their watches: ending one
+ * queues an event, so a large tree that started afresh would overflow again, for ever.
+ */
+static void recover_from_overflow(struct folder_tree *tree)
+{
+    /* A second walk is for the folders that found no room beside those that had left. */
+    for (int walk = 0; walk < 2; walk++) {
+        struct error err = {0};
+        doubt_from(tree, "");
+        tree->has_blind_spots = !watch_from(tree, "", false, &err) && err.kind == ERR_LIMIT;
+        if (!unwatch_doubted(tree) || !tree->has_blind_spots)
+            break;
+    }
+    report_overflow(tree);
 }
 
 void tree_free(struct folder_tree *tree)
@@ -296,11 +339,7 @@ static void handle(struct folder_tree *tree, const struct inotify_event *event)
 {
     struct watched_folder *folder = find(tree, event->wd);
     if (event->mask & IN_Q_OVERFLOW) {
-        /* Folders may have come and gone unseen. */
-        unwatch_from(tree, "");
-        tree->has_blind_spots = false;
-        extend(tree, "", false);
-        report_overflow(tree);
+        recover_from_overflow(tree);
     } else if (folder && event->len) {
         handle_entry(tree, event, folder->name);
     } else if (folder && !*folder->name) {

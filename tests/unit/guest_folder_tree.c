@@ -9,7 +9,10 @@
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
-static char top[sizeof("/tmp/airlock-tree-XXXXXX")], root[sizeof(top) + sizeof("/root")];
+/* In memory, where thousands of folders are quickly made. */
+#define TOP_PATTERN "/dev/shm/airlock-tree-XXXXXX"
+
+static char top[sizeof(TOP_PATTERN)], root[sizeof(top) + sizeof("/root")];
 static struct folder_tree tree;
 static struct buf seen;
 
@@ -47,7 +50,7 @@ static const char *news(void)
 static int set_up(void **state)
 {
     (void)state;
-    text_copy(top, sizeof(top), "/tmp/airlock-tree-XXXXXX");
+    text_copy(top, sizeof(top), TOP_PATTERN);
     text_format(root, sizeof(root), "%s/root", mkdtemp(top));
     tree = (struct folder_tree){inotify_init1(IN_NONBLOCK), root, true, .report = note};
     return mkdir(root, 0755) || chdir(root);
@@ -157,19 +160,83 @@ static void a_root_that_comes_back_is_watched_again(void **state)
     assert_string_equal(news(), "<./ ");
 }
 
-static void an_overflow_is_reported_and_the_watch_goes_on(void **state)
+static long queue_limit(void)
 {
-    (void)state;
     autobuf struct buf limit = {0};
     struct error err;
     assert_true(file_read(AT_FDCWD, "/proc/sys/fs/inotify/max_queued_events", KIB, &limit, &err));
-    start();
-    for (long left = strtol(buf_text(&limit), NULL, 10); left >= 0; left--)
+    return strtol(buf_text(&limit), NULL, 10);
+}
+
+/* Whatever follows is lost. */
+static void flood(void)
+{
+    for (long left = queue_limit(); left >= 0; left--)
         touch(left % 2 ? "a" : "b");
-    make("unseen");
+}
+
+static void make_many(const char *folder, long count)
+{
+    make(folder);
+    while (count--) {
+        autofree char *name = must_format("%s/%ld", folder, count);
+        assert_int_equal(mkdir(name, 0755), 0);
+    }
+}
+
+static void after_an_overflow_folders_are_watched_where_they_are_now(void **state)
+{
+    (void)state;
+    make("stays/deep");
+    make("moves/deep");
+    make("leaves/deep");
+    make("goes");
+    start();
+    flood();
+    make("stays/deep/unseen");
+    move("moves", "moved");
+    move("leaves", "../left");
+    assert_int_equal(rmdir("goes"), 0);
     assert_non_null(strstr(news(), "! "));
-    touch("unseen/f");
-    assert_string_equal(news(), "+unseen/f ~unseen/f ");
+    make("stays/deep/unseen/1");
+    make("moved/deep/2");
+    make("../left/deep/3");
+    assert_string_equal(news(), "+stays/deep/unseen/1/ +moved/deep/2/ ");
+    assert_int_equal(tree.folder_count, 8);
+}
+
+static void a_root_that_was_replaced_in_an_overflow_is_an_ordinary_folder(void **state)
+{
+    (void)state;
+    start();
+    flood();
+    move(root, "../old");
+    make(root);
+    move("../old", "../root/old");
+    assert_non_null(strstr(news(), "! "));
+    make("1");
+    make("../2");
+    assert_string_equal(news(), "+old/1/ +2/ ");
+}
+
+static void a_tree_with_more_folders_than_the_queue_holds_overflows_once(void **state)
+{
+    (void)state;
+    make_many("many", MIN_OF(queue_limit() + 1, TREE_FOLDERS_MAX / 2 + 1));
+    start();
+    flood();
+    assert_non_null(strstr(news(), "! "));
+    assert_string_equal(news(), "");
+
+    /* The two together would be too many. The ends of the old watches overflow the queue again. */
+    flood();
+    move("many", "../left");
+    make_many("others", TREE_FOLDERS_MAX / 2);
+    assert_non_null(strstr(news(), "! "));
+    assert_false(tree.has_blind_spots);
+    assert_int_equal(tree.folder_count, TREE_FOLDERS_MAX / 2 + 2);
+    news();
+    assert_string_equal(news(), "");
 }
 
 int main(void)
@@ -182,7 +249,9 @@ int main(void)
         TEST(links_and_excluded_folders_are_not_entered),
         TEST(an_upload_looks_like_a_write),
         TEST(a_root_that_comes_back_is_watched_again),
-        TEST(an_overflow_is_reported_and_the_watch_goes_on),
+        TEST(after_an_overflow_folders_are_watched_where_they_are_now),
+        TEST(a_root_that_was_replaced_in_an_overflow_is_an_ordinary_folder),
+        TEST(a_tree_with_more_folders_than_the_queue_holds_overflows_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,12 @@
 #include "base/buf.h"
 #include "base/draft.h"
 
+enum {
+    /* Of what precedes an entry's contents. libarchive keeps all of a sparse file's map in memory.
+     */
+    TAR_HEADER_MAX_SIZE = 8 * MIB
+};
+
 /* Told of each device, pipe and socket, which are left out. May be NULL. */
 typedef void tar_omission(void *context, const char *path);
 
@@ -28,10 +34,12 @@ struct tar_unpacking {
     bool (*read)(void *context, struct slice *out, struct error *err);
     tar_omission *omitted;
     void *context;
+    /* Only for a sender who may fill the disk and the memory: gzip within gzip has no bound. */
+    bool takes_gzip;
 };
 
 /*
- * The archive, plain or gzipped, may be hostile: nothing outside the folder is made or changed,
+ * The archive may be hostile: nothing outside the folder is made or changed,
  * whatever links lie in either. Each file is replaced whole or not at all, and belongs to the
  * caller. Folders that exist keep their modes. All of the stream is read.
  */

@@ -29,6 +29,8 @@ struct unpacker {
     struct error *err;
     bool read_failed; /* and `err` says why */
     bool read_all;
+    bool in_header;
+    size_t header_size; /* of the pieces that were read for it */
 };
 
 /* Paths here are relative and clean: "." or "./a/b". */
@@ -52,9 +54,14 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
     struct unpacker *unpacker = context;
     const struct tar_unpacking *unpacking = unpacker->unpacking;
     struct slice piece = {0};
+    if (unpacker->in_header && unpacker->header_size > TAR_HEADER_MAX_SIZE)
+        unpacker->read_failed =
+            !fail(unpacker->err, ERR_INVALID, "a header in the archive is larger than %d bytes",
+                  TAR_HEADER_MAX_SIZE);
     if (!unpacker->read_all && !unpacker->read_failed)
         unpacker->read_failed = !unpacking->read(unpacking->context, &piece, unpacker->err);
     unpacker->read_all = !piece.size;
+    unpacker->header_size += piece.size;
     *data = piece.data;
     return unpacker->read_failed ? -1 : (la_ssize_t)piece.size;
 }
@@ -266,13 +273,21 @@ static bool unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
     return true;
 }
 
+static int read_header(struct unpacker *unpacker, struct archive_entry **out)
+{
+    unpacker->header_size = 0;
+    unpacker->in_header = true;
+    int status = archive_read_next_header(unpacker->archive, out);
+    unpacker->in_header = false;
+    /* It warns of a name that the C locale cannot show, and then gives its bytes. */
+    return status == ARCHIVE_WARN ? ARCHIVE_OK : status;
+}
+
 static bool unpack_entries(struct unpacker *unpacker)
 {
     struct archive_entry *entry = NULL;
     int status = 0;
-    /* It warns of a name that the C locale cannot show, and then gives its bytes. */
-    while ((status = archive_read_next_header(unpacker->archive, &entry)) == ARCHIVE_OK ||
-           status == ARCHIVE_WARN)
+    while ((status = read_header(unpacker, &entry)) == ARCHIVE_OK)
         if (!unpack_entry(unpacker, entry))
             return false;
     if (status != ARCHIVE_EOF)
@@ -288,7 +303,7 @@ bool tar_unpack(const struct tar_unpacking *unpacking, struct error *err)
     struct archive *archive = unpacker.archive;
     /* Anything but ARCHIVE_OK for gzip would mean that it runs another program. */
     if (!archive || archive_read_support_format_tar(archive) != ARCHIVE_OK ||
-        archive_read_support_filter_gzip(archive) != ARCHIVE_OK)
+        (unpacking->takes_gzip && archive_read_support_filter_gzip(archive) != ARCHIVE_OK))
         abort();
     bool unpacked = archive_read_open(archive, &unpacker, NULL, read_block, NULL) == ARCHIVE_OK
                         ? unpack_entries(&unpacker)

@@ -124,6 +124,7 @@ static bool receive_tar(struct arrival *arrival, const struct wire_message *requ
         .draft = arrival->worker->draft,
         .read = receive_piece,
         .context = arrival,
+        .takes_gzip = true,
     };
     if (invite(arrival->worker, err) && tar_unpack(&unpacking, err))
         return true;

@@ -1,5 +1,7 @@
 """`airlock cp`, against real sandboxes, and against a server whose sandbox sends anything."""
 
+import contextlib
+import gzip
 import http.server
 import io
 import json
@@ -142,7 +144,7 @@ def test_an_interrupt_leaves_the_old_file(cli, sandbox, folder, tmp_path):
 
 @pytest.fixture
 def copy_archive(tmp_path):
-    """Runs `cp box:d out` against a mock that gives these members as the folder."""
+    """Runs `cp box:d out` against a mock that gives these members, or `raw`, as the folder."""
     answers = {}
 
     class Mock(http.server.BaseHTTPRequestHandler):
@@ -154,12 +156,13 @@ def copy_archive(tmp_path):
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(body)
 
         do_POST = do_GET
 
-    def copy(*members, status):
-        answers["tar"] = archive(*members)
+    def copy(*members, status, raw=None):
+        answers["tar"] = raw or archive(*members)
         env = {"AIRLOCK_URL": f"http://127.0.0.1:{mock.server_port}", "AIRLOCK_TOKEN": "unused"}
         cli = Cli(tmp_path / "no-state")
         return cli.complaint("cp", "box:d", tmp_path / "out", env=env, status=status)
@@ -212,3 +215,14 @@ def test_a_hostile_archive_changes_nothing_outside(copy_archive, tmp_path):
     assert "cannot copy a folder onto" in copy_archive(("f", b"x"), status=1)
     assert (victim.stat().st_ctime_ns, tree(victim)) == (before[0].st_ctime_ns, before[1])
     assert (victim / "f").stat().st_nlink == 1
+
+
+def test_a_hostile_archive_cannot_outgrow_what_was_sent(copy_archive, tmp_path):
+    packed = gzip.compress(gzip.compress(archive(("f", bytes(MIB)))))
+    assert "cannot read the tar archive" in copy_archive(raw=packed, status=1)
+
+    sparse = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0", "GNU.sparse.realsize": "1"}
+    endless_map = b"999999999\n" + (b"0" * 63 + b"\n") * (10 * MIB // 64)
+    member = ("f", {"data": endless_map, "pax_headers": sparse})
+    assert "header in the archive is larger" in copy_archive(member, status=1)
+    assert os.listdir(tmp_path / "out") == []

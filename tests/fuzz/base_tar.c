@@ -36,8 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     struct slice input = {data, size};
     struct draft draft = {0};
-    const struct tar_unpacking unpacking = {folder, top,      false, ACCESSPERMS,
-                                            &draft, read_all, NULL,  &input};
+    const struct tar_unpacking unpacking = {folder,   top,  false,  ACCESSPERMS,       &draft,
+                                            read_all, NULL, &input, .takes_gzip = true};
     IGNORE(tar_unpack(&unpacking, &err));
     setrlimit(RLIMIT_FSIZE, &usual);
 

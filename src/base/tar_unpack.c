@@ -14,7 +14,7 @@ enum {
     RESOLVE_TRIES = 64,
 };
 
-/* A new folder gets its mode and time once the archive has left it. */
+/* A new folder gets its exact mode and time once the archive has left it. */
 struct new_folder {
     char *path;
     mode_t mode;
@@ -126,8 +126,9 @@ static bool find_place(const struct unpacker *unpacker, const char *path, bool m
     if (out->folder >= 0 || errno != ENOENT || !make)
         return out->folder >= 0;
     autoplace struct place outer = {.folder = -1};
+    /* Another upload may be making the same folder. */
     if (find_place(unpacker, out->folder_path, true, &outer) &&
-        mkdirat(outer.folder, outer.name, IMPLIED_FOLDER_MODE) == 0)
+        (mkdirat(outer.folder, outer.name, IMPLIED_FOLDER_MODE) == 0 || errno == EEXIST))
         out->folder = open_beneath(unpacker, out->folder_path, O_PATH);
     return out->folder >= 0;
 }
@@ -168,9 +169,10 @@ static bool unpack_folder(struct unpacker *unpacker, struct archive_entry *entry
 {
     autoplace struct place place = {.folder = -1};
     bool made = unpacker->unpacking->folder_is_new;
+    /* Near its final mode at once: if we are killed, the next try leaves the folder as it is. */
     if (!text_equal(path, "."))
         made = find_place(unpacker, path, true, &place) &&
-               mkdirat(place.folder, place.name, S_IRWXU) == 0;
+               mkdirat(place.folder, place.name, mode_of(unpacker, entry) | S_IRWXU) == 0;
     else
         errno = EEXIST;
     if (!made) {

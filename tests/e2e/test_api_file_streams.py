@@ -122,6 +122,16 @@ def test_an_upload_that_is_dropped_leaves_the_old_file(files, folder, kind):
     assert files.read(f"{folder}/f") == b"old"
 
 
+def test_an_archive_that_is_cut_short_and_sent_again_gives_folders_their_modes(files, folder):
+    sent = archive(("d", {"type": tarfile.DIRTYPE, "mode": 0o751}), ("d/f", bytes(3 * MIB)))
+    with files.uploading(folder, "archive") as upload:
+        upload.send(sent[: 2 * MIB])
+        wait_until(lambda: files.names(folder) == ["d"], "the folder")
+        files.sandbox.sh("echo 1 >/sys/fs/cgroup/files/cgroup.kill", user="root")
+    files.put(folder, sent, "archive").expect(200)
+    assert files.stat(f"{folder}/d")["mode"] == 0o751
+
+
 def test_a_worker_that_is_killed_leaves_nothing(files, folder):
     with files.uploading(f"{folder}/f") as upload:
         upload.send(bytes(2 * MIB))

@@ -36,6 +36,8 @@ struct tar_unpacking {
     void *context;
     /* Only for a sender who may fill the disk and the memory: gzip within gzip has no bound. */
     bool takes_gzip;
+    /* Called for each entry and each block of contents: one piece can be long work. May be NULL. */
+    void (*advanced)(void *context);
 };
 
 /*

@@ -186,6 +186,12 @@ static bool unpack_folder(struct unpacker *unpacker, struct archive_entry *entry
     return true;
 }
 
+static void advance(const struct unpacker *unpacker)
+{
+    if (unpacker->unpacking->advanced)
+        unpacker->unpacking->advanced(unpacker->unpacking->context);
+}
+
 static bool write_contents(struct unpacker *unpacker, struct archive_entry *entry, const char *path,
                            int fd)
 {
@@ -203,6 +209,7 @@ static bool write_contents(struct unpacker *unpacker, struct archive_entry *entr
         if (!file_write_at(fd, data, size, offset, unpacker->err))
             return fail_wrap(unpacker->err, "cannot unpack %s", path);
         end = offset + (off_t)size;
+        advance(unpacker);
     }
 }
 
@@ -264,6 +271,7 @@ static bool unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
     autofree char *path = NULL;
     if (!clean_name(archive_entry_pathname(entry), &path, unpacker->err))
         return false;
+    advance(unpacker);
     leave_folders(unpacker, path);
     mode_t type = archive_entry_filetype(entry);
     if (archive_entry_hardlink(entry) || type == AE_IFREG || type == AE_IFLNK)

@@ -7,6 +7,8 @@
 enum {
     /* Longer than the server waits for a guest, so that its reason is what the person sees. */
     STALL_MS = 120 * 1000,
+    /* The server is silent while the guest unpacks what has been sent. */
+    UNPACKING_MS = 30 * 60 * 1000,
     REPLY_MAX_SIZE = 64 * KIB,
     STATUS_CONTINUE = 100,
     STATUS_OK = 200,
@@ -26,7 +28,7 @@ static struct wait step(int64_t timeout_ms)
 
 static bool send_bytes(struct transfer *transfer, const struct buf *bytes, struct error *err)
 {
-    return stream_write_all(&transfer->transport.stream, buf_slice(bytes), STALL_MS,
+    return stream_write_all(&transfer->transport.stream, buf_slice(bytes), UNPACKING_MS,
                             wait_until_canceled(interrupts_fd()), err);
 }
 
@@ -43,10 +45,11 @@ static bool expect_status(struct transfer *transfer, const struct http_head *hea
     return client_explain_refusal(transfer->client, head->status, problem, err);
 }
 
-static bool await_status(struct transfer *transfer, int status, struct error *err)
+static bool await_status(struct transfer *transfer, int status, int64_t timeout_ms,
+                         struct error *err)
 {
     const struct http_head *head = NULL;
-    return (http_read_head(&transfer->reader, &head, step(STALL_MS), err) ||
+    return (http_read_head(&transfer->reader, &head, step(timeout_ms), err) ||
             fail_wrap(err, "wait for the server")) &&
            expect_status(transfer, head, status, err);
 }
@@ -81,13 +84,15 @@ static bool ask(struct transfer *transfer, struct client *client, const char *me
 bool transfer_get(struct transfer *transfer, struct client *client, const char *path,
                   struct error *err)
 {
-    return ask(transfer, client, "GET", path, err) && await_status(transfer, STATUS_OK, err);
+    return ask(transfer, client, "GET", path, err) &&
+           await_status(transfer, STATUS_OK, STALL_MS, err);
 }
 
 bool transfer_put(struct transfer *transfer, struct client *client, const char *path,
                   struct error *err)
 {
-    return ask(transfer, client, "PUT", path, err) && await_status(transfer, STATUS_CONTINUE, err);
+    return ask(transfer, client, "PUT", path, err) &&
+           await_status(transfer, STATUS_CONTINUE, STALL_MS, err);
 }
 
 bool transfer_read(void *context, struct slice *out, struct error *err)
@@ -129,7 +134,7 @@ bool transfer_commit(struct transfer *transfer, struct error *err)
     http_put_last_chunk(&end, NULL);
     /* If it could not be sent, the answer still says why. */
     IGNORE(send_bytes(transfer, &end, err));
-    return await_status(transfer, STATUS_OK, err);
+    return await_status(transfer, STATUS_OK, UNPACKING_MS, err);
 }
 
 void transfer_warn(void *context, const char *path)

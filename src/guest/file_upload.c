@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/tar.h"
 #include "base/text.h"
@@ -14,6 +15,7 @@ enum {
     PAGE_ALIGNMENT = 4 * KIB,
     FILE_MODE = 0644,
     FOLDER_MODE = 0755,
+    BUSY_EVERY_MS = TRANSFER_STALL_MS / 12,
 };
 
 /* The contents that the host sends. */
@@ -22,6 +24,7 @@ struct arrival {
     struct buf frame;
     uint64_t chunk_left;
     bool ended;
+    int64_t spoke_at_ms;
 };
 
 static bool receive_exactly(int fd, void *data, size_t size, struct error *err)
@@ -105,6 +108,18 @@ static bool receive_file(struct arrival *arrival, const struct wire_message *req
     return target_commit(&target, err);
 }
 
+/* What waits in the sockets can be minutes of work, in which the host would see nothing move. */
+static void say_busy(void *context)
+{
+    struct arrival *arrival = context;
+    if (clock_steady_ms() - arrival->spoke_at_ms < BUSY_EVERY_MS)
+        return;
+    arrival->spoke_at_ms = clock_steady_ms();
+    wire_put_empty(&arrival->worker->outbox, FILE_BUSY);
+    struct error host_has_left;
+    IGNORE(worker_flush(arrival->worker, &host_has_left));
+}
+
 static bool receive_tar(struct arrival *arrival, const struct wire_message *request,
                         const char *path, struct error *err)
 {
@@ -125,6 +140,7 @@ static bool receive_tar(struct arrival *arrival, const struct wire_message *requ
         .read = receive_piece,
         .context = arrival,
         .takes_gzip = true,
+        .advanced = say_busy,
     };
     if (invite(arrival->worker, err) && tar_unpack(&unpacking, err))
         return true;
@@ -136,7 +152,7 @@ static bool receive_tar(struct arrival *arrival, const struct wire_message *requ
 static bool receive_upload(struct worker *worker, const struct wire_message *request,
                            struct error *err)
 {
-    struct arrival arrival = {worker};
+    struct arrival arrival = {worker, .spoke_at_ms = clock_steady_ms()};
     autofree char *path = NULL;
     bool received = worker_path(worker, request, FILE_TAG_PATH, &path, err) &&
                     (wire_number(request, FILE_TAG_TAR) ? receive_tar : receive_file)(

@@ -48,8 +48,11 @@ bool files_receive_info(int fd, struct wire_inbox *inbox, const struct file_visi
 {
     struct wire_message message;
     struct file_info info;
-    if (!files_receive(fd, inbox, &message, wait, err) ||
-        !files_decode_type(&message, FILE_INFO, err) || !files_decode_info(&message, &info, err))
+    do {
+        if (!files_receive(fd, inbox, &message, wait, err))
+            return false;
+    } while (message.type == FILE_BUSY);
+    if (!files_decode_type(&message, FILE_INFO, err) || !files_decode_info(&message, &info, err))
         return false;
     if (visitor && visitor->visit)
         visitor->visit(visitor->context, &info);

@@ -28,6 +28,7 @@ enum file_message {
     FILE_OPENED = 321, /* of a download: MODIFIED_NS, SIZE? (of the whole file) */
     FILE_CHUNK = 322,  /* SIZE */
     FILE_END = 323,
+    FILE_BUSY = 324, /* at any time between an upload's FILE_OPENED and FILE_INFO: work goes on */
 };
 
 enum file_tag {

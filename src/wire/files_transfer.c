@@ -86,13 +86,14 @@ bool upload_begin(int fd, const struct file_place *place, const struct upload_re
            files_decode_type(&message, FILE_OPENED, err);
 }
 
-/* Until FILE_END, the agent speaks only to refuse. */
-static bool take_refusal(struct upload *upload, struct wait wait, struct error *err)
+/* Until FILE_END, the agent speaks only to refuse, or to say that it is busy. */
+static bool hear_agent(struct upload *upload, struct wait wait, struct error *err)
 {
     struct wire_message message;
     return files_receive(upload->fd, &upload->inbox, &message, wait, err) &&
-           files_decode_reply(&message, err) &&
-           fail(err, ERR_PROTOCOL, "the guest accepted a file before its end");
+           (message.type == FILE_BUSY ||
+            (files_decode_reply(&message, err) &&
+             fail(err, ERR_PROTOCOL, "the guest accepted a file before its end")));
 }
 
 static bool send_bytes(struct upload *upload, struct slice bytes, int flags, struct wait wait,
@@ -102,8 +103,11 @@ static bool send_bytes(struct upload *upload, struct slice bytes, int flags, str
         struct pollfd link = {.fd = upload->fd, .events = POLLIN | POLLOUT};
         if (!wait_any(&link, 1, wait_within(wait, TRANSFER_STALL_MS), err))
             return false;
-        if (link.revents & POLLIN)
-            return take_refusal(upload, wait, err);
+        if (link.revents & POLLIN) {
+            if (!hear_agent(upload, wait, err))
+                return false;
+            continue;
+        }
         ssize_t sent = send(link.fd, bytes.data + done, bytes.size - done, flags | MSG_NOSIGNAL);
         if (sent < 0 && errno != EAGAIN && errno != EINTR)
             return fail_errno(err, "send the file");

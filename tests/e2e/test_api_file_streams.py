@@ -230,6 +230,26 @@ def test_a_gibibyte_passes_a_small_guest_in_flat_memory(new_server, monkeypatch)
 
 
 @pytest.mark.slow
+def test_no_deadline_ends_an_archive_that_is_being_unpacked(new_sandbox):
+    """All of it has arrived at once. The worker then runs in short turns, for over a minute."""
+    sandbox = new_sandbox()
+    files = Files(sandbox)
+    sent = archive(*((f"d/{number % 10}", b"") for number in range(20_000)), mode="w:gz")
+    throttle = f"""
+        read worker <{WORKERS}; kill -STOP $worker; echo ready
+        for turn in $(seq 14); do sleep 5; kill -CONT $worker; sleep 0.01; kill -STOP $worker; done
+        kill -CONT $worker"""
+    with files.uploading("out", "archive") as upload:
+        wait_until(lambda: sandbox.sh("find . -name out"), "the upload to begin")
+        with sandbox.command("sh", "-c", throttle, user="root").attach() as stream:
+            stream.until_output(b"ready")
+        upload.send(sent)
+        upload.connection.sock.settimeout(600)
+        upload.finish().expect(200)
+    assert len(files.names("out/d")) == 10
+
+
+@pytest.mark.slow
 def test_no_deadline_ends_an_upload_that_moves(files, folder):
     with files.uploading(f"{folder}/f") as upload:
         for _ in range(92):

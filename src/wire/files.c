@@ -1,8 +1,9 @@
 #include "wire/files_call.h"
 
 enum {
-    /* Of all of a listing's messages, whatever their number. */
-    LISTING_MAX_SIZE = 16 * MIB,
+    /* All of a listing's messages may take this, or that for each entry that it may have. */
+    LISTING_ALLOWANCE = 16 * MIB,
+    LISTING_ALLOWANCE_PER_ENTRY = KIB,
     /* The agent is silent while it removes a tree, which may be a large one. */
     REMOVAL_MAX_MS = 10 * 60 * 1000,
 };
@@ -27,14 +28,15 @@ static bool receive_listing(int fd, size_t limit, const struct file_visitor *vis
 {
     autoinbox struct wire_inbox inbox = {0};
     struct wire_message message;
+    const size_t max_size = MAX_OF(limit * LISTING_ALLOWANCE_PER_ENTRY, (size_t)LISTING_ALLOWANCE);
     for (size_t count = 0, size = 0; files_receive(fd, &inbox, &message, wait, err); count++) {
         if (message.type != FILE_INFO)
             return files_decode_reply(&message, err);
         if (count == limit)
             return fail(err, ERR_PROTOCOL, "the guest listed more files than were asked for");
         size += message.fields.size;
-        if (size > LISTING_MAX_SIZE) {
-            error_set(err, ERR_LIMIT, "the listing is larger than %d bytes", LISTING_MAX_SIZE);
+        if (size > max_size) {
+            error_set(err, ERR_LIMIT, "the listing is larger than %zu bytes", max_size);
             err->sys = E2BIG;
             return false;
         }

@@ -104,12 +104,35 @@ static void the_end_of_an_upload_waits_for_it_too(void **state)
     assert_int_equal(count, 1);
 }
 
+static bool list_20_mib(size_t limit, size_t *count, struct error *err)
+{
+    autofree char *path = must_format("/%4000s", "");
+    while (script.size < 20 * MIB)
+        say_info(path);
+    say_ok();
+    start_guest();
+    return guest_list(host, &place, 1, limit, &(struct file_visitor){count_entry, count},
+                      wait_for(HANG_GUARD_MS), err);
+}
+
+static void a_listing_may_be_as_large_as_its_limit_suggests(void **state)
+{
+    struct error err;
+    size_t count = 0;
+    assert_true(list_20_mib(1000000, &count, &err));
+    assert_true(count > 5000);
+    tear_down(state);
+    assert_false(list_20_mib(10000, &count, &err));
+    assert_int_equal(err.sys, E2BIG);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_teardown(name, tear_down)
     const struct CMUnitTest tests[] = {
         TEST(an_upload_waits_for_a_guest_that_is_busy),
         TEST(the_end_of_an_upload_waits_for_it_too),
+        TEST(a_listing_may_be_as_large_as_its_limit_suggests),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

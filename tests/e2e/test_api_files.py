@@ -276,6 +276,11 @@ def test_bad_requests(files, verb, fields, status, field):
     assert answer.details.get("field") == field
 
 
+def test_a_long_path_leaves_room_for_the_cause(files):
+    missing = files.call("stat", path="deep/" * 400).expect_error(404, "not_found")
+    assert missing["message"].endswith("No such file or directory")
+
+
 def test_a_sandbox_that_is_missing_or_paused_says_so(api, new_sandbox):
     missing = api.post(f"/v1/sandboxes/sbx_{UNUSED_UUID}/files:stat", {"path": "/"})
     missing.expect_error(404, "not_found")

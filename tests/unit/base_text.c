@@ -155,6 +155,13 @@ static void errors_gain_context_and_stay_printable(void **state)
         error_wrap(&err, "€");
         assert_true(utf8_valid(text_slice(err.text)));
     }
+    assert_null(strchr(err.text, '?'));
+    assert_non_null(strstr(err.text, "No space left on device"));
+
+    errno = EACCES;
+    error_set_errno(&err, "rename %4096s to %4096s", "a", "b");
+    assert_true(text_starts(err.text, "rename "));
+    assert_non_null(strstr(err.text, " b: Permission denied"));
 }
 
 static void ids_are_uuid7_and_sort_by_age(void **state)

@@ -27,10 +27,14 @@ static void add_once(struct http_exchange *exchange, const char *name, const cha
 /* A browser must save what a guest sends, and never run or keep it. */
 static void add_guards(struct http_exchange *exchange, const char *path, bool tar)
 {
-    const char *slash = strrchr(path, '/');
+    size_t size = strlen(path);
+    while (size && path[size - 1] == '/')
+        size--;
+    autofree char *trimmed = must_strndup(path, size);
+    const char *slash = strrchr(trimmed, '/');
     autobuf struct buf disposition = {0};
     buf_append_text(&disposition, "attachment; filename*=UTF-8''");
-    url_encode(&disposition, slash ? slash + 1 : path);
+    url_encode(&disposition, slash ? slash + 1 : trimmed);
     buf_append_text(&disposition, tar ? ".tar" : "");
     exchange_add_header(exchange, "Content-Disposition", buf_text(&disposition));
     exchange_add_header(exchange, "Content-Security-Policy", "sandbox; default-src 'none'");

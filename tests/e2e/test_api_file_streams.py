@@ -87,7 +87,8 @@ def test_a_folder_travels_as_tar(files, folder):
         mode="w:gz",
     )
     assert files.put(f"{folder}/new", sent, "archive").expect(200)["bytes_written"] == len(sent)
-    got = files.get(f"{folder}/new", "archive")
+    got = files.get(f"{folder}/new/", "archive")
+    assert got.headers["Content-Disposition"].endswith("''new.tar")
     assert got.headers["Content-Type"] == "application/x-tar"
     with tarfile.open(fileobj=io.BytesIO(got.body)) as tar:
         found = {member.name.removeprefix("./"): member for member in tar}

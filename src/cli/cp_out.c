@@ -113,7 +113,12 @@ static bool receive_folder(struct transfer *transfer, struct destination to, str
         .omitted = transfer_warn,
         .context = transfer,
     };
-    return tar_unpack(&unpacking, err);
+    if (tar_unpack(&unpacking, err))
+        return true;
+    /* If it stayed, empty, the same command would next copy into it. */
+    if (made)
+        rmdir(to.path);
+    return false;
 }
 
 static bool receive(struct copy *copy, struct transfer *transfer, const struct remote_file *source,

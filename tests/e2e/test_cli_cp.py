@@ -225,4 +225,4 @@ def test_a_hostile_archive_cannot_outgrow_what_was_sent(copy_archive, tmp_path):
     endless_map = b"999999999\n" + (b"0" * 63 + b"\n") * (10 * MIB // 64)
     member = ("f", {"data": endless_map, "pax_headers": sparse})
     assert "header in the archive is larger" in copy_archive(member, status=1)
-    assert os.listdir(tmp_path / "out") == []
+    assert not (tmp_path / "out").exists()

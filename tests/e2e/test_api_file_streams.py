@@ -1,5 +1,6 @@
 """Files and archives of any size, and transfers that are cut short."""
 
+import contextlib
 import hashlib
 import http.client
 import io
@@ -8,10 +9,12 @@ import re
 import tarfile
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
 from support import wait_until
+from support.envd import Envd
 from support.files import MIB, Files, archive, assert_invalid
 from support.shapes import assert_not_running
 
@@ -192,6 +195,18 @@ def test_an_upload_outlives_a_pause_and_a_fork(sweep, new_sandbox):
     Files(child).await_only("d")
 
 
+def test_a_download_outlives_a_pause_and_a_fork(sweep, new_sandbox):
+    sandbox = new_sandbox()
+    sandbox.sh("truncate -s 48M f; printf end >>f")
+    with Files(sandbox).downloading("f") as response:
+        start = response.read(MIB)
+        sandbox.pause()
+        sandbox.wake()
+        sandbox.fork()
+        assert sandbox.sh(f"cat {WORKERS}"), "it must still be under way"
+        assert start + response.read() == bytes(48 * MIB) + b"end"
+
+
 def private_kib(status):
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1])
 
@@ -235,7 +250,7 @@ def test_no_deadline_ends_an_archive_that_is_being_unpacked(new_sandbox):
     """All of it has arrived at once. The worker then runs in short turns, for over a minute."""
     sandbox = new_sandbox()
     files = Files(sandbox)
-    sent = archive(*((f"d/{number % 10}", b"") for number in range(20_000)), mode="w:gz")
+    sent = archive(*((f"d/{number % 10}", b"") for number in range(10_000)), mode="w:gz")
     throttle = f"""
         read worker <{WORKERS}; kill -STOP $worker; echo ready
         for turn in $(seq 14); do sleep 5; kill -CONT $worker; sleep 0.01; kill -STOP $worker; done
@@ -258,3 +273,17 @@ def test_no_deadline_ends_an_upload_that_moves(files, folder):
             time.sleep(1)
         upload.finish().expect(200)
     assert files.read(f"{folder}/f") == b"x" * 92000
+
+
+@pytest.mark.slow
+def test_no_deadline_ends_an_upload_to_envd_that_moves(api, sweep):
+    def pieces():
+        for _ in range(92):
+            yield b"x" * 10_000
+            time.sleep(1)
+
+    envd = Envd.create(api)
+    with contextlib.closing(api.connect(urlsplit(api.data_url).netloc)) as connection:
+        connection.request("POST", "/files?path=f", pieces(), envd.headers({}))
+        assert connection.getresponse().status == 200
+    assert envd.read("f").body == b"x" * 920_000

@@ -1,5 +1,6 @@
 /* The lookout that keeps the list of changed files. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "guest/change_log.h"
 #include "guest/paths.h"
 #include "guest/split.h"
@@ -13,15 +14,19 @@ struct tracking {
     struct change_log log;
 };
 
-/* Files are listed, not folders; but the files of one that moves away get no events of their own.
- */
+/* Its files get no events of their own. A root counts as removed if a folder above it moves. */
+static bool may_have_taken_files(enum file_event_type type, const char *folder)
+{
+    return type == FILE_EVENT_RENAMED || (type == FILE_EVENT_REMOVED && text_equal(folder, "."));
+}
+
 static void record(struct folder_tree *tree, enum file_event_type type, const char *name,
                    bool is_folder)
 {
     struct tracking *tracking = tree->context;
     if (type == FILE_EVENT_OVERFLOW)
         change_log_lose(&tracking->log, clock_wall_ns());
-    else if (is_folder ? type == FILE_EVENT_RENAMED
+    else if (is_folder ? may_have_taken_files(type, name)
                        : !tracking->included.count || globs_match(&tracking->included, name))
         change_log_add(&tracking->log, tree->root, name, type, clock_wall_ns());
 }

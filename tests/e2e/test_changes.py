@@ -100,7 +100,14 @@ def test_roots_and_globs_choose_the_files(box):
         cd ..; rmdir two; mkdir two; touch two/a.c"""
     )
     found = sorted(item["root"][-3:] + ":" + item["path"] for item in modified(box)["files"])
-    assert found == ["one:.git/HEAD", "one:a.c", "one:x/build/c.h", "two:a.c"]
+    assert found == ["one:.git/HEAD", "one:a.c", "one:x/build/c.h", "two:.", "two:a.c"]
+
+
+def test_a_root_that_leaves_with_its_parent_is_listed(box):
+    box.sh("mkdir -p c/parent/root; touch c/parent/root/f")
+    enable(box, roots=["c/parent/root"])
+    box.sh("mv c/parent c/elsewhere")
+    assert kinds(modified(box)) == {".": ["removed"]}
 
 
 def test_it_has_the_users_rights(box):

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/text.h"
+#include "control/exposures.h"
 #include "control/submit.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
@@ -11,11 +12,12 @@ bool checkpoint_draft(struct transaction *tx, const struct sandbox *sandbox,
                       enum checkpoint_tier tier, const char *name, json_t *heritage,
                       struct operation *operation, struct error *err)
 {
+    json_auto_t *settings = heritage ? json_copy(heritage) : json_object();
     struct checkpoint checkpoint = {.tier = tier,
                                     .has_memory = operation->memory,
                                     .resources = sandbox->allocated,
                                     .env = sandbox->env,
-                                    .heritage = heritage,
+                                    .heritage = settings,
                                     .created_at = clock_wall_ms()};
     id_new(checkpoint.id, CHECKPOINT_ID_PREFIX);
     text_copy(checkpoint.org_id, ID_SIZE, sandbox->org_id);
@@ -23,7 +25,8 @@ bool checkpoint_draft(struct transaction *tx, const struct sandbox *sandbox,
     text_copy(checkpoint.name, sizeof(checkpoint.name), name ? name : "");
     text_copy(checkpoint.template_reference, TEMPLATE_REFERENCE_SIZE, sandbox->template_reference);
     text_copy(operation->checkpoint_id, ID_SIZE, checkpoint.id);
-    return store_put_checkpoint(tx, &checkpoint, err);
+    return exposures_bequeath(tx, sandbox->id, settings, err) &&
+           store_put_checkpoint(tx, &checkpoint, err);
 }
 
 void checkpoint_complete(struct checkpoint *checkpoint, const struct sandbox *sandbox,

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/check.h"
+#include "control/exposures.h"
 #include "control/submit.h"
 #include "store/checkpoints.h"
 
@@ -63,7 +64,8 @@ static bool inherit_from_checkpoint(struct transaction *tx, const struct sandbox
     sandbox->allocated = resources_or(request->resources, checkpoint.resources);
     json_object_update_missing(sandbox->env, checkpoint.env);
     return check_shape(&request->resources, &checkpoint, operation->memory, why) &&
-           check_sandbox_env(sandbox->env, why);
+           check_sandbox_env(sandbox->env, why) &&
+           exposures_inherit(tx, sandbox, checkpoint.heritage, &why->error);
 }
 
 static bool admit_sandbox(struct control *control, struct transaction *tx,

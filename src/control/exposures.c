@@ -5,6 +5,7 @@
 #include "control/internal.h"
 
 #define PORT_VARIABLE "${PORT}"
+#define WITHHELD_KEY "withheld_ports"
 
 /* Leaves `*exposure` as it is if there is none. */
 static bool find_exposure(struct transaction *tx, const char *sandbox_id, struct exposure *exposure,
@@ -79,6 +80,42 @@ bool control_list_exposures(struct control *control, const struct caller *caller
     return store_begin(control->store, ACCESS_READ, &tx, err) &&
            store_get_sandbox(&tx, caller->org_id, sandbox_id, &sandbox, err) &&
            store_list_exposures(&tx, sandbox_id, out, err);
+}
+
+bool exposures_bequeath(struct transaction *tx, const char *sandbox_id, json_t *heritage,
+                        struct error *err)
+{
+    autofree struct exposures *all = must_alloc(sizeof(*all));
+    if (!store_list_exposures(tx, sandbox_id, all, err))
+        return false;
+    json_t *withheld = json_array();
+    for (const struct exposure *each = all->item; each < all->item + all->count; each++)
+        if (!each->is_open || !each->is_public)
+            json_array_append_new(withheld,
+                                  json_pack("{si sb}", "port", each->port, "open", each->is_open));
+    json_object_set_new(heritage, WITHHELD_KEY, withheld);
+    return true;
+}
+
+bool exposures_inherit(struct transaction *tx, const struct sandbox *heir, const json_t *heritage,
+                       struct error *err)
+{
+    /* With every port closed already, a private exposure would open one. */
+    if (ingress_of(heir).visibility == VISIBILITY_NONE)
+        return true;
+    const json_t *withheld = json_object_get(heritage, WITHHELD_KEY);
+    for (size_t i = 0; i < json_array_size(withheld); i++) {
+        const json_t *each = json_array_get(withheld, i);
+        const struct exposure exposure = {
+            .port = (uint16_t)json_integer_value(json_object_get(each, "port")),
+            .is_open = json_is_true(json_object_get(each, "open")),
+            .created_at = heir->created_at,
+            .updated_at = heir->created_at,
+        };
+        if (!store_put_exposure(tx, heir->id, &exposure, err))
+            return false;
+    }
+    return true;
 }
 
 static void apply_ingress(const struct ingress *ingress, uint16_t port, struct port_rule *rule)

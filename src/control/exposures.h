@@ -24,3 +24,12 @@ struct port_rule {
 /* Of any organisation's sandbox. */
 MUST_USE bool control_port_rule(struct control *control, const char *sandbox_id, uint16_t port,
                                 struct port_rule *out, struct error *err);
+
+/*
+ * The controller's own. A copy of a sandbox runs the same servers, so its ingress must not show
+ * those that the owner has closed or made private. These pass them on in a checkpoint's heritage.
+ */
+MUST_USE bool exposures_bequeath(struct transaction *tx, const char *sandbox_id, json_t *heritage,
+                                 struct error *err);
+MUST_USE bool exposures_inherit(struct transaction *tx, const struct sandbox *heir,
+                                const json_t *heritage, struct error *err);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "control/check.h"
 #include "control/deadline.h"
+#include "control/exposures.h"
 #include "control/step.h"
 #include "control/submit.h"
 
@@ -124,6 +125,7 @@ static bool record_child(const struct step *step, struct transaction *tx,
     text_copy(create.checkpoint_id, ID_SIZE, step->checkpoint.id);
     brood_add(brood, &create);
     return egress_claim_secrets(tx, &child, why) &&
+           exposures_inherit(tx, &child, heritage, &why->error) &&
            submit_record(step->control, tx, &child, &create, &why->error);
 }
 

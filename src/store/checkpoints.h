@@ -38,7 +38,7 @@ struct checkpoint {
     char template_reference[TEMPLATE_REFERENCE_SIZE], template_digest[DIGEST_SIZE];
     struct resources resources;
     json_t *env;
-    json_t *heritage; /* of a fork: the source's settings, for its children */
+    json_t *heritage; /* the source's settings, for the sandboxes that are made from it */
     int64_t created_at;
 };
 

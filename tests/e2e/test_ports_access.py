@@ -45,8 +45,8 @@ def assert_cut(response):
         response.read()
 
 
-def create_through_e2b(api, **network):
-    fields = {"templateID": "base", "timeout": 3600, "allow_internet_access": False}
+def create_through_e2b(api, template="base", **network):
+    fields = {"templateID": template, "timeout": 3600, "allow_internet_access": False}
     fields["network"] = network
     answer = api.post("/sandboxes", fields, token=None, headers={"X-API-Key": api.token})
     created = answer.expect(201)
@@ -224,8 +224,40 @@ def test_an_e2b_sandbox_shows_every_port_but_those_with_their_own_exposure(api):
     assert_refused(site.get(), 403, "private")
     change_port(sandbox, "close")
     assert_refused(site.get(), 502, "does not expose")
-    (child,) = sandbox.fork()
-    assert Site(child).get().status == 200
+
+
+@pytest.mark.usefixtures("sweep")
+def test_a_copy_shows_no_port_that_its_source_withheld(api):
+    closed, private, public, unnamed = ports = range(PORT, PORT + 4)
+    source, _ = create_through_e2b(api)
+    start_server(source, *(f"127.0.0.1:{port}" for port in ports))
+    change_port(source, "close", closed)
+    change_port(source, "open", public, visibility="public")
+    sources_token = with_token(change_port(source, "open", private)["token"])
+    snapshot = source.checkpoint()
+    (child,) = source.fork()
+    source.delete()
+
+    def assert_withheld(copy):
+        shut, guarded = exposures_of(copy)
+        assert (shut["port"], guarded["port"]) == (closed, private)
+        own_token = with_token(guarded["token"])
+        assert_refused(Site(copy, closed).get(headers=own_token), 502, "does not expose")
+        assert_refused(Site(copy, private).get(headers=sources_token), 403, "private")
+        assert Site(copy, private).get(headers=own_token).status == 200
+
+    assert_withheld(child)
+    assert [Site(child, port).get().status for port in (public, unnamed)] == [200, 200]
+    child.delete()
+
+    restored, _ = create_through_e2b(api, snapshot.removeprefix("snap_").replace("-", ""))
+    assert_withheld(restored)
+    restored.delete()
+
+    native = api.create(template=snapshot)
+    assert exposures_of(native) == []
+    assert_refused(Site(native, public).get(), 502, "does not expose")
+    assert api.delete(f"/v1/snapshots/{snapshot}").status == 204
 
 
 @pytest.mark.usefixtures("sweep")

@@ -308,6 +308,26 @@ def test_a_session_reaches_a_closed_port_and_keeps_its_token_from_it(session):
     answer.expect_data_error(502, "upstream_error")
 
 
+def test_only_a_page_with_a_sessions_token_may_read_across_origins(site, session):
+    direct, path, token = session
+    page, allowed = {"Origin": "https://page.test"}, "Access-Control-Allow-Origin"
+    routing = {"E2b-Sandbox-Id": label_of(site.sandbox), "E2b-Sandbox-Port": str(PORT)}
+    for answer in (site.get(headers=page), direct.get(headers=page | routing)):
+        assert (answer.status, answer.headers[allowed]) == (200, None)
+
+    asking = page | {"Access-Control-Request-Method": "PUT"}
+    preflight = direct.request("OPTIONS", path, headers=asking)
+    assert (preflight.status, preflight.headers[allowed]) == (204, "*")
+    assert preflight.headers["Access-Control-Allow-Credentials"] is None
+    holder = page | {"Authorization": f"Bearer {token}"}
+    answer = direct.get(path, holder)
+    assert answer.headers[allowed] == "*"
+    assert answer.headers["Vary"] == "Authorization, Sec-WebSocket-Protocol"
+    said = OK + b"Access-Control-Allow-Origin: https://own.test\r\n\r\n"
+    answer = direct.request("POST", f"{path}/say/close", said, holder)
+    assert answer.headers.get_all(allowed) == ["https://own.test"]
+
+
 @pytest.mark.parametrize("others", [[], ["chat"]])
 def test_a_browser_opens_a_sessions_websocket_with_its_token_as_a_protocol(session, others):
     direct, path, token = session

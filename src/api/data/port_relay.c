@@ -85,6 +85,19 @@ static bool upload(struct run *run, bool *moved, struct error *err)
     return true;
 }
 
+/*
+ * Any origin may read a session's response, because no browser sends its token unasked. A cache
+ * would give it to a page without the token, unless it is told where that was.
+ */
+static void add_session_headers(struct http_exchange *exchange, const struct http_headers *given)
+{
+    exchange_add_header(exchange, "Vary", "Authorization, Sec-WebSocket-Protocol");
+    if (http_header(given, "Access-Control-Allow-Origin"))
+        return;
+    exchange_add_header(exchange, "Access-Control-Allow-Origin", "*");
+    exchange_add_header(exchange, "Access-Control-Expose-Headers", "*");
+}
+
 /* The date is ours, and the port's other addresses lead nowhere from outside. */
 static void add_port_headers(struct run *run, const struct http_head *head)
 {
@@ -97,9 +110,8 @@ static void add_port_headers(struct run *run, const struct http_head *head)
     for (size_t i = 0; i < COUNT_OF(deciding_headers); i++)
         if (exchange_header(run->exchange, deciding_headers[i]))
             exchange_add_header(run->exchange, "Vary", deciding_headers[i]);
-    /* A session's origin is open to all: it is the token that lets a page in. */
-    if (run->relay->request.by_session && !http_header(&headers, "Access-Control-Allow-Origin"))
-        exchange_add_header(run->exchange, "Access-Control-Allow-Origin", "*");
+    if (run->relay->request.by_session)
+        add_session_headers(run->exchange, &headers);
 }
 
 static void take_client(struct run *run, const struct stream *stream, struct slice unread)

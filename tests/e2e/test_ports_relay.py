@@ -308,6 +308,14 @@ def test_a_session_reaches_a_closed_port_and_keeps_its_token_from_it(session):
     answer.expect_data_error(502, "upstream_error")
 
 
+def test_a_guests_own_bearer_token_passes_through_a_session(session):
+    direct, path, token = session
+    answer = direct.get(path, {"Authorization": "Bearer its-own", "Sec-WebSocket-Protocol": token})
+    assert answer.status == 200
+    assert head_seen(answer.body.decode())[1]["authorization"] == "Bearer its-own"
+    assert token.encode() not in answer.body
+
+
 def test_only_a_page_with_a_sessions_token_may_read_across_origins(site, session):
     direct, path, token = session
     page, allowed = {"Origin": "https://page.test"}, "Access-Control-Allow-Origin"

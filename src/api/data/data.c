@@ -56,7 +56,9 @@ static bool check_token(struct control *control, struct http_exchange *exchange,
                         const char *session_id, const char *protocol_token, struct session *out)
 {
     const char *bearer = exchange_bearer(exchange);
-    const char *token = bearer ? bearer : protocol_token;
+    /* Beside an attach token among the protocols, another kind is for the guest's server. */
+    bool is_ours = bearer && (!protocol_token || text_starts(bearer, ATTACH_TOKEN_PREFIX));
+    const char *token = is_ours ? bearer : protocol_token;
     struct refusal why = {0};
     if (!token)
         problem_respond(exchange, 401, "unauthorized", "the session's attach token is missing");

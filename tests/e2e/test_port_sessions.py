@@ -85,6 +85,21 @@ def test_input_can_outlast_the_output_and_precede_a_close(sandbox, port):
     assert counted(sandbox) == 4 * MIB
 
 
+def test_a_reset_during_an_upload_does_not_pass_for_an_end(sandbox, port):
+    with dial(sandbox.session("port", port=port, protocol="tcp")) as connection:
+        connection.send(b"r")
+        # Until the way to the port is full, so that it is a write that learns of the reset.
+        for seq in range(64):
+            connection.send(bytes(MIB // 4))
+            send(connection, "heartbeat", seq=seq)
+            try:
+                connection.recv(1)
+            except TimeoutError:
+                break
+        sandbox.sh("touch /tmp/port-reset")
+        assert read_until(connection, "closed")[1]["reason"] == "error"
+
+
 def test_a_server_may_speak_first(sandbox, port):
     session = sandbox.session("port", port=port, protocol="tcp")
     with dial(session) as connection:

@@ -32,6 +32,7 @@ struct feed {
     bool numbered; /* from here on, every event has an id */
     uint64_t last_number;
     bool input_ended, input_failed, output_ended; /* of a port */
+    bool reset;   /* a write took that news, so a read of the port will see a plain end */
     bool lingers; /* a port's connection has ended in good order, and awaits uplink_finish */
     struct buf scratch;
 };

@@ -20,7 +20,7 @@ static bool next(struct feed *feed, size_t *size, struct error *err)
             feed->emit_bytes(feed->context, (struct slice){room, got});
             return true;
         }
-        if (!tunnel_ended_cleanly(fd))
+        if (feed->reset || !tunnel_ended_cleanly(fd))
             return fail(err, ERR_CLOSED, "the connection was cut");
         feed->output_ended = true;
         if (feed->half_close)

@@ -37,6 +37,7 @@ void uplink_send(struct uplink *uplink, struct feed *feed)
         /* What the port said before it broke is still to be read. */
         buf_clear(&uplink->waiting);
         feed->input_failed = feed->more = true;
+        feed->reset |= err.sys == ECONNRESET;
     }
 }
 

@@ -2,11 +2,14 @@
 
 import contextlib
 import socketserver
+import struct
 import sys
+import time
 from pathlib import Path
-from socket import SHUT_WR
+from socket import SHUT_WR, SO_LINGER, SOL_SOCKET
 
 BLOCK = 65536
+RESET_ORDER = Path("/tmp/port-reset")
 
 
 class Handler(socketserver.BaseRequestHandler):
@@ -30,6 +33,14 @@ class Handler(socketserver.BaseRequestHandler):
         while True:
             self.request.sendall(bytes(BLOCK))
 
+    def reset(self):
+        """Reads nothing, and breaks off once it is told to."""
+        while not RESET_ORDER.exists():
+            time.sleep(0.05)
+        RESET_ORDER.unlink()
+        self.request.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
+        self.request.close()
+
     def greet_next(self):
         Handler.greets = True
 
@@ -48,6 +59,7 @@ class Handler(socketserver.BaseRequestHandler):
             self.request.sendall(b"220 ready")
             return
         jobs = {b"e": self.echo, b"c": self.count, b"f": self.flood, b"g": self.greet_next}
+        jobs[b"r"] = self.reset
         with contextlib.suppress(ConnectionError):
             jobs.get(self.request.recv(1), self.http)()
 

@@ -85,6 +85,17 @@ def test_input_can_outlast_the_output_and_precede_a_close(sandbox, port):
     assert counted(sandbox) == 4 * MIB
 
 
+def test_input_is_delivered_if_the_client_hangs_up_right_behind_its_close(sandbox, port):
+    session = sandbox.session("port", port=port, protocol="tcp")
+    with dial(session, query="?half_close=true") as connection:
+        connection.send(b"c")
+        read_until(connection, "output_closed")
+        piece, close = b"\x82\xe4" + bytes(4 + 100), b"\x88\x80" + bytes(4)
+        connection.socket.sendall(piece * 5000 + close)
+        connection.socket.shutdown(socket.SHUT_WR)
+        assert counted(sandbox) == 100 * 5000
+
+
 def test_a_reset_during_an_upload_does_not_pass_for_an_end(sandbox, port):
     with dial(sandbox.session("port", port=port, protocol="tcp")) as connection:
         connection.send(b"r")

@@ -15,6 +15,7 @@ enum {
     OUTPUT_BACKLOG_SIZE = 256 * KIB,
     /* Above what output can reach, so that a client which is behind can still send a signal. */
     ANSWER_BACKLOG_SIZE = 4 * MIB,
+    LAST_BYTES_MAX_SIZE = 32 * MIB, /* the most that Linux lets a socket hold by default */
     FRAMES_PER_TURN = 64,
     PING_MS = 15 * 1000,
     STALL_MS = 24 * 60 * 60 * 1000, /* the reader may be a person at a pager */
@@ -226,18 +227,26 @@ static void converse(struct conversation *talk)
     }
 }
 
-/* A client's close can arrive, and be echoed, along with bytes that the port has yet to take. */
+/*
+ * A client's close can arrive along with bytes that the port has yet to take. If the client has
+ * hung up without waiting for the echo, both may still be in the socket.
+ */
 static void take_last_bytes(struct conversation *talk)
 {
     struct websocket_message message;
     struct error ended = {0};
-    if (!leads_to_port(talk) || talk->feed.state != FEED_FOLLOWING ||
-        !websocket_peer_closed(talk->socket))
+    if (!leads_to_port(talk) || talk->feed.state != FEED_FOLLOWING)
         return;
-    while (websocket_receive(talk->socket, &message, wait_for(0), &ended))
+    for (size_t total = 0; websocket_receive(talk->socket, &message, wait_for(0), &ended);) {
+        /* An empty message counts too, so that this ends. */
+        total += message.data.size + 1;
+        if (total > LAST_BYTES_MAX_SIZE)
+            return;
         if (message.binary)
             uplink_add(&talk->uplink, message.data);
-    detach(talk);
+    }
+    if (websocket_peer_closed(talk->socket))
+        detach(talk);
 }
 
 static void serve_session(struct conversation *talk)

@@ -111,6 +111,15 @@ def test_a_reset_during_an_upload_does_not_pass_for_an_end(sandbox, port):
         assert read_until(connection, "closed")[1]["reason"] == "error"
 
 
+@pytest.mark.parametrize("value", ["False", "0", ""])
+def test_half_close_is_true_or_false(api, sandbox, port, value):
+    session = sandbox.session("port", port=port, protocol="tcp")
+    path = f"/v1/sessions/{session.id}/attach?half_close={value}"
+    answer = api.get(path, origin=api.data_url, token=session.token)
+    answer.expect_data_error(400, "invalid_request")
+    assert b"half_close must be" in answer.body
+
+
 def test_a_server_may_speak_first(sandbox, port):
     session = sandbox.session("port", port=port, protocol="tcp")
     with dial(session) as connection:

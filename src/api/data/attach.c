@@ -304,7 +304,7 @@ void attach_serve(struct control *control, struct http_exchange *exchange, const
                  .answered = hear_answer,
                  .emit_bytes = queue_bytes,
                  .context = &talk,
-                 .half_close = half_close && !text_equal(half_close, "false")},
+                 .half_close = half_close && text_equal(half_close, "true")},
     };
     bool authenticated = session || authenticate(&talk, session_id, &presented);
     if (authenticated)

@@ -52,6 +52,15 @@ static bool check_target(struct http_exchange *exchange, const char *session_id,
     return !fault;
 }
 
+static bool check_half_close(struct http_exchange *exchange)
+{
+    const char *value = url_query(&exchange->url, "half_close");
+    if (!value || text_equal(value, "true") || text_equal(value, "false"))
+        return true;
+    problem_respond(exchange, 400, "invalid_request", "half_close must be true or false");
+    return false;
+}
+
 static bool check_token(struct control *control, struct http_exchange *exchange,
                         const char *session_id, const char *protocol_token, struct session *out)
 {
@@ -91,7 +100,7 @@ static void serve_attach(struct control *control, struct http_exchange *exchange
     autosession struct session session = {0};
     struct error err = {0};
     bool has_token = protocol_token || exchange_bearer(exchange);
-    if (!check_target(exchange, session_id, false) ||
+    if (!check_target(exchange, session_id, false) || !check_half_close(exchange) ||
         (has_token && !check_token(control, exchange, session_id, protocol_token, &session)))
         return;
     /* A browser gives up unless the answer names one of the protocols that it offered. */

@@ -17,8 +17,9 @@ static const char plain_modes[] =
     "\033[?1047l\033[?25h\033[m\033[?1l\033>\033[?1000;1002;1003;1004;1006;2004l\r\n";
 
 /* Beside those of interrupt.h, which let us end in good order. */
-static const int fatal_signals[] = {SIGABRT, SIGALRM, SIGBUS,  SIGFPE,  SIGILL,
-                                    SIGSEGV, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
+static const int fatal_signals[] = {SIGABRT, SIGALRM, SIGBUS,    SIGFPE,    SIGILL, SIGIO,
+                                    SIGPROF, SIGPWR,  SIGSEGV,   SIGSTKFLT, SIGSYS, SIGTRAP,
+                                    SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU,   SIGXFSZ};
 
 static struct termios original, raw;
 static volatile sig_atomic_t taken;
@@ -66,6 +67,8 @@ static bool prepare(struct error *err)
     cfmakeraw(&raw);
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         handle(fatal_signals[i], die_restored, (int)SA_RESETHAND);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        handle(number, die_restored, (int)SA_RESETHAND);
     handle(SIGTSTP, stop_restored, SA_RESTART);
     handle(SIGCONT, look_again, SA_RESTART);
     handle(SIGWINCH, look_again, SA_RESTART);

@@ -98,7 +98,10 @@ def test_a_shell_has_the_size_the_keys_and_the_exit_status(cli, sandbox):
 
 @pytest.mark.parametrize(
     ("number", "status"),
-    [(signal.SIGTERM, 128 + signal.SIGTERM), (signal.SIGUSR1, -signal.SIGUSR1)],
+    [
+        (signal.SIGTERM, 128 + signal.SIGTERM),
+        *((fatal, -fatal) for fatal in (signal.SIGUSR1, signal.SIGPWR, signal.SIGRTMAX)),
+    ],
 )
 def test_a_signal_leaves_the_terminal_as_it_was(api, cli, sandbox, number, status):
     with shell(cli, sandbox.id, *PLAIN_SHELL) as terminal:

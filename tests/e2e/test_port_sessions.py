@@ -142,6 +142,23 @@ def test_a_port_that_cannot_be_attached_to_says_why(sandbox, port):
         session.try_attach().expect_data_error(400, "invalid_request")
 
 
+def test_a_refused_socket_is_closed_without_the_clients_answer(api, sandbox):
+    session = sandbox.session("port", port=CLOSED_PORT, protocol="tcp")
+    lines = [
+        f"GET /v1/sessions/{session.id}/attach HTTP/1.1",
+        "Host: a.test",
+        f"Authorization: Bearer {session.token}",
+        "Connection: Upgrade",
+        "Upgrade: websocket",
+        "Sec-WebSocket-Version: 13",
+        f"Sec-WebSocket-Key: {base64.b64encode(bytes(16)).decode()}",
+    ]
+    address = urlsplit(api.data_url)
+    with socket.create_connection((address.hostname, address.port), guard()) as silent:
+        silent.sendall("\r\n".join([*lines, "", ""]).encode())
+        assert b"port_not_open" in read_all(silent)
+
+
 def test_a_revocation_ends_a_flood(sandbox, port):
     session = sandbox.session("port", port=port, protocol="tcp")
     with dial(session) as connection:

@@ -28,7 +28,8 @@ struct conversation {
     struct feed feed;
     struct controls controls; /* for a process */
     struct uplink uplink;     /* for a port */
-    bool frames_ready;        /* more may have arrived than were taken */
+    bool attached;
+    bool frames_ready; /* more may have arrived than were taken */
     int64_t last_sent_at;
 };
 
@@ -256,6 +257,7 @@ static void serve_session(struct conversation *talk)
         turn_away(talk, "unsupported_session_kind",
                   "only a tcp port session can be attached to: use this one's /proxy", false);
     } else if (feed_open(&talk->feed, &why)) {
+        talk->attached = true;
         converse(talk);
         take_last_bytes(talk);
     } else {
@@ -270,7 +272,7 @@ static void say_farewell(struct conversation *talk, bool authenticated)
     if (exchange_server_stopping(talk->exchange)) {
         feed_announce_restart(&talk->feed);
         code = WEBSOCKET_RESTARTING;
-    } else if (authenticated && talk->feed.state == FEED_ENDED) {
+    } else if (talk->attached && talk->feed.state == FEED_ENDED) {
         /* The end of the output may still be on its way to a slow reader. */
         wait = wait_within(wait_until_canceled(talk->feed.cancel_fd), STALL_MS);
     }

@@ -13,7 +13,7 @@ enum {
 };
 
 struct port_bridge {
-    int local;
+    int local, stop_fd;
     struct websocket *socket;
     struct slice unwritten; /* the rest of the last message */
     bool more;              /* another message may be there without waiting */
@@ -94,16 +94,17 @@ static bool await_turn(const struct port_bridge *bridge, struct error *err)
     struct pollfd fds[] = {
         poll_for(bridge->local, wants_input(bridge), writing),
         poll_for(websocket_fd(bridge->socket), !writing, websocket_backlog(bridge->socket) > 0),
+        {bridge->stop_fd, POLLIN},
     };
     struct wait wait = wait_until_canceled(interrupts_fd());
-    return wait_any(fds, COUNT_OF(fds), bridge->more && !writing ? wait_within(wait, 0) : wait,
-                    err) ||
-           err->kind == ERR_TIMEOUT;
+    if (!wait_any(fds, COUNT_OF(fds), bridge->more && !writing ? wait_within(wait, 0) : wait, err))
+        return err->kind == ERR_TIMEOUT;
+    return !fds[2].revents || fail(err, ERR_CANCELED, "stopped");
 }
 
-bool port_bridge_run(int local, struct websocket *socket, struct error *err)
+bool port_bridge_run(int local, struct websocket *socket, int stop_fd, struct error *err)
 {
-    struct port_bridge bridge = {local, socket};
+    struct port_bridge bridge = {local, stop_fd, socket};
     while (carry_down(&bridge, err)) {
         if (bridge.done)
             return true;

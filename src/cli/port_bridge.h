@@ -6,7 +6,7 @@
 #define PORT_BRIDGE_QUERY "?half_close=true"
 
 /*
- * Returns once both directions have ended. ERR_CANCELED if we were interrupted or the local side
- * broke off, of which nobody needs to be told.
+ * Returns once both directions have ended. ERR_CANCELED if we were interrupted, `stop_fd` became
+ * readable or the local side broke off, of which nobody needs to be told.
  */
-MUST_USE bool port_bridge_run(int local, struct websocket *socket, struct error *err);
+MUST_USE bool port_bridge_run(int local, struct websocket *socket, int stop_fd, struct error *err);

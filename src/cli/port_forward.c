@@ -118,7 +118,7 @@ static bool forward(struct forwarded_connection *connection, struct error *err)
             (!grant_connect(&grant, PORT_BRIDGE_QUERY, &transport, &socket, err) && attempt))
             return false;
     }
-    if (!port_bridge_run(connection->fd, socket, err))
+    if (!port_bridge_run(connection->fd, socket, connection->forwarder->sandbox_gone, err))
         return false;
     websocket_close(socket, WEBSOCKET_NORMAL, wait_for(CLOSE_WAIT_MS));
     return true;

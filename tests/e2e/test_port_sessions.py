@@ -266,6 +266,21 @@ def test_port_forward_outlives_its_token_but_not_its_sandbox(server, new_sandbox
         assert b"airlock: the sandbox was deleted\n" in finish(process, 1)[1]
 
 
+def test_a_client_that_does_not_read_cannot_keep_port_forward_running(server, new_sandbox):
+    sandbox = new_sandbox()
+    _, port = start_tcp_server(sandbox)
+    with (
+        forwarding(server, sandbox, f"0:{port}") as (process, (address,)),
+        socket.create_connection(address, guard()) as stalled,
+    ):
+        stalled.sendall(b"e")
+        while select.select([], [stalled], [], 1)[1]:
+            stalled.send(bytes(MIB))
+        sandbox.delete()
+        expect_refused(address)
+        assert b"airlock: the sandbox was deleted\n" in finish(process, 1)[1]
+
+
 @pytest.mark.slow
 def test_port_forward_refuses_connections_beyond_its_limit(server, sandbox, port):
     with (

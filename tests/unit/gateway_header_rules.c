@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "gateway/proxy/credentials.h"
+#include "gateway/proxy/fields.h"
 #include "quoted_json.h"
 
 #define OPEN(rest) "{'egress':{'default_action':'allow'}," rest "}"
@@ -101,6 +102,61 @@ static void a_value_is_sent_whole_or_the_request_is_refused(void **state)
     assert_false(injects(RULES(RULE("*.test", "{'sealed':'AAAA'}")), "a.test"));
 }
 
+static struct http_headers headers_of(const char *const pairs[][2])
+{
+    struct http_headers headers = {0};
+    for (size_t i = 0; pairs[i][0]; i++)
+        http_headers_add(&headers, text_slice(pairs[i][0]), text_slice(pairs[i][1]));
+    return headers;
+}
+
+static void assert_headers(const struct http_headers *headers, const char *wanted)
+{
+    autobuf struct buf text = {0};
+    http_put_headers(&text, headers);
+    assert_string_equal(buf_text(&text), wanted);
+}
+
+static void a_header_replaces_the_guests_in_every_spelling(void **state)
+{
+    (void)state;
+    autopolicy struct policy policy =
+        parsed(RULES("{'host':'a.test','headers':[{'name':'X-Team','value':[{'text':'1'}]},"
+                     "{'name':'x_team','value':[{'text':'2'}]}]}"));
+    const struct ruling ruling = {
+        .header_rule = policy_header_rule(&policy, "a.test", PORT_HTTPS),
+        .credential = {{&(struct binding){.header_name = "My-Api-Key"}, "hunter2"}},
+        .credential_count = 1};
+    autoheaders struct http_headers headers = headers_of((const char *const[][2]){
+        {"X_TEAM", "a"}, {"my_api-key", "b"}, {"X_Teams", "c"}, {"My-Api_Key", "d"}, {0}});
+    assert_true(credentials_inject(&ruling, "/", &headers, &(struct error){0}));
+    assert_headers(&headers, "X_Teams: c\r\nX-Team: 1\r\nx_team: 2\r\nMy-Api-Key: hunter2\r\n");
+}
+
+static void connection_takes_away_each_header_that_it_names(void **state)
+{
+    (void)state;
+    autobuf struct buf items = {0};
+    while (items.size < HTTP_MAX_HEAD_SIZE)
+        buf_append_text(&items, "x,");
+    buf_append_text(&items, " hop ;a=b,, ;");
+    autoheaders struct http_headers to = {0};
+    autoheaders struct http_headers from =
+        headers_of((const char *const[][2]){{"Hop", "1"},
+                                            {"Z", "2"},
+                                            {"Connection", buf_text(&items)},
+                                            {"HOP", "3"},
+                                            {"Hops", "4"},
+                                            {"B", "5"},
+                                            {"hop", "6"},
+                                            {"connection", "b"},
+                                            {"Z", "7"},
+                                            {0}});
+    fields_copy(&(struct http_headers){0}, &to);
+    fields_copy(&from, &to);
+    assert_headers(&to, "Z: 2\r\nHops: 4\r\nZ: 7\r\n");
+}
+
 static void an_allow_with_methods_outweighs_no_deny(void **state)
 {
     (void)state;
@@ -123,6 +179,8 @@ int main(void)
         cmocka_unit_test(the_closest_rule_holds_and_only_its_hosts_are_intercepted),
         cmocka_unit_test(a_connection_is_cut_only_if_its_own_rule_changes),
         cmocka_unit_test(a_value_is_sent_whole_or_the_request_is_refused),
+        cmocka_unit_test(a_header_replaces_the_guests_in_every_spelling),
+        cmocka_unit_test(connection_takes_away_each_header_that_it_names),
         cmocka_unit_test(an_allow_with_methods_outweighs_no_deny),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "gateway/proxy/fields.h"
 
 /* GitHub documents this name for tokens; other forges take any. */
 #define DEFAULT_GIT_USERNAME "x-access-token"
@@ -106,9 +107,28 @@ static bool apply_header_rule(const struct ruling *ruling, struct http_headers *
     return true;
 }
 
+/* The guest's X_Team would reach some applications joined to our X-Team, or in its place. */
+static void remove_lookalikes(struct http_headers *headers, const char *name)
+{
+    for (size_t i = 0; i < headers->count;) {
+        if (!field_reads_as(headers->item[i].name, name)) {
+            i++;
+            continue;
+        }
+        autofree char *spelling = must_strdup(headers->item[i].name);
+        http_headers_remove(headers, spelling);
+    }
+}
+
 bool credentials_inject(const struct ruling *ruling, const char *target,
                         struct http_headers *headers, struct error *err)
 {
+    /* Before any is set, as the rules themselves may set both spellings. */
+    const json_t *wanted = json_object_get(ruling->header_rule, "headers");
+    for (size_t i = 0; i < json_array_size(wanted); i++)
+        remove_lookalikes(headers, json_text_at(json_array_get(wanted, i), "name"));
+    for (size_t i = 0; i < ruling->credential_count; i++)
+        remove_lookalikes(headers, ruling->credential[i].binding->header_name);
     if (!apply_header_rule(ruling, headers, err))
         return false;
     for (size_t i = 0; i < ruling->credential_count; i++) {

@@ -3,7 +3,7 @@
 
 #include "http/head.h"
 
-/* `wanted` is in lower case. Some servers read an underscore in a name as a hyphen. */
+/* In any letter case. Some servers read an underscore in a name as a hyphen. */
 bool field_reads_as(const char *name, const char *wanted);
 
 /*

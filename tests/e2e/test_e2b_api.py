@@ -213,6 +213,37 @@ def test_a_silent_guest_refuses_a_strict_pause_and_a_crashed_one_boots_again(ser
     assert sandbox.sh("cat ~/note") == "kept"
 
 
+def test_memory_that_cannot_be_restored_is_given_up_only_when_asked(server, api, sweep):
+    made = create(api)
+    sandbox, path = native(api, made), f"/sandboxes/{made['sandboxID']}"
+    sandbox.sh("echo kept > ~/note; sync; touch /dev/shm/mark")
+    assert api.post(f"{path}/pause").status == 204
+    snapshot = jail_of(server, sandbox).folder / "snapshot"
+    with snapshot.open("r+b") as file:
+        file.truncate(snapshot.stat().st_size - 1)
+
+    # Side by side, so that some find another's restore under way.
+    with ThreadPoolExecutor(4) as pool:
+        for refused in pool.map(lambda _: api.post(f"{path}/connect"), range(12)):
+            assert "connect with memory: false" in message(refused, 409)
+            assert made["sandboxID"] in message(refused, 409)
+    assert api.get(path).json["pauseMode"] == "full"
+    api.post(f"{path}/connect", {"memory": False}).expect(201)
+    assert sandbox.sh("cat ~/note; ls /dev/shm") == "kept"
+
+
+@pytest.mark.slow
+def test_a_size_that_the_host_refuses_does_not_stay(new_server):
+    api = new_server("--pool", 0, "--max-memory", 2000).api
+    made = create(api)
+    path = f"/sandboxes/{made['sandboxID']}"
+    usual = api.get(path).json["memoryMB"]
+    assert api.post(f"{path}/pause", {"memory": False}).status == 204
+    assert "is full" in message(api.post(f"{path}/connect", {"memoryMB": 4096}), 503)
+    api.post(f"{path}/connect").expect(201)
+    assert api.get(path).json["memoryMB"] == usual
+
+
 @pytest.mark.slow
 def test_racing_pauses_connects_and_timeouts_leave_a_running_sandbox(api, sweep):
     made = create(api, autoPause=True)

@@ -89,21 +89,18 @@ static bool has_memory(const struct sandbox *sandbox)
     return sandbox->desired == SANDBOX_PAUSED || sandbox->desired == SANDBOX_SUSPENDED;
 }
 
-static bool reshape(struct e2b_call *call, const struct sandbox *sandbox,
-                    const struct resumption *asked)
+static bool same_size(struct resources a, struct resources b)
 {
-    const struct resources shape = resources_or(asked->shape, sandbox->allocated);
-    if (shape.vcpus == sandbox->allocated.vcpus &&
-        shape.memory_mib == sandbox->allocated.memory_mib)
-        return true;
-    if (asked->memory && has_memory(sandbox))
-        return reject_unsupported(&call->problem,
-                                  "a new cpuCount or memoryMB without a reboot (memory: false)");
+    return a.vcpus == b.vcpus && a.memory_mib == b.memory_mib;
+}
+
+/* For its next boot. */
+static bool set_size(struct e2b_call *call, struct resources size, struct refusal *why)
+{
     struct operation operation;
-    return control_update(call->control, &call->caller, sandbox->id,
-                          &(struct sandbox_update){.resources = asked->shape},
-                          &(struct submission){.patience = wait_for(0)}, &operation,
-                          &call->problem.why);
+    return control_update(call->control, &call->caller, call->sandbox_id,
+                          &(struct sandbox_update){.resources = {size.vcpus, size.memory_mib}},
+                          &(struct submission){.patience = wait_for(0)}, &operation, why);
 }
 
 /* The stop saves what the guest had not synced. The kill is for a guest that is past doing that. */
@@ -115,24 +112,53 @@ static bool drop_memory(struct e2b_call *call)
 }
 
 /* A start would give up memory that cannot be restored, without being asked to. */
-static enum verb resuming_verb(const struct sandbox *sandbox, const struct resumption *asked)
+static enum verb verb_that_keeps_memory(enum sandbox_state state)
 {
-    if (!asked->memory || !has_memory(sandbox))
+    if (state == SANDBOX_STOPPED || state == SANDBOX_FAILED)
         return VERB_START;
-    return sandbox->desired == SANDBOX_PAUSED ? VERB_RESUME : VERB_RESTORE;
+    return state == SANDBOX_PAUSED ? VERB_RESUME : VERB_RESTORE;
+}
+
+static bool submit_run(struct e2b_call *call, enum verb verb, int64_t run_ms, struct operation *out)
+{
+    const struct submission submission = e2b_submission(call);
+    return control_start_for(call->control, &call->caller, call->sandbox_id, verb, run_ms,
+                             &submission, out, &call->problem.why);
+}
+
+static bool run_again(struct e2b_call *call, const struct sandbox *sandbox,
+                      const struct resumption *asked, struct operation *out)
+{
+    bool rests = sandbox->desired != SANDBOX_RUNNING;
+    if (!asked->memory)
+        return (!rests || drop_memory(call)) && submit_run(call, VERB_START, asked->run_ms, out);
+    enum verb guess = verb_that_keeps_memory(rests ? sandbox->desired : sandbox->state);
+    if (!submit_run(call, guess, asked->run_ms, out))
+        return false;
+    /* The operations ahead of it may have left the sandbox in another state than expected. */
+    enum verb fitting = verb_that_keeps_memory(out->origin);
+    return out->state != OPERATION_FAILED || fitting == guess ||
+           submit_run(call, fitting, asked->run_ms, out);
 }
 
 static bool resume(struct e2b_call *call, const struct sandbox *sandbox,
                    const struct resumption *asked)
 {
-    const struct submission submission = e2b_submission(call);
+    const struct resources planned = resources_or(sandbox->requested, sandbox->allocated);
+    bool restores = asked->memory && has_memory(sandbox);
+    if (restores && !same_size(resources_or(asked->shape, sandbox->allocated), sandbox->allocated))
+        return reject_unsupported(&call->problem,
+                                  "a new cpuCount or memoryMB without a reboot (memory: false)");
+    bool resizes = !restores && sandbox->desired != SANDBOX_RUNNING &&
+                   !same_size(resources_or(asked->shape, planned), planned);
+    if (resizes && !set_size(call, asked->shape, &call->problem.why))
+        return false;
     struct operation operation;
-    bool rests = sandbox->desired != SANDBOX_RUNNING;
-    return (!rests || (reshape(call, sandbox, asked) && (asked->memory || drop_memory(call)))) &&
-           control_start_for(call->control, &call->caller, sandbox->id,
-                             resuming_verb(sandbox, asked), asked->run_ms, &submission, &operation,
-                             &call->problem.why) &&
-           e2b_succeeded(call, &operation) &&
+    bool accepted = run_again(call, sandbox, asked, &operation);
+    /* Or a size that the host has no room for would fail every later connect too. */
+    if (resizes && (!accepted || operation.state == OPERATION_FAILED))
+        IGNORE(set_size(call, planned, &(struct refusal){0}));
+    return accepted && e2b_succeeded(call, &operation) &&
            e2b_respond(call,
                        e2b_state_of(sandbox) == E2B_PAUSED || !operation.already_done
                            ? STATUS_CREATED

@@ -64,13 +64,15 @@ def test_order_start_and_template(sdk, trio):
     assert listed() == [[first, second], [third]]
     assert listed(started_after=sdk.Sandbox.get_info(second).started_at) == [[second, third]]
     assert listed(template="seed") == [[third]]
-    assert listed(template="base:default") == [[first, second]]
-    assert listed(template="no-such") == [[]]
+    assert listed(template="base:default") == listed(template="base:latest") == [[first, second]]
+    assert listed(template="no-such") == listed(template="base:no-such") == [[]]
 
 
 @pytest.mark.newest
 def test_templates_can_be_read(sdk):
     assert sdk.Template.exists("base")
+    assert sdk.Template.exists("base:default")
     assert not sdk.Template.exists("no-such")
+    assert not sdk.Template.exists("base:no-such")
     paginator = sdk.Template.list(limit=1)
     assert [paginator.next_items()[0].template_id for _ in range(2)] == ["base", "seed"]

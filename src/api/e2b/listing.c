@@ -14,6 +14,7 @@ struct listing {
     json_t *metadata;
     int64_t started_after;
     char template_id[TEMPLATE_REFERENCE_SIZE];
+    char tag[TEMPLATE_TAG_MAX + 1]; /* "" is any */
 };
 
 #define autolisting __attribute__((cleanup(listing_free)))
@@ -35,6 +36,12 @@ static bool has_metadata(const struct sandbox *sandbox, json_t *wanted)
     return true;
 }
 
+static const char *tag_in(const char *reference, const char *fallback)
+{
+    const char *end = reference + strcspn(reference, ":@");
+    return *end == ':' ? end + 1 : fallback;
+}
+
 static bool add_if_fitting(void *context, const struct sandbox *sandbox)
 {
     struct listing *listing = context;
@@ -43,6 +50,8 @@ static bool add_if_fitting(void *context, const struct sandbox *sandbox)
     bool fits = listing->states & 1U << e2b_state_of(sandbox) &&
                 sandbox->created_at >= listing->started_after &&
                 (!listing->template_id[0] || text_equal(listing->template_id, template_id)) &&
+                (!listing->tag[0] ||
+                 text_equal(listing->tag, tag_in(sandbox->template_reference, "latest"))) &&
                 has_metadata(sandbox, listing->metadata);
     return !fits || e2b_page_add(&listing->page, sandbox->id, e2b_render_listed(sandbox));
 }
@@ -65,7 +74,7 @@ static bool read_states(struct e2b_call *call, unsigned *out)
     return true;
 }
 
-static bool read_template(struct e2b_call *call, char out[TEMPLATE_REFERENCE_SIZE])
+static bool read_template(struct e2b_call *call, struct listing *out)
 {
     struct sandbox like = {0};
     if (!e2b_query(call, "template"))
@@ -74,7 +83,8 @@ static bool read_template(struct e2b_call *call, char out[TEMPLATE_REFERENCE_SIZ
         return false;
     if (id_valid(like.template_reference, CHECKPOINT_ID_PREFIX))
         text_copy(like.checkpoint_id, ID_SIZE, like.template_reference);
-    e2b_template_id(&like, out);
+    e2b_template_id(&like, out->template_id);
+    text_copy(out->tag, sizeof(out->tag), tag_in(like.template_reference, ""));
     return true;
 }
 
@@ -101,7 +111,7 @@ static bool list_paged(struct e2b_call *call)
         return reject(&call->problem, STATUS_BAD_REQUEST,
                       "startedAfter must be a time such as 2030-01-31T12:00:00Z");
     return e2b_page_open(call, ascending ? "oldest sandboxes" : "sandboxes", &listing.page) &&
-           read_states(call, &listing.states) && read_template(call, listing.template_id) &&
+           read_states(call, &listing.states) && read_template(call, &listing) &&
            gather(call, &listing, ascending) && e2b_page_respond(call, &listing.page);
 }
 

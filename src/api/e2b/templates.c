@@ -55,6 +55,32 @@ static bool list_paged(struct e2b_call *call)
     return e2b_page_open(call, "templates", &page) && respond_with_page(call, &page);
 }
 
+struct tag_search {
+    const char *tag;
+    bool found;
+};
+
+static bool find_tag(void *context, const struct template_status *status)
+{
+    struct tag_search *search = context;
+    for (size_t i = 0; i < status->variant_count; i++)
+        search->found |= text_equal(status->variant[i].release.tag, search->tag);
+    return true;
+}
+
+static bool template_exists(struct e2b_call *call, const struct e2b_name *name, bool *out)
+{
+    if (!e2b_is_template(call, name->name, out))
+        return false;
+    if (!*out || !name->tag[0])
+        return true;
+    struct tag_search search = {text_equal(name->tag, E2B_DEFAULT_TAG) ? "latest" : name->tag};
+    bool read = control_get_template(call->control, &call->caller, name->name, find_tag, &search,
+                                     &call->problem.why.error);
+    *out = search.found;
+    return read;
+}
+
 static bool get_alias(struct e2b_call *call)
 {
     struct e2b_name name;
@@ -62,8 +88,7 @@ static bool get_alias(struct e2b_call *call)
     bool is_template = false;
     char id[ID_SIZE];
     if (!e2b_parse_name(call->name, &name, &call->problem) ||
-        !e2b_find_snapshots(call, &name, &snapshots) ||
-        !e2b_is_template(call, name.name, &is_template))
+        !e2b_find_snapshots(call, &name, &snapshots) || !template_exists(call, &name, &is_template))
         return false;
     if (!snapshots.count && !is_template)
         return reject(&call->problem, STATUS_NOT_FOUND, "template '%s' not found", call->name);

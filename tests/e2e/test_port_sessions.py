@@ -142,8 +142,8 @@ def test_a_port_that_cannot_be_attached_to_says_why(sandbox, port):
         session.try_attach().expect_data_error(400, "invalid_request")
 
 
-def test_a_refused_socket_is_closed_without_the_clients_answer(api, sandbox):
-    session = sandbox.session("port", port=CLOSED_PORT, protocol="tcp")
+def dial_silently(api, session):
+    """A client that never answers a close frame."""
     lines = [
         f"GET /v1/sessions/{session.id}/attach HTTP/1.1",
         "Host: a.test",
@@ -154,9 +154,22 @@ def test_a_refused_socket_is_closed_without_the_clients_answer(api, sandbox):
         f"Sec-WebSocket-Key: {base64.b64encode(bytes(16)).decode()}",
     ]
     address = urlsplit(api.data_url)
-    with socket.create_connection((address.hostname, address.port), guard()) as silent:
-        silent.sendall("\r\n".join([*lines, "", ""]).encode())
+    silent = socket.create_connection((address.hostname, address.port), guard())
+    silent.sendall("\r\n".join([*lines, "", ""]).encode())
+    return silent
+
+
+def test_a_refused_socket_is_closed_without_the_clients_answer(api, sandbox):
+    with dial_silently(api, sandbox.session("port", port=CLOSED_PORT, protocol="tcp")) as silent:
         assert b"port_not_open" in read_all(silent)
+
+
+def test_a_revoked_socket_is_closed_without_the_clients_answer(api, sandbox, port):
+    session = sandbox.session("port", port=port, protocol="tcp")
+    with dial_silently(api, session) as silent:
+        wait_until(lambda: b"attached" in silent.recv(4096, socket.MSG_PEEK), "the attach")
+        session.revoke()
+        assert b"revoked" in read_all(silent)
 
 
 def test_a_revocation_ends_a_flood(sandbox, port):

@@ -272,7 +272,7 @@ static void say_farewell(struct conversation *talk, bool authenticated)
     if (exchange_server_stopping(talk->exchange)) {
         feed_announce_restart(&talk->feed);
         code = WEBSOCKET_RESTARTING;
-    } else if (talk->attached && talk->feed.state == FEED_ENDED) {
+    } else if (talk->attached && talk->feed.state == FEED_ENDED && !feed_revoked(&talk->feed)) {
         /* The end of the output may still be on its way to a slow reader. */
         wait = wait_within(wait_until_canceled(talk->feed.cancel_fd), STALL_MS);
     }

@@ -114,13 +114,19 @@ void feed_announce_restart(struct feed *feed)
     feed_close(feed, "backend_reconnecting");
 }
 
+bool feed_revoked(const struct feed *feed)
+{
+    struct error not_yet = {0};
+    return wait_fd(feed->hold.revoked_fd, POLLIN, wait_for(0), &not_yet);
+}
+
 static bool attach(struct feed *feed, struct refusal *why)
 {
     if (!control_attach(feed->control, feed->session, &feed->request, &feed->attachment,
                         wait_until_canceled(feed->cancel_fd), why))
         return false;
     /* That may have waited long for the sandbox. */
-    if (wait_fd(feed->hold.revoked_fd, POLLIN, wait_for(0), &why->error))
+    if (feed_revoked(feed))
         return refuse(why, ERR_NOT_FOUND, REASON_NO_SESSION, "the session was revoked");
     feed->state = FEED_FOLLOWING;
     feed->more = true;

@@ -44,6 +44,8 @@ void feed_free(struct feed *feed);
 void feed_resume_after(struct feed *feed, uint64_t event_id);
 /* Attaches, and emits the opening events. Emits nothing if it fails. */
 MUST_USE bool feed_open(struct feed *feed, struct refusal *why);
+/* Only for a feed that has opened. */
+bool feed_revoked(const struct feed *feed);
 /* Emits a bounded batch of the events that are ready. */
 void feed_advance(struct feed *feed);
 

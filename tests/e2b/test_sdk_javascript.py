@@ -11,14 +11,10 @@ from harness.sdk import client_variables
 from support import guard
 
 
-@pytest.mark.usefixtures("sweep")
-@pytest.mark.parametrize("name", sorted(path.name for path in TESTS.glob("*.test.js")))
-def test_javascript(server, tmp_path, name):
-    calls = tmp_path / "calls.json"
-    variables = client_variables(server) | {"CALLS_FILE": calls, "GUARD_SECONDS": str(guard())}
+def run_node(server, tmp_path, *arguments, **variables):
     result = subprocess.run(
-        [NODE, "--test-reporter=spec", TESTS / name],
-        env=node_environment(variables, tmp_path),
+        [NODE, *arguments],
+        env=node_environment(client_variables(server) | variables, tmp_path),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -27,6 +23,22 @@ def test_javascript(server, tmp_path, name):
         check=False,
     )
     print(result.stdout)
+    return result
+
+
+@pytest.mark.usefixtures("sweep")
+@pytest.mark.parametrize("name", sorted(path.name for path in TESTS.glob("*.test.js")))
+def test_javascript(server, tmp_path, name):
+    calls = tmp_path / "calls.json"
+    variables = {"CALLS_FILE": calls, "GUARD_SECONDS": str(guard())}
+    result = run_node(server, tmp_path, "--test-reporter=spec", TESTS / name, **variables)
     for call in json.loads(calls.read_text()):
         note_call(JAVASCRIPT, *call.split("."))
     assert result.returncode == 0, "see the captured output"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("sweep")
+def test_300_commands_all_start_before_any_ends(server, tmp_path):
+    result = run_node(server, tmp_path, TESTS / "crowd.js", GUARD_SECONDS=str(guard(300)))
+    assert (result.returncode, result.stdout) == (0, "300\n")

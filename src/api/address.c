@@ -68,7 +68,7 @@ static void fill(const char *id, const char *port, struct guest_address *out)
 {
     *out = (struct guest_address){0};
     for (size_t i = 0; id[i] && i < ID_SIZE - 1; i++)
-        out->given_id[i] = id[i] > ' ' && id[i] <= '~' ? id[i] : '?';
+        out->given_id[i] = (char)(id[i] > ' ' && id[i] <= '~' ? id[i] : '?');
     id_expand(id, SANDBOX_ID_PREFIX, out->sandbox_id);
     unsigned long number = port[strspn(port, "0123456789")] ? 0 : strtoul(port, NULL, 10);
     out->port = number <= UINT16_MAX ? (uint16_t)number : 0;

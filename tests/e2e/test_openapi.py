@@ -171,7 +171,7 @@ def keep_harmless(case):
     if case.method == "DELETE" and case.path == "/v1/sandboxes":
         case.query = (case.query or {}) | {"template": "no-such-template"}
     if "/files" in case.path:
-        # The sandbox is shared, and this user can change nothing of another's.
+        # This user can break nothing that later requests need.
         case.query = (case.query or {}) | {"user": "nobody"}
         if isinstance(case.body, dict) and isinstance(case.body.get("user"), str | None):
             case.body["user"] = "nobody"
@@ -182,16 +182,24 @@ def keep_harmless(case):
             case.body["command"] = ["true", *case.body["command"]]
 
 
+@pytest.fixture(scope="module")
+def target(api):
+    """Not the shared sandbox: generated requests change its policy, ports and watches."""
+    made = api.create()
+    yield made
+    made.delete()
+
+
 @pytest.fixture
-def real_ids(api, sandbox, sweep):
+def real_ids(api, target, sweep):
     """Path parameters that exist, for a path. Lifecycle routes get a sandbox that has no VM."""
     without_vm = api.begin_create(template="no-such-template")
-    ended = sandbox.command("true")
+    ended = target.command("true")
     ended.attach().rest()
 
     def for_path(path):
         with_vm = path.startswith(f"{SANDBOX}/") and path not in ENDLESS
-        ids = {"sandbox_id": sandbox.id} if with_vm else without_vm
+        ids = {"sandbox_id": target.id} if with_vm else without_vm
         if path == LIFECYCLE_EVENTS:
             return {}
         return ids | {"process_id": ended.id, "session_id": ended.id, "token": ended.token}

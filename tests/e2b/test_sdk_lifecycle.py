@@ -108,13 +108,17 @@ def test_ten_pauses_keep_unsynced_lines_and_a_process(new_box):
     box = new_box()
     sandbox_id = box.sandbox_id
     writer = box.commands.run("exec cat >> lines", background=True, stdin=True, timeout=0)
+    wait_until(lambda: box.files.exists("lines"), "the writer's start")
+    lines = ""
     for number in range(10):
+        lines += f"{number}\n"
         box.commands.send_stdin(writer.pid, f"{number}\n")
+        wait_until(lambda lines=lines: box.files.read("lines") == lines, f"line {number}")
         assert box.pause()
         box.connect()
+        assert box.files.read("lines") == lines
     assert box.sandbox_id == sandbox_id
     assert [process.pid for process in box.commands.list()] == [writer.pid]
-    wait_until(lambda: output(box, "cat lines").split() == list("0123456789"), "ten lines")
 
 
 def test_the_timeout_kills(sdk, new_box):

@@ -61,6 +61,20 @@ install_packages() {
         die "could not install the packages"
 }
 
+# unpack_packages FOLDER PACKAGE...; makes the folder, whole or not at all, and installs nothing.
+unpack_packages() {
+    local draft=$1.new archive
+    refresh_package_lists
+    rm -rf "$draft"
+    mkdir -p "$draft"
+    (cd "$draft" && quietly apt-get download "${@:2}") || die "could not fetch ${*:2}"
+    for archive in "$draft"/*.deb; do
+        dpkg-deb --extract "$archive" "$draft"
+        rm "$archive"
+    done
+    mv "$draft" "$1"
+}
+
 # Debian 13 has llhttp as a library. Debian 12 has only its C files, in a package that depends on
 # Node.js, so that package is unpacked here instead of installed.
 provide_llhttp() {
@@ -73,11 +87,7 @@ provide_llhttp() {
         install_packages llhttp
         return
     fi
-    rm -rf build/llhttp.new
-    mkdir -p build/llhttp.new
-    (cd build/llhttp.new && quietly apt-get download node-llhttp && dpkg-deb --extract ./*.deb .) ||
-        die "could not fetch node-llhttp"
-    mv build/llhttp.new build/llhttp
+    unpack_packages build/llhttp node-llhttp
 }
 
 # configure FOLDER [CMAKE OPTION...]

@@ -1,16 +1,12 @@
 """Pools per template and shape, and what a new kernel, agent or stock template does to them."""
 
-import contextlib
 import hashlib
 import json
-import os
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from support import wait_until
+from support.cache import newest, other_cache, replace
 
 USUAL = {"vcpu": 1, "memory_mib": 512, "disk_mib": 10240}
 # A spec of its own that needs no boot of its own.
@@ -70,35 +66,6 @@ def test_a_bad_pool_is_refused_with_its_cause(api, fields, status, cause):
     refused = put(api, **fields)
     assert cause in json.dumps(refused.expect(status))
     assert [(pool["source"], pool["size"]) for pool in pools(api)] == [("flag", 1)]
-
-
-def link_or_copy(source, target):
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
-
-
-@contextlib.contextmanager
-def other_cache(monkeypatch):
-    """A copy of the host's cache for later servers. Its files are shared: replace, never edit."""
-    with tempfile.TemporaryDirectory(prefix="airlock-test-", dir="/var/tmp") as folder:
-        cache = Path(folder) / "cache"
-        original = os.environ.get("AIRLOCK_CACHE") or "/var/cache/airlock"
-        skipped = shutil.ignore_patterns("lock", "lib")
-        shutil.copytree(original, cache, copy_function=link_or_copy, ignore=skipped)
-        monkeypatch.setenv("AIRLOCK_CACHE", str(cache))
-        yield cache
-
-
-def newest(cache, part):
-    return max(cache.glob(f"{part}-*[0-9]"))
-
-
-def replace(path, contents):
-    path.unlink()
-    path.write_bytes(contents)
-    path.chmod(0o444)
 
 
 def boot_files(server, folder):

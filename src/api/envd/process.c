@@ -21,23 +21,43 @@ static json_t *base_env(const struct envd_call *call)
                      call->template_id);
 }
 
+static bool start_command(struct envd_call *call, const struct start_request *request,
+                          struct attachment *out)
+{
+    struct command command = request->command;
+    command.user = call->user;
+    if (call->wait.deadline_ms != WAIT_NO_DEADLINE) {
+        int64_t left_ms = call->wait.deadline_ms - clock_steady_ms();
+        command.timeout_ms = (uint64_t)MAX_OF(left_ms, 1);
+    }
+    json_auto_t *env = base_env(call);
+    return control_spawn(call->control, &call->owner, call->address.sandbox_id, &command,
+                         &(struct command_marks){request->tag, env}, out, call->wait, &call->why);
+}
+
+/* Clients run everything through /bin/bash, which small images lack. */
+static bool start_with_any_shell(struct envd_call *call, struct start_request *request,
+                                 struct attachment *out)
+{
+    json_t *argv = request->command.argv;
+    if (start_command(call, request, out))
+        return true;
+    if (call->why.error.kind != ERR_NOT_FOUND ||
+        !text_equal(json_string_value(json_array_get(argv, 0)), "/bin/bash"))
+        return false;
+    attachment_close(out);
+    json_array_set_new(argv, 0, json_string("/bin/sh"));
+    return start_command(call, request, out);
+}
+
 static bool handle_start(struct rpc *rpc)
 {
-    struct envd_call *call = rpc->call;
     struct error *err = rpc_error(rpc);
     autostart struct start_request request = {0};
     if (!start_request_parse(rpc->request, &request, err))
         return false;
-    request.command.user = call->user;
-    if (call->wait.deadline_ms != WAIT_NO_DEADLINE) {
-        int64_t left_ms = call->wait.deadline_ms - clock_steady_ms();
-        request.command.timeout_ms = (uint64_t)MAX_OF(left_ms, 1);
-    }
-    json_auto_t *env = base_env(call);
     autodetach struct attachment attachment = {0};
-    if (!control_spawn(call->control, &call->owner, call->address.sandbox_id, &request.command,
-                       &(struct command_marks){request.tag, env}, &attachment, call->wait,
-                       &call->why)) {
+    if (!start_with_any_shell(rpc->call, &request, &attachment)) {
         /* For a missing program or folder. Clients take not_found to be about a process. */
         if (err->kind == ERR_NOT_FOUND)
             err->kind = ERR_INVALID;

@@ -14,18 +14,27 @@ GUEST_MEMORY_KIB = 512 << 10
 FILL = f"head -c {PAYLOAD_KIB}K /dev/urandom >/dev/shm/payload"
 DIGEST = "md5sum /dev/shm/payload"
 IDENTITY = "head -c 16 /dev/urandom | od -An -tx1 | tr -d ' '; cat /proc/sys/kernel/hostname"
+PRIVATELY_MAPPED_FILE = re.compile(r"\S+ rw-p \S+ (\S+ \d+) +/")
+
+
+def kib(smaps, field):
+    return sum(map(int, re.findall(rf"^{field}: +(\d+) kB", smaps, re.MULTILINE)))
 
 
 def private_guest_kib(server, sandbox):
     """The guest's memory that no other process maps."""
     smaps = (jail_of(server, sandbox).vmm.path / "smaps").read_text()
-    mappings = [
-        {name: int(size) for name, size in re.findall(r"^(\w+): +(\d+) kB", text, re.MULTILINE)}
-        for text in re.split(r"^(?=[0-9a-f]+-[0-9a-f]+ )", smaps, flags=re.MULTILINE)
-        if re.match(r"\S+ rw-p .* /", text)
+    mappings = re.split(r"^(?=[0-9a-f]+-[0-9a-f]+ )", smaps, flags=re.MULTILINE)[1:]
+    files = [match and match[1] for match in map(PRIVATELY_MAPPED_FILE.match, mappings)]
+    sizes = [
+        kib(mapping, "Size") if file else 0 for file, mapping in zip(files, mappings, strict=True)
     ]
-    (memory,) = (mapping for mapping in mappings if mapping["Size"] == GUEST_MEMORY_KIB)
-    return memory["Private_Clean"] + memory["Private_Dirty"]
+    # Firecracker maps anonymous memory over what the guest frees, which cuts the file in pieces.
+    largest = files[sizes.index(max(sizes))]
+    pieces = [index for index, file in enumerate(files) if file == largest]
+    memory = "".join(mappings[pieces[0] : pieces[-1] + 1])
+    assert GUEST_MEMORY_KIB // 2 < kib(memory, "Size") <= GUEST_MEMORY_KIB
+    return kib(memory, "Private_Clean") + kib(memory, "Private_Dirty")
 
 
 @pytest.mark.smoke

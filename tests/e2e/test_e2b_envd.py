@@ -107,13 +107,22 @@ def test_idle_streams_get_keepalives_until_their_deadline(envd):
         kill(envd, pid=pid)
 
 
+UNTIL_BLOCKED = """
+until now=$(grep wchar /proc/{pid}/io) || exit 1; [ "$now" = "$before" ]; do
+    before=$now; sleep 2
+done
+"""
+
+
 @pytest.mark.slow
 def test_a_stalled_reader_holds_up_no_other_and_is_told_of_its_loss(envd):
     with envd.start("read line; exec cat /dev/zero") as stalled:
         process = {"pid": stalled.pid()}
+        envd.call(f"{PROCESS}/CloseStdin", {"process": process}).expect(200)
+        # Until its sockets are full, the stalled reader can be the faster one.
+        envd.sandbox.sh(UNTIL_BLOCKED.format(**process))
         with envd.stream(f"{PROCESS}/Connect", {"process": process}) as eager:
             eager.pid()
-            envd.call(f"{PROCESS}/CloseStdin", {"process": process}).expect(200)
             # More than the agent and all the sockets on the way can hold.
             sizes = itertools.accumulate(len(eager.output()) for _ in itertools.count())
             assert any(size > 32 * MIB for size in sizes)

@@ -209,10 +209,19 @@ static bool check_count(const struct pool_list *list, const struct stored_pool *
 static uint64_t memory_needed_mib(const struct pools *pools, const struct pool_list *list)
 {
     uint64_t total = 0;
-    for (const struct pool_status *pool = list->pool; pool < list->pool + list->count; pool++)
-        if (pool->template_digest[0])
-            total += node_memory_needed_mib(pools->control->node, pool->setting.size,
-                                            pool->spec.memory_mib);
+    const struct node *node = pools->control->node;
+    for (const struct pool_status *pool = list->pool; pool < list->pool + list->count; pool++) {
+        if (!pool->template_digest[0])
+            continue;
+        /* Pools of one base share its memory, so each adds only what those before it lack. */
+        uint32_t before = 0;
+        for (const struct pool_status *other = list->pool; other < pool; other++)
+            if (other->template_digest[0] &&
+                spec_equal(spec_of_base(other->spec), spec_of_base(pool->spec)))
+                before += other->setting.size;
+        total += node_memory_needed_mib(node, before + pool->setting.size, pool->spec.memory_mib) -
+                 node_memory_needed_mib(node, before, pool->spec.memory_mib);
+    }
     return total;
 }
 

@@ -27,8 +27,7 @@ struct boot {
 static struct manifest manifest_for(const struct bases *bases, const struct machine_spec *spec)
 {
     struct manifest manifest = bases->site->host;
-    manifest.spec = *spec;
-    manifest.spec.disk_mib = spec->disk_mib < DISK_DEFAULT_MIB ? DISK_MIN_MIB : DISK_DEFAULT_MIB;
+    manifest.spec = spec_of_base(*spec);
     return manifest;
 }
 

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "wire/machine.h"
 
@@ -32,6 +33,19 @@ struct machine_spec {
     uint32_t memory_mib;
     uint32_t disk_mib;
 };
+
+static inline bool spec_equal(struct machine_spec a, struct machine_spec b)
+{
+    return text_equal(a.rootfs, b.rootfs) && a.vcpus == b.vcpus && a.memory_mib == b.memory_mib &&
+           a.disk_mib == b.disk_mib;
+}
+
+/* The spec of the base that such a machine comes from. A disk can grow afterwards. */
+static inline struct machine_spec spec_of_base(struct machine_spec spec)
+{
+    spec.disk_mib = spec.disk_mib < DISK_DEFAULT_MIB ? DISK_MIN_MIB : DISK_DEFAULT_MIB;
+    return spec;
+}
 
 enum machine_state {
     MACHINE_MISSING,   /* no such machine */

@@ -32,12 +32,9 @@ struct shelf {
 static struct shelf **find_link(struct pool *pool, const struct machine_spec *spec)
 {
     struct shelf **link = &pool->first;
-    for (; *link; link = &(*link)->next) {
-        const struct machine_spec *held = &(*link)->spec;
-        if (text_equal(held->rootfs, spec->rootfs) && held->vcpus == spec->vcpus &&
-            held->memory_mib == spec->memory_mib && held->disk_mib == spec->disk_mib)
+    for (; *link; link = &(*link)->next)
+        if (spec_equal((*link)->spec, *spec))
             break;
-    }
     return link;
 }
 

@@ -27,9 +27,9 @@ CASES = {
     "download": ("down", f"cat {SOURCE} >/dev/null"),
     "uncached": ("down", f"sync; dd if={SOURCE} iflag=nocache count=0 status=none"),
 }
-# The agent and its workers, in KiB.
-AGENT_MEMORY = """for p in 1 $(cat /sys/fs/cgroup/files/cgroup.procs); do
-    grep RssAnon /proc/$p/status
+# The agent and its workers, in KiB. A worker ends once the sockets hold the rest of its file.
+AGENT_MEMORY = """for p in $(cat /sys/fs/cgroup/files/cgroup.procs) 1; do
+    grep --no-messages RssAnon /proc/$p/status
 done"""
 
 TITLES = {

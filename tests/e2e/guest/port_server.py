@@ -134,6 +134,8 @@ def listen(argument):
 
 
 def main():
+    # Hundreds of threads that ask for the GIL every 5 ms would leave an emulated CPU no time.
+    sys.setswitchinterval(1)
     first, *others = [listen(argument) for argument in sys.argv[1:]]
     if os.fork():
         os._exit(0)

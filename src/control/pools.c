@@ -48,8 +48,7 @@ static uint32_t wanted_by(const struct pool_list *list, size_t count,
 {
     uint32_t total = 0;
     for (const struct pool_status *other = list->pool; other < list->pool + count; other++)
-        if (other->template_digest[0] && text_equal(other->spec.rootfs, pool->spec.rootfs) &&
-            same_shape(&other->setting, &pool->setting))
+        if (other->template_digest[0] && spec_equal(other->spec, pool->spec))
             total += other->setting.size;
     return total;
 }

@@ -4,12 +4,14 @@ import base64
 import hashlib
 import json
 import struct
+import time
 import uuid
 from urllib.parse import urlencode
 
 from .client import Sandbox
 
 STREAM_TYPE = "application/connect+json"
+KEEPALIVES = ({"keepalive": {}}, {"event": {"keepalive": {}}})
 
 
 def envelope(message, flags=0):
@@ -26,6 +28,7 @@ class Stream:
 
     def __init__(self, connection, response):
         self.connection, self.response, self.end = connection, response, None
+        self._idle = 0
         assert (response.status, response.headers["Content-Type"]) == (200, STREAM_TYPE)
 
     def __enter__(self):
@@ -39,8 +42,12 @@ class Stream:
         return self
 
     def __next__(self):
+        start = time.monotonic()
         flags, size = struct.unpack(">BI", self.response.read(5))
         message = json.loads(self.response.read(size))
+        # Keep-alives would stop the socket's own timeout from ever coming.
+        self._idle = self._idle + time.monotonic() - start if message in KEEPALIVES else 0
+        assert self._idle < self.connection.timeout, "gave up waiting for a message"
         if not flags:
             return message
         self.end = message

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 
 
 class Event(dict):
@@ -35,7 +36,10 @@ class EventStream:
 
     def __next__(self):
         fields = {}
+        # Keep-alives would stop the socket's own timeout from ever coming.
+        deadline = time.monotonic() + self._connection.timeout
         while line := self._response.readline():
+            assert time.monotonic() < deadline, "gave up waiting for an event"
             name, _, value = line.decode().rstrip("\r\n").partition(":")
             if name:
                 assert name not in fields, f"an event repeats its {name} line"

@@ -1,6 +1,5 @@
 """A server that speaks TLS, with certificates from an authority of its own. Needs trustme."""
 
-import http.client
 import socket
 import ssl
 from urllib.parse import urlsplit
@@ -27,7 +26,7 @@ class TlsApi(Api):
         self.context = context
 
     def connect(self, address):
-        connection = http.client.HTTPConnection(address)
+        connection = super().connect(address)
         connection.sock = connect(self.context, address)
         return connection
 

@@ -14,6 +14,10 @@ GUEST_MEMORY_KIB = 512 << 10
 FILL = f"head -c {PAYLOAD_KIB}K /dev/urandom >/dev/shm/payload"
 DIGEST = "md5sum /dev/shm/payload"
 IDENTITY = "head -c 16 /dev/urandom | od -An -tx1 | tr -d ' '; cat /proc/sys/kernel/hostname"
+# RNDRESEEDCRNG. It puts off the kernel's own next reseed, which would hide a missing one of ours.
+RESEED = """python3 -c 'import fcntl; fcntl.ioctl(open("/dev/urandom"), 0x5207)'"""
+DRAWS = 2000
+DRAW = f"dd if=/dev/urandom bs=16 count={DRAWS} status=none | basenc --base16 --wrap 32"
 PRIVATELY_MAPPED_FILE = re.compile(r"\S+ rw-p \S+ (\S+ \d+) +/")
 
 
@@ -56,6 +60,13 @@ def test_children_share_a_running_parent_s_pages_and_go_their_own_ways(server, a
     for member in family:
         assert_marks(member, "parent", member.id)
     assert [member.sh(DIGEST) == digest for member in family] == [True, False, True]
+
+
+def test_children_do_not_draw_from_the_same_random_sequence(api):
+    parent = api.create()
+    parent.sh(RESEED, user="root")
+    values = [value for child in parent.fork(2) for value in child.sh(DRAW).split()]
+    assert len(set(values)) == 2 * DRAWS
 
 
 def test_what_a_child_inherited_outlasts_its_sources_and_its_own_captures(api):

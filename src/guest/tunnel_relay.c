@@ -5,6 +5,8 @@
 #include "guest/tunnel_relay.h"
 
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -81,12 +83,21 @@ static void advance(struct lane *from, struct lane *to, uint32_t events)
         to->state = move(to, from);
 }
 
+/* A socket that its peer has reset goes on reporting the size that its queue had. */
+static bool is_delivering(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof(info);
+    int queued = 0;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           info.tcpi_state != TCP_CLOSE && ioctl(fd, SIOCOUTQ, &queued) == 0 && queued;
+}
+
 /* A reset discards what is still queued, which the port did send. No event tells of its leaving. */
 static void reset_once_delivered(struct timer *delivery)
 {
     struct tunnel_relay *relay = OWNER_OF(delivery, struct tunnel_relay, delivery);
-    int queued = 0;
-    if (ioctl(relay->out.to, SIOCOUTQ, &queued) == 0 && queued)
+    if (is_delivering(relay->out.to))
         timer_start(delivery, DELIVERY_CHECK_MS);
     else
         connection_drop(relay->host, true);

@@ -57,6 +57,12 @@ def response_on(stream):
     return response
 
 
+def await_no_tunnels(site):
+    # Its listener, and the connection of this command.
+    count = "ls -l /proc/1/fd | grep -c socket:"
+    wait_until(lambda: site.sandbox.sh(count, user="root") == "2", "the tunnels to go")
+
+
 def open_socket(site, path="/socket", **options):
     bare = socket.create_connection((site.address.hostname, site.address.port), guard())
     return connect(f"ws://{site.host}{path}", sock=bare, max_size=None, **options)
@@ -279,9 +285,19 @@ def test_requests_run_side_by_side_and_leave_nothing_in_the_agent(site):
     with ThreadPoolExecutor(len(bodies)) as pool:
         answers = pool.map(lambda body: site.request("POST", "/echo", body).body, bodies)
         assert list(answers) == bodies
-    # Its listener, and the connection of this command.
-    count = "ls -l /proc/1/fd | grep -c socket:"
-    wait_until(lambda: site.sandbox.sh(count, user="root") == "2", "the tunnels to go")
+    await_no_tunnels(site)
+
+
+def test_downloads_that_are_dropped_in_full_flow_leave_nothing_in_the_agent(site):
+    """Many, since a write of the agent's has to meet the reset before its event loop does."""
+
+    def drop(_):
+        with site.begin("GET", "/blocks/1000000") as response:
+            assert response.read(len(BLOCK)) == BLOCK
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(drop, range(40)))
+    await_no_tunnels(site)
 
 
 @pytest.fixture

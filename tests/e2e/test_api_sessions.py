@@ -243,7 +243,9 @@ def test_only_hashes_of_tokens_are_stored(api, server, sandbox):
 @pytest.mark.slow
 def test_a_token_expires_but_its_open_stream_does_not(api, sandbox):
     command = sandbox.command("sh", "-c", "sleep 305; echo done")
-    assert output_of(command.attach().rest()) == b"done\n"
+    stream = command.attach()
+    stream.patience += 305
+    assert output_of(stream.rest()) == b"done\n"
     command.try_attach().expect_data_error(401, "unauthorized")
 
 

@@ -18,6 +18,7 @@ class EventStream:
     def __init__(self, connection, response):
         self._connection = connection
         self._response = response
+        self.patience = connection.timeout  # seconds, for each event
         self.status = response.status
         self.headers = response.headers
 
@@ -37,7 +38,7 @@ class EventStream:
     def __next__(self):
         fields = {}
         # Keep-alives would stop the socket's own timeout from ever coming.
-        deadline = time.monotonic() + self._connection.timeout
+        deadline = time.monotonic() + self.patience
         while line := self._response.readline():
             assert time.monotonic() < deadline, "gave up waiting for an event"
             name, _, value = line.decode().rstrip("\r\n").partition(":")

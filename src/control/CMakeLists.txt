@@ -1,1 +1,1 @@
-airlock_layer(control store gateway wire)
+airlock_layer(control store image gateway wire)

@@ -1,1 +1,1 @@
-airlock_layer(node gateway wire http nftables seccomp zstd)
+airlock_layer(node image gateway wire http nftables seccomp zstd)

@@ -18,3 +18,7 @@ void word_quote(struct buf *out, const char *text);
 /* Appends what `word` comes to. `variables` is NULL, or an object of strings. */
 MUST_USE bool word_expand(struct buf *out, const char *word, const json_t *variables,
                           struct error *err);
+/* Whether it is well-formed, whatever the variables: its braces close, and are not too deep. */
+MUST_USE bool word_check(const char *word, struct error *err);
+/* The length of the NAME that `text` starts with, or 0. */
+size_t word_name_size(const char *text);

@@ -28,9 +28,10 @@ enum agent_message {
     AGENT_OUTPUT = 40,   /* PROCESS_ID, SEQ; gives AGENT_PROCESS, output events, and the last SEQ */
     AGENT_LIST_ALL = 41, /* as AGENT_LIST, with those that have ended */
     AGENT_TRUST = 48,    /* ROOT_CERTIFICATE, SUBJECT_HASH, PUBLIC_ROOTS */
-    AGENT_FILES = 256,   /* these three are in files_messages.h, */
-    AGENT_WATCHES = 512, /* watches_messages.h */
-    AGENT_TUNNELS = 768, /* and tunnel.h: each has 256 types, and the same 256 tags */
+    AGENT_FILES = 256,   /* these four are in files_messages.h, */
+    AGENT_WATCHES = 512, /* watches_messages.h, */
+    AGENT_TUNNELS = 768, /* tunnel.h */
+    AGENT_BUILDS = 1024, /* and build_messages.h: each has 256 types, and the same 256 tags */
 
     /* Controls, each with SEQ. */
     AGENT_CONTROL_INPUT = 64, /* DATA */

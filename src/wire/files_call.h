@@ -14,6 +14,8 @@ MUST_USE bool files_send(int fd, struct buf *request, struct wait wait, struct e
 MUST_USE bool files_await(int fd, struct wait wait, struct error *err);
 MUST_USE bool files_receive(int fd, struct wire_inbox *inbox, struct wire_message *out,
                             struct wait wait, struct error *err);
+/* Sends what upload_write has held back, and FILE_END. */
+MUST_USE bool files_end_upload(struct upload *upload, struct wait wait, struct error *err);
 /* One FILE_INFO, then the end of the answer. */
 MUST_USE bool files_receive_info(int fd, struct wire_inbox *inbox,
                                  const struct file_visitor *visitor, struct wait wait,

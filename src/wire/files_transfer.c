@@ -143,12 +143,17 @@ bool upload_write(struct upload *upload, struct slice data, struct wait wait, st
     return upload->pending.size < FILE_PIECE_SIZE || send_pending(upload, 0, wait, err);
 }
 
-bool upload_finish(struct upload *upload, const struct file_visitor *visitor, struct wait wait,
-                   struct error *err)
+bool files_end_upload(struct upload *upload, struct wait wait, struct error *err)
 {
     autobuf struct buf end = {0};
     wire_put_empty(&end, FILE_END);
     return send_pending(upload, MSG_MORE, wait, err) &&
-           send_bytes(upload, buf_slice(&end), 0, wait, err) &&
+           send_bytes(upload, buf_slice(&end), 0, wait, err);
+}
+
+bool upload_finish(struct upload *upload, const struct file_visitor *visitor, struct wait wait,
+                   struct error *err)
+{
+    return files_end_upload(upload, wait, err) &&
            files_receive_info(upload->fd, &upload->inbox, visitor, wait, err);
 }

@@ -124,6 +124,7 @@ static bool open_node(struct server *server, const struct serve_options *options
                                       .launcher = &server->launcher,
                                       .kernel = server->stock.kernel,
                                       .initramfs = server->stock.initramfs,
+                                      .modules = server->stock.modules,
                                       .blanks = server->blanks,
                                       .capacity_mib = memory * options->overcommit_percent / 100,
                                       .rates = options->rates,

@@ -9,16 +9,15 @@
 #include "guest/egress.h"
 #include "guest/hostname.h"
 #include "guest/memory.h"
+#include "guest/modules.h"
 #include "guest/network.h"
 #include "guest/output.h"
 #include "guest/root.h"
 
-#include <dirent.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 enum {
     OPEN_FILES_SOFT_LIMIT = 65536,
@@ -33,38 +32,6 @@ static void fill_standard_streams(void)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             open("/", O_PATH);
-}
-
-static bool load_module(int folder, const char *name, struct error *err)
-{
-    autoclose int module = -1;
-    if (!file_open(folder, name, O_RDONLY, &module, err))
-        return false;
-    if (syscall(SYS_finit_module, module, "", 0) < 0 && errno != EEXIST)
-        return fail_errno(err, "load the module %s", name);
-    unlinkat(folder, name, 0);
-    return true;
-}
-
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
-/* Their names give the order. */
-static bool load_modules(struct error *err)
-{
-    autoclose int folder = -1;
-    if (!file_open(AT_FDCWD, "/modules", O_RDONLY | O_DIRECTORY, &folder, err))
-        return false;
-    autofree struct dirent **modules = NULL;
-    int count = scandirat(folder, ".", &modules, is_visible, alphasort);
-    bool loaded = count >= 0 || fail_errno(err, "list the modules");
-    for (int i = 0; i < count; i++) {
-        loaded = loaded && load_module(folder, modules[i]->d_name, err);
-        free(modules[i]);
-    }
-    return loaded;
 }
 
 /* Another kernel may lack any of these, and does no harm by it. */
@@ -101,13 +68,15 @@ bool boot(int *listener, struct error *err)
     fill_standard_streams();
     umask(022);
     mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
-    if (!load_modules(err) || !root_enter(err))
+    if (!modules_load_first(err) || !root_enter(err))
         return false;
     tune_kernel();
     drafts_sweep();
     /* Otherwise each small write of a command would preempt it, and become a packet of its own. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-    /* A template with a strange /etc is still worth running. */
+    /* A template with a strange /lib or /etc is still worth running. */
+    if (!modules_offer(err))
+        log_warning("airlock agent: %s", err->text);
     if (!hostname_open(err))
         log_warning("airlock agent: %s", err->text);
     if (!egress_name_resolver("/etc/resolv.conf", disks_were_used(), err))

@@ -16,6 +16,7 @@ enum {
     /* Of the superblock's count of blocks. Its upper half is 0 below 16 TiB. */
     EXT4_BLOCK_COUNT_AT = 1024 + 4,
     EXT4_BLOCK_COUNT_WIDTH = 4,
+    EXT4_LABEL_AT = 1024 + 120,
 };
 
 /* Unused inode tables are never read, so zeroing them would only fill the host's sparse file. */
@@ -23,22 +24,39 @@ enum {
 
 static int own_filesystem = -1;
 static uint64_t own_blocks;
-static const char *own_device;
+static const char *own_device, *modules_device;
 static bool used;
 
-static bool find_disk(bool read_only, const char **out, struct error *err)
+enum role {
+    TEMPLATE,
+    OWN,
+    MODULES,
+    ROLE_COUNT
+};
+
+static enum role role_of(int device)
 {
-    static const char *const devices[] = {"/dev/vda", "/dev/vdb"};
+    int read_only = 0;
+    if (ioctl(device, BLKROGET, &read_only) < 0 || !read_only)
+        return OWN;
+    char label[sizeof(MODULES_DISK_LABEL)] = "";
+    return pread(device, label, sizeof(label), EXT4_LABEL_AT) > 0 &&
+                   memcmp(label, MODULES_DISK_LABEL, sizeof(label)) == 0
+               ? MODULES
+               : TEMPLATE;
+}
+
+/* Their order depends on the VMM. */
+static bool find_disks(const char *found[ROLE_COUNT], struct error *err)
+{
+    static const char *const devices[] = {"/dev/vda", "/dev/vdb", "/dev/vdc"};
     for (size_t i = 0; i < COUNT_OF(devices); i++) {
         autoclose int device = open(devices[i], O_RDONLY | O_CLOEXEC);
-        int flag = 0;
-        if (device >= 0 && ioctl(device, BLKROGET, &flag) == 0 && (flag != 0) == read_only) {
-            *out = devices[i];
-            return true;
-        }
+        if (device >= 0)
+            found[role_of(device)] = devices[i];
     }
-    return fail(err, ERR_NOT_FOUND, "there is no %s virtio disk",
-                read_only ? "read-only" : "writable");
+    return (found[TEMPLATE] && found[OWN]) || fail(err, ERR_NOT_FOUND, "there is no %s virtio disk",
+                                                   found[TEMPLATE] ? "writable" : "read-only");
 }
 
 static bool read_block_count(const char *device, struct error *err)
@@ -55,11 +73,13 @@ static bool read_block_count(const char *device, struct error *err)
 
 bool disks_mount(const char *template_path, const char *own_path, struct error *err)
 {
-    const char *template = NULL, *own = NULL;
-    if (!find_disk(true, &template, err) || !find_disk(false, &own, err) ||
-        !folder_make_all(template_path, 0755, err) || !folder_make_all(own_path, 0755, err))
+    const char *found[ROLE_COUNT] = {0};
+    if (!find_disks(found, err) || !folder_make_all(template_path, 0755, err) ||
+        !folder_make_all(own_path, 0755, err))
         return false;
-    if (mount(template, template_path, "ext4", MS_RDONLY, NULL) < 0)
+    const char *own = found[OWN];
+    modules_device = found[MODULES];
+    if (mount(found[TEMPLATE], template_path, "ext4", MS_RDONLY, NULL) < 0)
         return fail_errno(err, "mount the template as ext4");
     if (mount(own, own_path, "ext4", MS_NOATIME, OWN_DISK_OPTIONS) < 0)
         return fail_errno(err, "mount the writable disk as ext4");
@@ -75,6 +95,11 @@ int disks_open_settings(void)
 {
     autofree char *path = must_format("/sys/fs/ext4%s", strrchr(own_device, '/'));
     return open(path, O_PATH | O_CLOEXEC);
+}
+
+const char *disks_modules_device(void)
+{
+    return modules_device;
 }
 
 bool disks_were_used(void)

@@ -1,4 +1,4 @@
-/* The template's disk, which is the read-only one, and the sandbox's own. */
+/* The template's disk, the sandbox's own, and that of the kernel's modules. */
 #pragma once
 
 #include "wire/agent.h"
@@ -10,6 +10,8 @@
 MUST_USE bool disks_mount(const char *template_path, const char *own_path, struct error *err);
 /* ext4's folder in sysfs for the sandbox's disk, or -1. Needs /sys. */
 int disks_open_settings(void);
+/* The disk with the kernel's modules, which is not mounted; or NULL. */
+const char *disks_modules_device(void);
 /* Whether an earlier boot had the sandbox's disk. */
 bool disks_were_used(void);
 /* Grows the sandbox's filesystem to `disk_mib` and its overhead. Free if it is that large. */

@@ -5,6 +5,7 @@
 #include "guest/boot.h"
 #include "guest/file_requests.h"
 #include "guest/follower.h"
+#include "guest/modules.h"
 #include "guest/process_table.h"
 #include "guest/stats.h"
 #include "guest/trust.h"
@@ -62,6 +63,8 @@ int main(int argc, char **argv)
 {
     if (argc && text_equal(argv[0], LOOKOUT_PROGRAM))
         return watch_main();
+    if (argc && modprobe_is_called(argv[0]))
+        return modprobe_main(argc, argv);
     if (getpid() != 1) {
         fputs("Airlock's agent runs only as PID 1 of a guest\n", stderr);
         return EXIT_FAILURE;

@@ -34,17 +34,30 @@ struct part {
     const char *main_file;
 };
 
-static bool unpack_kernel(int folder, struct error *err)
+/* State folders get hard links to the file, so it is read-only from here on. */
+static bool seal(int folder, const char *name, const char *digest_name, struct error *err)
+{
+    autoclose int file = -1;
+    char digest[DIGEST_SIZE];
+    return file_open(folder, name, O_RDONLY, &file, err) &&
+           (fchmod(file, 0444) == 0 || fail_errno(err, "protect %s", name)) &&
+           digest_file(digest, file, err) &&
+           file_replace(folder, digest_name, text_slice(digest), 0444, err) &&
+           (syncfs(folder) == 0 || fail_errno(err, "flush to disk"));
+}
+
+static bool finish_kernel(int folder, struct error *err)
 {
     autobuf struct buf image = {0};
     autobuf struct buf elf = {0};
     return file_read(folder, "vmlinuz", KERNEL_MAX_SIZE, &image, err) &&
            kernel_unpack(buf_slice(&image), KERNEL_MAX_SIZE, &elf, err) &&
-           file_replace(folder, KERNEL_FILE, buf_slice(&elf), 0444, err);
+           file_replace(folder, KERNEL_FILE, buf_slice(&elf), 0444, err) &&
+           seal(folder, MODULES_FILE, MODULES_DIGEST_FILE, err);
 }
 
 static const struct part parts[] = {
-    {KERNEL_PART, "Fetching the guest kernel", fetch_kernel_script_start, unpack_kernel,
+    {KERNEL_PART, "Fetching the guest kernel", fetch_kernel_script_start, finish_kernel,
      KERNEL_FILE},
     {ROOT_PART, "Making the stock template (once per host; this takes a few minutes)",
      make_root_script_start, NULL, ROOT_FILE},
@@ -91,18 +104,6 @@ static bool run_script(const char *script, struct wait wait, struct error *err)
     return err->kind == ERR_SYSTEM ? fail(err, ERR_SYSTEM, "see the messages above") : false;
 }
 
-/* State folders get hard links to the file, so it is read-only from here on. */
-static bool seal(int folder, const char *name, struct error *err)
-{
-    autoclose int file = -1;
-    char digest[DIGEST_SIZE];
-    return file_open(folder, name, O_RDONLY, &file, err) &&
-           (fchmod(file, 0444) == 0 || fail_errno(err, "protect %s", name)) &&
-           digest_file(digest, file, err) &&
-           file_replace(folder, DIGEST_FILE, text_slice(digest), 0444, err) &&
-           (syncfs(folder) == 0 || fail_errno(err, "flush to disk"));
-}
-
 /* An older copy of the part takes the draft's place. */
 static bool publish(int cache, const char *name, struct error *err)
 {
@@ -133,8 +134,8 @@ static bool make_part(int cache, const struct part *part, struct wait wait, stru
     bool made = folder_open(cache, DRAFT_FOLDER, 0755, &draft, err) &&
                 folder_open(cache, SCRATCH_FOLDER, 0700, &scratch, err) &&
                 run_script(part->script, wait, err) &&
-                (!part->finish || part->finish(draft, err)) && seal(draft, part->main_file, err) &&
-                publish(cache, part->name, err);
+                (!part->finish || part->finish(draft, err)) &&
+                seal(draft, part->main_file, DIGEST_FILE, err) && publish(cache, part->name, err);
     struct error ignored;
     return remove_leftovers(cache, made ? err : &ignored) && made;
 }

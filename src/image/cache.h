@@ -4,9 +4,11 @@
  */
 #pragma once
 
-#define KERNEL_PART "kernel-2"
+#define KERNEL_PART "kernel-3"
 #define KERNEL_FILE "vmlinux"
 #define BOOT_MODULES_FOLDER "boot-modules"
+#define MODULES_FILE "modules.ext4"
+#define MODULES_DIGEST_FILE "modules.sha256"
 
 #define ROOT_PART "root-1"
 #define ROOT_FILE "root.ext4"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Unpacks Debian's cloud kernel into "$1", with "$2" as scratch space: vmlinuz, the whole module tree
-# in lib/modules, and in boot-modules those that the agent loads, named in the order of loading.
-# After changing what it makes, raise KERNEL_PART in cache.h.
+# in lib/modules and as modules.ext4, and in boot-modules those that the agent loads first, named in
+# the order of loading. After changing what it makes, raise KERNEL_PART in cache.h.
 set -euo pipefail
 umask 022
 export LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -34,13 +34,22 @@ fi
 version=$(basename "$result"/lib/modules/*)
 echo "  Linux $version"
 
+# Neither the agent nor every template's modprobe can decompress a module.
+find "$result/lib" -name '*.ko.xz' -print0 | xargs -0 -r -n 64 -P "$(nproc)" xz --decompress
 depmod --basedir "$result" "$version"
 # modprobe lists each module after those that it needs, and says "builtin" where there is no file.
 modprobe --config /dev/null --dirname "$result" --set-version "$version" --show-depends --all \
     "${needed[@]}" | sed -n 's/^insmod \(.*[^ ]\) *$/\1/p' | awk '!seen[$0]++' >order
 position=10
 while read -r module; do
-    name=$(basename "$module" .xz)
-    xz --decompress --stdout --force "$module" >"$result/boot-modules/$position-$name"
+    cp "$module" "$result/boot-modules/$position-${module##*/}"
     position=$((position + 1))
 done <order
+
+# The label is MODULES_DISK_LABEL of wire/machine.h.
+tree=$result/lib/modules/$version
+inodes=$(($(find "$tree" -printf . | wc -c) + 64))
+blocks=$(find "$tree" -printf '%s\n' | awk '{ n += int($1 / 4096) + 1 } END { print n }')
+mke2fs -q -t ext4 -b 4096 -I 256 -N "$inodes" -m 0 -L airlock-modules -d "$tree" \
+    -O none,ext_attr,filetype,extent,flex_bg,sparse_super,large_file \
+    "$result/modules.ext4" $((blocks + inodes / 8 + 256)) >/dev/null

@@ -47,13 +47,13 @@ static bool install_copy(int blobs, int source, const char *digest, struct error
     return false;
 }
 
-static bool install_cached(int blobs, int part, const char *name, char digest[DIGEST_SIZE],
-                           struct error *err)
+static bool install_cached(int blobs, int part, const char *name, const char *digest_name,
+                           char digest[DIGEST_SIZE], struct error *err)
 {
     autobuf struct buf recorded = {0};
     autoclose int source = -1;
     struct stat status;
-    if (!file_read(part, DIGEST_FILE, DIGEST_SIZE, &recorded, err) ||
+    if (!file_read(part, digest_name, DIGEST_SIZE, &recorded, err) ||
         !file_open(part, name, O_RDONLY, &source, err))
         return false;
     if (!digest_valid(buf_text(&recorded)) || fstat(source, &status) < 0)
@@ -78,7 +78,8 @@ static bool install_stock_kernel(int blobs, struct stock *out, int *modules, str
 {
     autoclose int part = -1;
     return open_part(KERNEL_PART, &part, err) &&
-           install_cached(blobs, part, KERNEL_FILE, out->kernel, err) &&
+           install_cached(blobs, part, KERNEL_FILE, DIGEST_FILE, out->kernel, err) &&
+           install_cached(blobs, part, MODULES_FILE, MODULES_DIGEST_FILE, out->modules, err) &&
            file_open(part, BOOT_MODULES_FOLDER, O_RDONLY | O_DIRECTORY, modules, err);
 }
 
@@ -111,7 +112,7 @@ bool stock_install(int blobs_dir, const char *kernel_path, struct stock *out, st
     autoclose int root_part = -1;
     if (!install_boot_files(blobs_dir, kernel_path, out, err) ||
         !open_part(ROOT_PART, &root_part, err) ||
-        !install_cached(blobs_dir, root_part, ROOT_FILE, out->rootfs, err))
+        !install_cached(blobs_dir, root_part, ROOT_FILE, DIGEST_FILE, out->rootfs, err))
         return false;
     buf_printf(&out->manifest,
                "{\"format\":1,\"rootfs\":\"%s\",\"user\":\"user\",\"workdir\":null,"

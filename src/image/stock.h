@@ -19,7 +19,8 @@ MUST_USE bool stock_prepare(bool refresh, struct error *err);
 struct stock {
     /* Each is also the name of a file in the blobs folder. */
     char kernel[DIGEST_SIZE];    /* an ELF image */
-    char initramfs[DIGEST_SIZE]; /* this build's agent, and the kernel's modules */
+    char initramfs[DIGEST_SIZE]; /* this build's agent, and the modules that it boots with */
+    char modules[DIGEST_SIZE];   /* an ext4 image of all modules; "" for another kernel */
     char rootfs[DIGEST_SIZE];
     /*
      * The template, whose digest is that of these bytes:

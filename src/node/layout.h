@@ -7,7 +7,7 @@
 #include "base/id.h"
 #include "base/text.h"
 
-#define BLOBS_FOLDER "blobs"       /* by digest: kernels, initramfs and template images */
+#define BLOBS_FOLDER "blobs"       /* by digest: kernels, modules, initramfs and template images */
 #define BASES_FOLDER "bases"       /* booted templates, by manifest_key */
 #define MACHINES_FOLDER "machines" /* by id */
 #define DIALLER_NOTES_FILE "dialler.log"

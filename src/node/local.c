@@ -291,6 +291,7 @@ bool local_node_open(const struct local_node_options *options, struct node **out
         local_node_close(&local->node);
         return false;
     }
+    text_copy(site->host.modules, sizeof(site->host.modules), options->modules);
     digest_bytes(site->host.authority, text_slice(site->trust.root.certificate));
     site->exact_holes = host_has_exact_holes(site->machines);
     *out = &local->node;

@@ -8,6 +8,7 @@ struct local_node_options {
     const struct vmm *vmm;
     struct launcher *launcher;
     const char *kernel, *initramfs; /* digests of blobs */
+    const char *modules;            /* likewise, or "" */
     struct blank_disks blanks;
     uint64_t capacity_mib;
     struct rate_limits rates;

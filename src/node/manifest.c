@@ -49,6 +49,7 @@ static json_t *to_json(const struct manifest *manifest)
         const char *text = (const char *)manifest + text_fields[i].offset;
         json_object_set_new(object, text_fields[i].name, json_repaired_string(text_slice(text)));
     }
+    json_object_set_new(object, "modules", json_string(manifest->modules));
     json_object_set_new(object, "authority", json_string(manifest->authority));
     return object;
 }
@@ -115,6 +116,10 @@ bool manifest_read(int folder, struct manifest *out, struct error *err)
             return fail(err, ERR_INVALID, MANIFEST_FILE " is damaged: see \"%s\"",
                         text_fields[i].name);
     }
+    const char *modules = json_text_at(object, "modules");
+    if (modules && *modules && !digest_valid(modules))
+        return fail(err, ERR_INVALID, MANIFEST_FILE " is damaged: see \"modules\"");
+    text_copy(out->modules, sizeof(out->modules), modules ? modules : "");
     const char *authority = json_text_at(object, "authority");
     text_copy(out->authority, sizeof(out->authority), authority ? authority : "");
     return (out->spec.vcpus && out->spec.memory_mib && out->spec.disk_mib &&

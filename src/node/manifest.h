@@ -16,6 +16,7 @@ struct manifest {
     char base_id[ID_SIZE]; /* the boot that made the memory file; no two boots agree */
     char kernel[DIGEST_SIZE];
     char initramfs[DIGEST_SIZE];
+    char modules[DIGEST_SIZE];   /* the disk of kernel modules; "" if the VM has none */
     char authority[DIGEST_SIZE]; /* of the root certificate that the guest trusts; may be "" */
     char runtime[HOST_TEXT_SIZE];
     char vmm_version[HOST_TEXT_SIZE];
@@ -25,7 +26,7 @@ struct manifest {
     char host_kernel[HOST_TEXT_SIZE];
 };
 
-/* Fills in all but `spec`, `base_id` and `authority`. */
+/* Fills in all but `spec`, `base_id`, `modules` and `authority`. */
 struct manifest manifest_of_host(const struct vmm *vmm, const char *kernel, const char *initramfs);
 /* The same for all manifests whose bases could stand in for each other. */
 void manifest_key(const struct manifest *manifest, char out[DIGEST_SIZE]);

@@ -18,12 +18,15 @@
 /* Where a guest has the installation's root certificate, by itself. */
 #define GUEST_ROOT_CERTIFICATE "/etc/airlock/root.crt"
 
+/* The ext4 label of a third, read-only disk: the stock kernel's /lib/modules/RELEASE. */
+#define MODULES_DISK_LABEL "airlock-modules"
+
 enum {
     AGENT_PORT = 1024
 };
 
 /*
- * A guest has two disks: the template (read-only ext4) and its own (writable ext4). The second
+ * Every guest has two disks: the template (read-only ext4) and its own (writable ext4). The second
  * always has this virtual size; the filesystem on it is as large as the sandbox's disk_mib plus
  * room for its journal and tables.
  */

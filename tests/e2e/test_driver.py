@@ -77,6 +77,14 @@ def test_the_guest_has_an_entropy_device(sandbox):
     assert "virtio_rng" in sandbox.sh("cat /sys/class/misc/hw_random/rng_available")
 
 
+def test_the_disk_of_modules_is_read_after_a_wake(new_sandbox):
+    sandbox = new_sandbox()
+    sandbox.suspend()
+    sandbox.wake()
+    assert "fuse" not in sandbox.sh("cat /proc/filesystems")
+    assert "fuse" in sandbox.sh("exec </dev/fuse; cat /proc/filesystems")
+
+
 def test_a_shape_is_what_was_asked_for(new_sandbox):
     sandbox = new_sandbox(resources={"vcpu": 2, "memory_mib": 768, "disk_mib": 20000})
     cpus, memory, disk = sandbox.sh(

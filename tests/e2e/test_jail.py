@@ -141,8 +141,9 @@ def test_the_root_holds_only_what_the_vmm_needs(jail):
     devices = {name for name, mode in files.items() if stat.S_ISCHR(mode)}
     others = {name for name in files.keys() - libraries - devices if "/firmware/" not in name}
     (program,) = (name for name in others if name.startswith("/usr/bin/"))
-    assert {"/vm/rootfs", "/vm/disk"} <= others
-    assert others - {program} <= {"/vm/rootfs", "/vm/disk", "/vm/memory", "/vm/changes", "/run/api"}
+    disks = {"/vm/rootfs", "/vm/disk", "/vm/modules"}
+    assert disks <= others
+    assert others - {program} <= disks | {"/vm/memory", "/vm/changes", "/run/api"}
     assert devices <= {"/dev/null", "/dev/urandom", "/dev/kvm", "/dev/net/tun"}
 
     mounts = [line.split() for line in (jail.vmm.path / "mountinfo").read_text().splitlines()]
@@ -164,23 +165,24 @@ def digest_of_start(path, size=8 << 20):
         return hashlib.sha256(file.read(size)).hexdigest()
 
 
-def test_guest_root_cannot_change_its_template(server, new_sandbox):
+def test_guest_root_cannot_change_its_template_or_modules(server, new_sandbox):
     vandal = new_sandbox()
     manifest = json.loads((jail_of(server, vandal).folder / "manifest.json").read_text())
-    image = server.state / "data/blobs" / manifest["rootfs"]
-    before = (digest_of_start(image), image.stat().st_mtime_ns)
+    images = [server.state / "data/blobs" / manifest[name] for name in ("rootfs", "modules")]
+    before = [(digest_of_start(image), image.stat().st_mtime_ns) for image in images]
     outcome = vandal.sh(
         """
-        for disk in /sys/block/vd*; do [ "$(cat $disk/ro)" = 0 ] || name=${disk##*/}; done
-        [ -b /dev/$name ] || exit 1
-        blockdev --setrw /dev/$name
-        dd if=/dev/urandom of=/dev/$name bs=4096 count=64 oflag=direct || echo refused
+        for disk in /dev/vd*; do
+            [ "$(blockdev --getro $disk)" = 1 ] || continue
+            blockdev --setrw $disk
+            dd if=/dev/urandom of=$disk bs=4096 count=64 oflag=direct || echo refused
+        done
         echo vandalised > /etc/debian_version && rm /usr/bin/git && sync
         """,
         user="root",
     )
-    assert outcome == "refused"
-    assert (digest_of_start(image), image.stat().st_mtime_ns) == before
+    assert outcome.split() == ["refused"] * len(images)
+    assert [(digest_of_start(image), image.stat().st_mtime_ns) for image in images] == before
     assert "vandalised" not in new_sandbox().sh("test -x /usr/bin/git && cat /etc/debian_version")
 
 
@@ -216,8 +218,8 @@ def test_guest_root_finds_no_sibling_and_no_canary(server, new_sandbox):
         """
         return sandbox.exec("python3", "-c", program, user="root").stdout.split()
 
-    assert search(sibling) == [b"2", b"True", b"2"], "the search would not see a leak"
-    assert search(searcher) == [b"2", b"False", b"0"]
+    assert search(sibling) == [b"3", b"True", b"2"], "the search would not see a leak"
+    assert search(searcher) == [b"3", b"False", b"0"]
     assert not Path(f"{jail_of(server, searcher).vmm.path}/root{canary}").exists()
 
 

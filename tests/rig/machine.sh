@@ -45,7 +45,7 @@ make_initramfs() {
         --show-depends --all virtio_pci virtio_blk virtiofs overlay |
         sed -n 's/^insmod \(.*[^ ]\) *$/\1/p' | awk '!seen[$0]++' >"$FOLDER/modules"
     while read -r module; do
-        xz --decompress --stdout --force "$module" >"$tree/modules/$position.ko"
+        cp "$module" "$tree/modules/$position.ko"
         position=$((position + 1))
     done <"$FOLDER/modules"
     (cd "$tree" && find . | cpio --create --format newc --quiet >"$FOLDER/initramfs.cpio")

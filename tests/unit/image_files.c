@@ -19,14 +19,15 @@ static struct error err;
 static char folder[] = "/tmp/airlock-image-XXXXXX";
 static int top = -1, blobs = -1;
 
-static void add_part(const char *name, const char *file, const char *contents)
+static void add_file(const char *name, const char *file, const char *digest_name,
+                     const char *contents)
 {
     autoclose int part = -1;
     char digest[DIGEST_SIZE];
     digest_bytes(digest, text_slice(contents));
     assert_true(folder_open(top, name, 0755, &part, &err) &&
                 file_replace(part, file, text_slice(contents), 0444, &err) &&
-                file_replace(part, DIGEST_FILE, text_slice(digest), 0444, &err));
+                file_replace(part, digest_name, text_slice(digest), 0444, &err));
 }
 
 static int set_up(void **state)
@@ -36,12 +37,13 @@ static int set_up(void **state)
     setenv("AIRLOCK_CACHE", folder, 1);
     assert_true(file_open(AT_FDCWD, folder, O_RDONLY, &top, &err) &&
                 folder_open(top, "blobs", 0755, &blobs, &err));
-    add_part(KERNEL_PART, KERNEL_FILE, "kernel");
+    add_file(KERNEL_PART, KERNEL_FILE, DIGEST_FILE, "kernel");
+    add_file(KERNEL_PART, MODULES_FILE, MODULES_DIGEST_FILE, "modules");
     autoclose int modules = -1;
     assert_true(folder_open(top, KERNEL_PART "/" BOOT_MODULES_FOLDER, 0755, &modules, &err) &&
                 file_replace(modules, "10-first.ko", text_slice("module"), 0644, &err));
     assert_false(stock_ready());
-    add_part(ROOT_PART, ROOT_FILE, "root");
+    add_file(ROOT_PART, ROOT_FILE, DIGEST_FILE, "root");
     assert_true(stock_ready());
     return 0;
 }
@@ -114,6 +116,8 @@ static void another_kernel_gets_no_modules(void **state)
     assert_true(file_replace(top, "vmlinux", text_slice("\177ELF"), 0644, &err));
     autofree char *path = must_format("%s/vmlinux", folder);
     const struct stock stocks[] = {install(path), install(NULL)};
+    assert_string_equal(stocks[0].modules, "");
+    check_blob(stocks[1].modules);
     for (size_t i = 0; i < COUNT_OF(stocks); i++) {
         autobuf struct buf archive = {0};
         assert_true(file_read(blobs, stocks[i].initramfs, 16 * MIB, &archive, &err));

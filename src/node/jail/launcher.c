@@ -69,6 +69,7 @@ static bool launch(const struct service *service, struct wire_packet *request, i
         !cgroup_create(&service->cgroups, &vm, &cgroup, err))
         return false;
     vm.files = files;
+    vm.has_modules = files.fd[VM_FILE_MODULES] >= 0;
 
     pid_t pid = process_fork(CLONE_NEWPID, cgroup, warden);
     if (pid == 0) {

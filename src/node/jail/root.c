@@ -23,9 +23,10 @@ enum {
 };
 
 static const char *const mount_points[VM_FILE_COUNT] = {
-    [VM_FILE_KERNEL] = JAIL_KERNEL, [VM_FILE_INITRAMFS] = JAIL_INITRAMFS,
-    [VM_FILE_ROOTFS] = JAIL_ROOTFS, [VM_FILE_DISK] = JAIL_DISK,
-    [VM_FILE_MEMORY] = JAIL_MEMORY, [VM_FILE_CHANGES] = JAIL_CHANGES,
+    [VM_FILE_KERNEL] = JAIL_KERNEL,   [VM_FILE_INITRAMFS] = JAIL_INITRAMFS,
+    [VM_FILE_ROOTFS] = JAIL_ROOTFS,   [VM_FILE_DISK] = JAIL_DISK,
+    [VM_FILE_MEMORY] = JAIL_MEMORY,   [VM_FILE_CHANGES] = JAIL_CHANGES,
+    [VM_FILE_MODULES] = JAIL_MODULES,
 };
 
 static void plan_add(struct root_plan *plan, const char *host_path, const char *jail_path)

@@ -103,10 +103,12 @@ static bool limit_disk(const char *id, const struct rate_limits *rates, struct w
                             wait, err);
 }
 
-static bool limit_rates(const struct rate_limits *rates, struct wait wait, struct error *err)
+static bool limit_rates(const struct vm *vm, struct wait wait, struct error *err)
 {
+    const struct rate_limits *rates = &vm->config.rates;
     uint64_t net = rates->net_mib_per_s * MIB;
     return limit_disk("rootfs", rates, wait, err) && limit_disk("disk", rates, wait, err) &&
+           (!vm->has_modules || limit_disk("modules", rates, wait, err)) &&
            firecracker_call("PATCH", "/network-interfaces/" EGRESS_TAP,
                             json_pack("{ss s{so} s{so}}", "iface_id", EGRESS_TAP, "rx_rate_limiter",
                                       "bandwidth", bucket(net), "tx_rate_limiter", "bandwidth",
@@ -133,6 +135,7 @@ static bool boot(struct vm *vm, struct wait wait, struct error *err)
                wait, err) &&
            add_disk("rootfs", JAIL_ROOTFS, true, wait, err) &&
            add_disk("disk", JAIL_DISK, false, wait, err) &&
+           (!vm->has_modules || add_disk("modules", JAIL_MODULES, true, wait, err)) &&
            add_link(AGENT_TAP, AGENT_GUEST_MAC, wait, err) &&
            add_link(EGRESS_TAP, EGRESS_GUEST_MAC, wait, err) &&
            put("/entropy", json_object(), wait, err) &&
@@ -141,7 +144,7 @@ static bool boot(struct vm *vm, struct wait wait, struct error *err)
                          "free_page_reporting", true),
                wait, err) &&
            put("/actions", json_pack("{ss}", "action_type", "InstanceStart"), wait, err) &&
-           (!is_limited(&vm->config.rates) || limit_rates(&vm->config.rates, wait, err));
+           (!is_limited(&vm->config.rates) || limit_rates(vm, wait, err));
 }
 
 static bool restore(struct vm *vm, struct wait wait, struct error *err)
@@ -160,9 +163,8 @@ static bool restore(struct vm *vm, struct wait wait, struct error *err)
     unlink(JAIL_STATE);
 
     /* A base has no limits. A snapshot has those of its day, which may not be today's. */
-    const struct rate_limits *rates = &vm->config.rates;
-    return (!is_limited(rates) && vm->files.fd[VM_FILE_MERGED] < 0) ||
-           limit_rates(rates, wait, err);
+    return (!is_limited(&vm->config.rates) && vm->files.fd[VM_FILE_MERGED] < 0) ||
+           limit_rates(vm, wait, err);
 }
 
 static bool pause_vm(struct vm *vm, struct wait wait, struct error *err)

@@ -164,6 +164,9 @@ static void command_line(const struct vm *vm, struct names *arguments)
     add_disk(arguments, "disk", JAIL_DISK, false, &vm->config.rates);
     add_link(arguments, "agent", VMM_FD_AGENT_TAP, AGENT_GUEST_MAC);
     add_link(arguments, "egress", VMM_FD_EGRESS_TAP, EGRESS_GUEST_MAC);
+    /* Last, so that the other devices have the same addresses with it and without. */
+    if (vm->has_modules)
+        add_disk(arguments, "modules", JAIL_MODULES, true, &vm->config.rates);
     add_start(vm, arguments);
 }
 

@@ -9,6 +9,7 @@
 #define JAIL_KERNEL "/vm/kernel"
 #define JAIL_INITRAMFS "/vm/initramfs"
 #define JAIL_ROOTFS "/vm/rootfs"
+#define JAIL_MODULES "/vm/modules"
 #define JAIL_DISK "/vm/disk"
 #define JAIL_MEMORY "/vm/memory"
 #define JAIL_CHANGES "/vm/changes"
@@ -41,7 +42,8 @@ struct vm {
     const struct vmm_driver *driver;
     struct vm_config config;
     struct vm_files files;
-    int process; /* a pidfd */
+    bool has_modules; /* a third disk, at JAIL_MODULES */
+    int process;      /* a pidfd */
     int control;
     int process_memory, process_pagemap; /* /proc/PID/mem and pagemap, with `takes_descriptors` */
     bool exact_holes;                    /* see host_has_exact_holes */

@@ -190,6 +190,26 @@ void cgroups_await_frozen(struct wait wait)
             return;
 }
 
+bool cgroups_kill(struct error *err)
+{
+    return file_set(workload, "cgroup.kill", "1", err);
+}
+
+/* Some kernels kill each process that is later cloned into a cgroup that was once killed. */
+bool cgroups_reset(void)
+{
+    autoclose int events = openat(workload, "cgroup.events", O_RDONLY | O_CLOEXEC);
+    autonames struct names entries = {0};
+    struct error err;
+    if (events < 0 || !has_line(events, "\npopulated 0\n") ||
+        !folder_list(workload, &entries, &err))
+        return false;
+    for (size_t i = 0; i < entries.count; i++)
+        remove_tree(workload, entries.name[i], 0);
+    spare = 0;
+    return true;
+}
+
 void cgroups_measure(struct agent_stats *stats)
 {
     /* Root may lift the limits, which leaves those of the machine. */

@@ -13,6 +13,10 @@ MUST_USE bool cgroups_open(const struct memory_plan *plan, struct error *err);
 MUST_USE bool cgroups_freeze(bool frozen, struct error *err);
 /* Blocks until the whole workload is frozen, or `wait` ends. */
 void cgroups_await_frozen(struct wait wait);
+/* Kills all of the workload. Follow it with cgroups_reset. */
+MUST_USE bool cgroups_kill(struct error *err);
+/* False while the workload has a process. Otherwise removes the cgroups that it had. */
+bool cgroups_reset(void);
 /* Sets the figures of memory, pids and CPU. */
 void cgroups_measure(struct agent_stats *stats);
 

@@ -2,10 +2,9 @@
 #include "base/text.h"
 #include "guest/file_info.h"
 #include "guest/file_jobs.h"
+#include "guest/transfer.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdalign.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -17,8 +16,6 @@ enum {
     SENDFILE_MAX_SIZE = 64 * MIB,
     DIRECT_PIECE_SIZE = MIB,
     PAGE_BYTES = 4 * KIB,
-    /* The listener's small buffers suit output that waits in a pipe, but would slow a transfer. */
-    SEND_BUFFER_SIZE = MIB,
 };
 
 struct source {
@@ -39,36 +36,6 @@ static void put_opened(const struct source *source, const uint64_t *size)
     if (size)
         wire_put_number(out, FILE_TAG_SIZE, *size);
     wire_end(out, start);
-}
-
-static void put_chunk_head(struct worker *worker, uint64_t size)
-{
-    size_t start = wire_begin(&worker->outbox, FILE_CHUNK);
-    wire_put_number(&worker->outbox, FILE_TAG_SIZE, size);
-    wire_end(&worker->outbox, start);
-}
-
-static bool send_chunk(void *context, struct slice data, struct error *err)
-{
-    struct worker *worker = context;
-    if (!data.size)
-        return true;
-    put_chunk_head(worker, data.size);
-    if (data.size < PROBE_SIZE) {
-        buf_append(&worker->outbox, data.data, data.size);
-        return worker->outbox.size < PROBE_SIZE || worker_flush(worker, err);
-    }
-    return worker_flush(worker, err) &&
-           io_write_all(worker->fd, data.data, data.size, wait_until_canceled(-1), err);
-}
-
-static void widen_socket(const struct worker *worker)
-{
-    const int size = SEND_BUFFER_SIZE;
-    worker_privilege(worker, true);
-    setsockopt(worker->fd, SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size));
-    worker_privilege(worker, false);
-    setsockopt(worker->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &size, sizeof(size));
 }
 
 /* Fills `out` to `size`, or to the file's end. What would block, as /proc/kmsg does, is an end. */

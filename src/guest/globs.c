@@ -17,7 +17,7 @@ void globs_free(struct globs *globs)
 
 /* fnmatch spells {a,b} as @(a|b). The other forms of that syntax, which can be slow, are escaped.
  */
-static void add_segment(struct names *segments, const char *text)
+char *glob_with_choices(const char *text)
 {
     autobuf struct buf out = {0};
     bool in_choice = false;
@@ -34,7 +34,13 @@ static void add_segment(struct names *segments, const char *text)
             buf_printf(&out, strchr("()|", *at) ? "\\%c" : "%c", *at);
         }
     }
-    names_add(segments, buf_text(&out));
+    return must_strdup(buf_text(&out));
+}
+
+static void add_segment(struct names *segments, const char *text)
+{
+    autofree char *segment = glob_with_choices(text);
+    names_add(segments, segment);
 }
 
 void globs_add(struct globs *globs, const char *pattern)

@@ -18,3 +18,5 @@ void globs_free(struct globs *globs);
 void globs_add(struct globs *globs, const char *pattern);
 /* Whether one of them matches the path, or a folder that it is in. */
 bool globs_match(const struct globs *globs, const char *path);
+/* One segment, spelled for fnmatch with FNM_EXTMATCH. Free the result. */
+char *glob_with_choices(const char *text);

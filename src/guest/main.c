@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "guest/activation.h"
 #include "guest/boot.h"
+#include "guest/build_requests.h"
 #include "guest/file_requests.h"
 #include "guest/follower.h"
 #include "guest/modules.h"
@@ -28,6 +29,8 @@ static message_handler *const handlers[] = {
 
 static message_handler *find_handler(uint16_t type)
 {
+    if (type >= AGENT_BUILDS)
+        return build_handler(type);
     if (type >= AGENT_TUNNELS)
         return tunnel_handler(type);
     if (type >= AGENT_WATCHES)

@@ -1,5 +1,6 @@
 #include "guest/worker.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "guest/cgroup.h"
 #include "guest/drafts.h"
@@ -22,7 +23,19 @@ struct supervision {
     struct draft *draft;
 };
 
-bool worker_fork(int kept_fd, pid_t *pid, struct error *err)
+static void close_all_but(int one, int other)
+{
+    const int kept[] = {MIN_OF(one, other), MAX_OF(one, other)};
+    int next = STDERR_FILENO + 1;
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        if (kept[i] > next)
+            close_range((unsigned)next, (unsigned)kept[i] - 1, 0);
+        next = MAX_OF(next, kept[i] + 1);
+    }
+    close_range((unsigned)next, ~0U, 0);
+}
+
+static bool fork_keeping(int kept_fd, int lent, pid_t *pid, struct error *err)
 {
     autoclose int cgroup = -1;
     if (!cgroup_open_for_workers(&cgroup, err))
@@ -35,12 +48,15 @@ bool worker_fork(int kept_fd, pid_t *pid, struct error *err)
     if (*pid == 0) {
         /* They would keep other connections, and the commands' pipes, open. */
         fd_drop(&cgroup);
-        if (kept_fd > STDERR_FILENO)
-            close_range(STDERR_FILENO + 1, (unsigned)kept_fd - 1, 0);
-        close_range((unsigned)MAX_OF(kept_fd, STDERR_FILENO) + 1, ~0U, 0);
+        close_all_but(kept_fd, lent);
         signal(SIGPIPE, SIG_IGN);
     }
     return true;
+}
+
+bool worker_fork(int kept_fd, pid_t *pid, struct error *err)
+{
+    return fork_keeping(kept_fd, -1, pid, err);
 }
 
 /* The real uid stays root's, so the user can neither signal nor trace the worker. */
@@ -86,6 +102,7 @@ bool worker_flush(struct worker *worker, struct error *err)
     bool sent = io_write_all(worker->fd, worker->outbox.data, worker->outbox.size,
                              wait_until_canceled(-1), err);
     buf_clear(&worker->outbox);
+    worker->spoke_at_ms = clock_steady_ms();
     return sent;
 }
 
@@ -140,6 +157,7 @@ static _Noreturn void work(struct worker *worker, const struct wire_message *req
     struct error err;
     fcntl(worker->fd, F_SETFL, 0);
     umask(0);
+    worker->spoke_at_ms = clock_steady_ms();
     bool done = worker_become(worker, request, &err) && job(worker, request, &err);
     worker_answer(worker, done ? NULL : &err);
     _exit(EXIT_SUCCESS);
@@ -180,6 +198,12 @@ static void host_left(struct connection *connection)
 void worker_start(struct connection *connection, const struct wire_message *request,
                   worker_job *job)
 {
+    worker_start_with(connection, request, job, -1);
+}
+
+void worker_start_with(struct connection *connection, const struct wire_message *request,
+                       worker_job *job, int lent)
+{
     struct worker worker = {.fd = connection->watch.fd, .draft = drafts_claim()};
     struct error err;
     pid_t pid = 0;
@@ -188,7 +212,7 @@ void worker_start(struct connection *connection, const struct wire_message *requ
         connection_answer(connection, &err);
         return;
     }
-    if (!worker_fork(worker.fd, &pid, &err)) {
+    if (!fork_keeping(worker.fd, lent, &pid, &err)) {
         drafts_release(worker.draft);
         connection_answer(connection, &err);
         return;

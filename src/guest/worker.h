@@ -15,6 +15,7 @@ struct worker {
     struct account account;
     struct account_files names;
     struct draft *draft; /* the agent removes what a killed worker leaves here */
+    int64_t spoke_at_ms; /* of the last flush */
 };
 
 /* Runs in the worker. Its result becomes the request's WIRE_OK or WIRE_ERROR. */
@@ -24,6 +25,10 @@ typedef bool worker_job(struct worker *worker, const struct wire_message *reques
 /* For a message_handler. The worker is killed when the host leaves, as after a restore. */
 void worker_start(struct connection *connection, const struct wire_message *request,
                   worker_job *job);
+
+/* The same, but the worker keeps the descriptor `lent` open. */
+void worker_start_with(struct connection *connection, const struct wire_message *request,
+                       worker_job *job, int lent);
 
 /* The parts of that, for a child that outlives its connection. The child keeps only `kept_fd`. */
 MUST_USE bool worker_fork(int kept_fd, pid_t *pid, struct error *err);

@@ -10,7 +10,7 @@
 /*
  * Writes what has changed in the root filesystem since the last such call to the empty file `to`,
  * as an OCI layer in a plain tar. With `to` -1 it only notes how things stand, which a build does
- * first. A layer larger than `max_size` is ERR_LIMIT.
+ * first; from then on /run is part of that filesystem. A layer larger than `max_size` is ERR_LIMIT.
  */
 MUST_USE bool guest_take_layer(int fd, int to, uint64_t max_size, struct wait wait,
                                struct error *err);
@@ -28,7 +28,10 @@ struct copy_request {
     uint32_t mode;
 };
 
-/* Sends all of the file `from`. A pattern without a match is ERR_NOT_FOUND. */
+/*
+ * Sends all of the file `from`. A pattern without a match is ERR_NOT_FOUND, unless it has a
+ * wildcard and another pattern matched.
+ */
 MUST_USE bool guest_copy(int fd, const struct copy_request *request, int from, struct wait wait,
                          struct error *err);
 /* As a Dockerfile's WORKDIR: makes the missing folders with root's rights, for `owner`. */

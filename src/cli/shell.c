@@ -2,11 +2,15 @@
 #include "cli/cli.h"
 #include "cli/interrupt.h"
 #include "cli/throwaway.h"
+#include "wire/machine.h"
 
 #define FALLBACK_TERMINAL "xterm-256color"
 
 static const char *const login_shell[] = {
-    "/bin/sh", "-c", "SHELL=$(command -v bash) || SHELL=/bin/sh; export SHELL; exec \"$SHELL\" -l"};
+    "/bin/sh", "-c",
+    "SHELL=$(command -v bash) || SHELL=/bin/sh; export SHELL; "
+    "[ -r " LOGIN_PATH_SCRIPT " ] && export " LOGIN_PATH_VARIABLE "=\"$PATH\"; "
+    "exec \"$SHELL\" -l"};
 
 /* Those that a minimal Debian or Alpine describes. Under any other, programs refuse to start. */
 static const char *const common_terminals[] = {

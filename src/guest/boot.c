@@ -8,6 +8,7 @@
 #include "guest/drafts.h"
 #include "guest/egress.h"
 #include "guest/hostname.h"
+#include "guest/login_path.h"
 #include "guest/memory.h"
 #include "guest/modules.h"
 #include "guest/network.h"
@@ -80,6 +81,8 @@ bool boot(int *listener, struct error *err)
     if (!hostname_open(err))
         log_warning("airlock agent: %s", err->text);
     if (!egress_name_resolver("/etc/resolv.conf", disks_were_used(), err))
+        log_warning("airlock agent: %s", err->text);
+    if (!login_path_install(err))
         log_warning("airlock agent: %s", err->text);
 
     struct memory_plan plan;

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "guest/disks.h"
 #include "guest/reserve.h"
+#include "guest/run_folder.h"
 
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -98,6 +99,7 @@ static bool switch_root(struct error *err)
 
 static bool mount_system(struct error *err)
 {
+    autoclose int hidden_run = open("/run", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (!mount_at(&devices, err) || !mount_at(&sysfs, err))
         return false;
     for (size_t i = 0; i < COUNT_OF(system_mounts); i++)
@@ -106,6 +108,8 @@ static bool mount_system(struct error *err)
     for (size_t i = 0; i < COUNT_OF(device_links); i++)
         if (symlink(device_links[i][0], device_links[i][1]) < 0)
             return fail_errno(err, "link %s", device_links[i][1]);
+    if (hidden_run >= 0 && !run_folder_fill(hidden_run, "/run", err))
+        log_warning("airlock agent: %s", err->text);
     return true;
 }
 

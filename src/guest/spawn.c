@@ -1,6 +1,7 @@
 #include "guest/spawn.h"
 
 #include "base/text.h"
+#include "guest/login_path.h"
 #include "guest/split.h"
 
 #include <grp.h>
@@ -187,6 +188,7 @@ static bool run_child(const struct command *command, const struct streams *strea
         return false;
     autonames struct names variables = {0};
     command_environment(command, &account, &variables);
+    login_path_add_variable(command, &variables);
     autofree char **argv = command_arguments(command);
 
     sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});

@@ -17,6 +17,9 @@
 
 /* Where a guest has the installation's root certificate, by itself. */
 #define GUEST_ROOT_CERTIFICATE "/etc/airlock/root.crt"
+/* If a guest has this script, it sets a login shell's PATH from this variable, and unsets that. */
+#define LOGIN_PATH_SCRIPT "/etc/profile.d/00-airlock-path.sh"
+#define LOGIN_PATH_VARIABLE "AIRLOCK_LOGIN_PATH"
 
 /* The ext4 label of a third, read-only disk: the stock kernel's /lib/modules/RELEASE. */
 #define MODULES_DISK_LABEL "airlock-modules"

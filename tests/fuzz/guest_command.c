@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "guest/command.h"
+#include "guest/login_path.h"
 
 #include <string.h>
 
@@ -21,6 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (folder[0] != '/' || total != command.argv.size || command.timeout_ms < 0)
         abort();
 
+    is_login_shell(command.argv);
     autonames struct names variables = {0};
     command_environment(&command, &account, &variables);
     for (size_t i = 0; i < variables.count; i++)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "guest/command.h"
 #include "guest/hostname.h"
+#include "guest/login_path.h"
 
 #define PACKED(text) ((struct slice){(const uint8_t *)(text), sizeof(text)})
 
@@ -112,6 +113,19 @@ static void renaming_keeps_other_hosts(void **state)
     assert_string_equal(buf_text(&hosts), "127.0.1.1\tolder\n10.0.0.1 db.test\n127.0.1.1\tnew\n");
 }
 
+static void knows_a_login_shell(void **state)
+{
+    (void)state;
+    assert_true(is_login_shell(PACKED("/bin/bash\0-l\0-c\0true")));
+    assert_true(is_login_shell(PACKED("sh\0-elc\0true")));
+    assert_true(is_login_shell(PACKED("bash\0--login")));
+    assert_true(is_login_shell(PACKED("bash\0-o\0pipefail\0-l")));
+    assert_false(is_login_shell(PACKED("bash\0-c\0ls\0-l")));
+    assert_false(is_login_shell(PACKED("bash\0--noprofile\0-l")));
+    assert_false(is_login_shell(PACKED("bash\0--help\0\0-l")));
+    assert_false(is_login_shell(PACKED("ls\0-l")));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +135,7 @@ int main(void)
         cmocka_unit_test(folders_start_at_home),
         cmocka_unit_test(refuses_malformed_commands),
         cmocka_unit_test(renaming_keeps_other_hosts),
+        cmocka_unit_test(knows_a_login_shell),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

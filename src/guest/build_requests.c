@@ -6,6 +6,7 @@
 #include "guest/cgroup.h"
 #include "guest/disks.h"
 #include "guest/egress.h"
+#include "guest/run_folder.h"
 #include "guest/split.h"
 #include "guest/transfer.h"
 #include "wire/build_messages.h"
@@ -51,9 +52,9 @@ static bool job_take_layer(struct worker *worker, const struct wire_message *req
                            struct error *err)
 {
     const bool note_only = wire_number(request, BUILD_TAG_NOTE_ONLY) != 0;
-    /* Packages and Dockerfiles make folders there, which the template must have. */
-    if (note_only)
-        umount2("/run", MNT_DETACH);
+    /* Packages and Dockerfiles make folders in /run, which the template must have. */
+    if (note_only && !run_folder_set_aside(err))
+        return false;
     restore_resolver();
     struct arrival nothing = {worker};
     const struct pulse pulse = pulse_of(&nothing);

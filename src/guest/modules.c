@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "guest/disks.h"
 #include "guest/module_index.h"
+#include "guest/run_folder.h"
 
 #include <linux/major.h>
 #include <stdio.h>
@@ -131,8 +132,10 @@ bool modules_offer(struct error *err)
 static bool open_tree_folder(int *out, struct error *err)
 {
     autofree char *spare = tree_path(SPARE_PARENT);
+    autofree char *aside = tree_path(RUN_FOLDER_ASIDE);
     autofree char *usual = tree_path(USUAL_PARENT);
     return file_open(AT_FDCWD, spare, O_PATH | O_DIRECTORY, out, err) ||
+           file_open(AT_FDCWD, aside, O_PATH | O_DIRECTORY, out, err) ||
            file_open(AT_FDCWD, usual, O_PATH | O_DIRECTORY, out, err);
 }
 

@@ -4,6 +4,7 @@
 #include "guest/walk.h"
 
 #include <limits.h>
+#include <sys/mount.h>
 
 enum {
     ENTRIES_MAX = 4096,
@@ -74,4 +75,16 @@ bool run_folder_fill(int from, const char *path, struct error *err)
             (!filling.left_out ||
              fail(err, ERR_LIMIT, "files beyond %d bytes are left out", CONTENTS_MAX_SIZE))) ||
            fail_wrap(err, "copy the template's %s", path);
+}
+
+bool run_folder_set_aside(struct error *err)
+{
+    static const char modprobe[] = RUN_FOLDER_ASIDE "/modprobe";
+    if (file_exists(AT_FDCWD, RUN_FOLDER_ASIDE))
+        return true;
+    if (mkdir(RUN_FOLDER_ASIDE, 0755) < 0 ||
+        mount("/run", RUN_FOLDER_ASIDE, NULL, MS_MOVE, NULL) < 0)
+        return fail_errno(err, "cannot move /run aside");
+    return !file_exists(AT_FDCWD, modprobe) ||
+           file_set(AT_FDCWD, "/proc/sys/kernel/modprobe", modprobe, err);
 }

@@ -200,6 +200,10 @@ struct node_operations {
                  struct wait wait, struct error *err);
     void (*hang_up)(struct node *node, struct guest_link *link);
 
+    /* `*socket` is for a struct imager. One with `network` pulls, and one without unpacks. */
+    bool (*start_imager)(struct node *node, bool network, int *socket, struct wait wait,
+                         struct error *err);
+
     /* Once, before any other call: adopts the named machines and destroys all others. */
     bool (*start)(struct node *node, const struct names *machine_ids,
                   machine_crash_handler *on_crash, void *context, struct error *err);

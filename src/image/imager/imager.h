@@ -11,6 +11,9 @@
 #include "base/json.h"
 #include "base/wait.h"
 
+/* In the server's working folder: what imagers write to their standard error. */
+#define IMAGER_NOTES_FILE "imager.log"
+
 enum {
     IMAGE_MAX_LAYERS = 256,
     IMAGE_REFERENCE_SIZE = 768,
@@ -75,8 +78,7 @@ struct pull_request {
 /* Finds the linux/amd64 image. */
 MUST_USE bool imager_resolve(struct imager *imager, const struct pull_request *request,
                              struct image_info *out, struct wait wait, struct error *err);
-/* A layer of the image that was last resolved, into an empty file. Its size and digest are checked.
- */
+/* A layer of the image that was last resolved, into an empty read-write file, which is checked. */
 MUST_USE bool imager_fetch(struct imager *imager, const struct image_layer *layer, int to,
                            struct wait wait, struct error *err);
 

@@ -47,6 +47,23 @@ const char *json_text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
+const char **json_text_list(const json_t *array)
+{
+    const char **list = (const char **)must_alloc((json_array_size(array) + 1) * sizeof(*list));
+    for (size_t i = 0; i < json_array_size(array); i++)
+        list[i] = json_string_value(json_array_get(array, i));
+    return list;
+}
+
+void json_add_assignments(json_t *array, const json_t *object)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)object, key, value)
+        if (json_is_string(value))
+            json_array_append_new(array, json_sprintf("%s=%s", key, json_string_value(value)));
+}
+
 bool json_read_file(int dir, const char *name, int format, json_t **out, struct error *err)
 {
     autobuf struct buf text = {0};

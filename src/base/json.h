@@ -16,6 +16,10 @@ void json_append_secret(struct buf *out, const json_t *value);
 json_t *json_repaired_string(struct slice bytes);
 /* The string under `key`, or NULL if there is none. */
 const char *json_text_at(const json_t *object, const char *key);
+/* An array's strings as a NULL-terminated list, to be freed, that points into the array. */
+const char **json_text_list(const json_t *array);
+/* Appends "KEY=value" to an array for each string of `object`, which may be NULL. */
+void json_add_assignments(json_t *array, const json_t *object);
 
 /* A stored object whose "format" must be at most `format`. */
 MUST_USE bool json_read_file(int dir, const char *name, int format, json_t **out,

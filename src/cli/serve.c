@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "control/control.h"
+#include "image/imager/imager.h"
 #include "node/jail/launcher.h"
 #include "node/pool.h"
 
@@ -26,11 +27,24 @@ static bool parse_overcommit(const char *text, uint32_t *percent, struct error *
     return true;
 }
 
-static bool parse_e2b_egress(const char *text, bool *internet, struct error *err)
+static bool parse_default_egress(const char *flag, const char *text, bool *internet,
+                                 struct error *err)
 {
     *internet = strcasecmp(text, "internet") == 0;
     return *internet || strcasecmp(text, "none") == 0 ||
-           fail(err, ERR_INVALID, "--e2b-egress takes internet or none, not \"%s\"", text);
+           fail(err, ERR_INVALID, "--%s takes internet or none, not \"%s\"", flag, text);
+}
+
+static bool parse_plain_registries(const struct arguments *given, struct names *out,
+                                   struct error *err)
+{
+    for (size_t i = 0; i < given->count; i++) {
+        char registry[IMAGE_REFERENCE_SIZE];
+        if (!image_registry_parse(given->item[i], registry, err))
+            return fail_wrap(err, "--insecure-registry");
+        names_add(out, registry);
+    }
+    return true;
 }
 
 static bool dispatch(const struct serve_options *options, struct error *err)
@@ -51,7 +65,9 @@ int serve_main(int argc, char **argv)
 {
     struct serve_options options = {
         .vmm = "auto", .pool = POOL_DEFAULT_SIZE, .min_memory_mib = MEMORY_CONTRACT_MIN_MIB};
-    const char *overcommit = "1", *e2b_egress = "internet";
+    const char *overcommit = "1", *e2b_egress = "internet", *build_egress = "internet";
+    uint32_t max_image_mib = IMAGE_DEFAULT_MAX_MIB;
+    autoarguments struct arguments plain_registries = {0};
     autonamingflags struct naming_flags naming = {0};
     autoflags struct egress_flags egress = {0};
     const struct cli_option table[] = {
@@ -101,6 +117,12 @@ int serve_main(int argc, char **argv)
          .list = &egress.profiles},
         {"e2b-egress", 0, "WHAT", "internet (default) or none, for E2B's creates",
          .text = &e2b_egress},
+        {"build-egress", 0, "WHAT", "the same for builds that name no policy",
+         .text = &build_egress},
+        {"insecure-registry", 0, "HOST[:PORT]", "pull from it by plain HTTP; repeatable",
+         .list = &plain_registries},
+        {"max-image", 0, "SIZE", "the largest image, unpacked, or upload (default 64g)",
+         .mebibytes = &max_image_mib, .min = 1, .max = UINT32_MAX},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
          .flag = &options.detach},
         {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
@@ -120,14 +142,19 @@ int serve_main(int argc, char **argv)
     if (!cli_parse(&syntax, argc, argv, NULL, &status))
         return status;
     options.state = cli_state_folder(options.state);
+    options.building.max_size = max_image_mib * MIB;
 
     struct error err;
-    bool done = egress_settings_read(&egress, &options.egress, &err) &&
-                parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
-                parse_e2b_egress(e2b_egress, &options.e2b_internet, &err) &&
-                naming_read(&naming, &options.naming, &err) && dispatch(&options, &err);
+    bool done =
+        egress_settings_read(&egress, &options.egress, &err) &&
+        parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
+        parse_default_egress("e2b-egress", e2b_egress, &options.e2b_internet, &err) &&
+        parse_default_egress("build-egress", build_egress, &options.building.internet, &err) &&
+        parse_plain_registries(&plain_registries, &options.building.plain_registries, &err) &&
+        naming_read(&naming, &options.naming, &err) && dispatch(&options, &err);
     certificates_free(&options.naming.certificates);
     egress_settings_free(&options.egress);
+    names_free(&options.building.plain_registries);
     if (done)
         return 0;
     cli_say("%s", err.text);

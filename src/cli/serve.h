@@ -3,6 +3,7 @@
 
 #include "cli/serve_egress.h"
 #include "cli/serve_names.h"
+#include "control/control.h"
 #include "node/vm_config.h"
 
 struct serve_options {
@@ -18,6 +19,7 @@ struct serve_options {
     struct egress_settings egress;
     struct naming naming;
     bool e2b_internet;
+    struct build_settings building;
     bool detach, stop, purge;
 };
 

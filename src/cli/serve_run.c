@@ -138,11 +138,13 @@ static bool start_serving(struct server *server, const struct serve_options *opt
 {
     struct control_options control = {.node = server->node,
                                       .database_path = STATE_DATABASE_FILE,
+                                      .blobs_path = BLOBS_FOLDER,
                                       .stock_manifest = buf_slice(&server->stock.manifest),
                                       .pool_size = options->pool,
                                       .min_memory_mib = options->min_memory_mib,
                                       .max_sandboxes = options->max_sandboxes,
-                                      .egress_profiles = options->egress.profiles};
+                                      .egress_profiles = options->egress.profiles,
+                                      .building = options->building};
     if (!control_start(&control, &server->control, err))
         return false;
     const struct server_names *names = &server->names;

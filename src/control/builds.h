@@ -2,14 +2,17 @@
 #pragma once
 
 #include "control/control.h"
+#include "control/template.h"
 #include "store/builds.h"
 
 enum {
     BUILDS_RUNNING_MAX = 4,
     BUILDS_UNFINISHED_MAX = 512,
-    BUILD_TAGS_MAX = 32,
+    BUILD_TAGS_MAX = TEMPLATE_TAGS_AT_ONCE_MAX,
     BUILD_LOGINS_MAX = 16,
     UPLOAD_ALIAS_MAX = 256,
+    BUILD_WAITING_MAX_MS = HOUR_MS,
+    BUILD_KEPT_MS = 7 * 24 * HOUR_MS,
 };
 
 /* All borrowed. The controller checks everything. */
@@ -37,7 +40,7 @@ MUST_USE bool control_create_build(struct control *control, const struct caller 
 MUST_USE bool control_start_build(struct control *control, const struct caller *caller,
                                   const char *name, const char *id, const struct build_order *order,
                                   struct refusal *why);
-/* One that has finished is no error. Otherwise it fails soon after. */
+/* One that has finished is no error. Otherwise it has failed from now on. */
 MUST_USE bool control_cancel_build(struct control *control, const struct caller *caller,
                                    const char *name, const char *id, struct error *err);
 MUST_USE bool control_list_builds(struct control *control, const struct caller *caller,

@@ -16,9 +16,16 @@ enum {
 
 static bool sweep_once(struct control *control, bool *more, struct error *err)
 {
+    int64_t now = clock_wall_ms();
+    bool more_builds = false;
+    uint64_t freed = 0;
     autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_NOTE, &tx, err) &&
-           store_sweep(&tx, clock_wall_ms(), more, err) && store_commit(&tx, err);
+    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) || !store_sweep(&tx, now, more, err) ||
+        !store_expire_waiting_builds(&tx, now - BUILD_WAITING_MAX_MS, now, err) ||
+        !store_sweep_builds(&tx, now - BUILD_KEPT_MS, &more_builds, err) || !store_commit(&tx, err))
+        return false;
+    *more |= more_builds;
+    return *more || collect_garbage(control, false, &freed, err);
 }
 
 static void *sweep(void *argument)
@@ -54,10 +61,12 @@ static bool start(struct control *control, const struct control_options *options
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
         !store_open(options->database_path, &control->store, err) ||
         !vault_open(dirname(database_path), &control->vault, err) ||
+        !library_open(&control->library, control->store, options->blobs_path, err) ||
         !register_defaults(control, options->stock_manifest, err) || !recover(control, err) ||
         !store_sync(control->store, err) ||
         !pools_open(control, options->pool_size, &control->pools, err) ||
-        !timekeeper_start(control, err) || !scheduler_start(control->scheduler, err))
+        !timekeeper_start(control, err) || !scheduler_start(control->scheduler, err) ||
+        !crew_start(control, &control->crew, err))
         return false;
     errno = pthread_create(&control->sweeper, NULL, sweep, control);
     control->sweeper_started = errno == 0;
@@ -70,7 +79,8 @@ bool control_start(const struct control_options *options, struct control **out, 
     control->node = options->node;
     control->min_memory_mib = options->min_memory_mib;
     control->max_sandboxes = options->max_sandboxes;
-    control->stop_fd = control->timekeeper.event = -1;
+    control->building = options->building;
+    control->stop_fd = control->timekeeper.event = control->library.folder = -1;
     control->scheduler = scheduler_new(run_job, control);
     pthread_mutex_init(&control->watches.mutex, NULL);
     pthread_mutex_init(&control->submit_mutex, NULL);
@@ -95,6 +105,7 @@ void control_stop(struct control *control)
     control->stopping = true;
     if (control->stop_fd >= 0)
         event_raise(control->stop_fd);
+    crew_stop(control->crew);
     scheduler_stop(control->scheduler);
     timekeeper_stop(&control->timekeeper);
     if (control->sweeper_started)
@@ -106,6 +117,7 @@ void control_stop(struct control *control)
     store_close(control->store);
     json_decref(control->egress_profiles);
     vault_close(&control->vault);
+    fd_drop(&control->library.folder);
     fd_drop(&control->stop_fd);
     explicit_bzero(control->owner_token, TOKEN_SIZE);
     free(control);

@@ -20,14 +20,22 @@ enum {
 
 struct control;
 
+struct build_settings {
+    uint64_t max_size; /* of an upload, an image or a layer */
+    bool internet;     /* what the steps of a build with no policy get: all, or nothing */
+    struct names plain_registries; /* those that speak HTTP, as HOST[:PORT]; borrowed */
+};
+
 struct control_options {
     struct node *node;           /* not started: the controller starts and stops it */
     const char *database_path;   /* may be relative, to a folder whose parents are out of reach */
+    const char *blobs_path;      /* likewise; where the node finds them */
     struct slice stock_manifest; /* becomes seed:latest and base:latest */
     uint32_t pool_size;          /* of the stock template in its default shape */
     uint32_t min_memory_mib;     /* MEMORY_CONTRACT_MIN_MIB, or down to MEMORY_MIN_MIB */
     uint32_t max_sandboxes;      /* per organisation; 0 is no limit */
     json_t *egress_profiles;     /* NULL, or an object of policy fragments by name; is copied */
+    struct build_settings building;
 };
 
 /* Opens the store, adopts what the node still runs, and resumes unfinished operations. */

@@ -75,9 +75,7 @@ static bool admit_sandbox(struct control *control, struct transaction *tx,
     const struct sandbox_request *request = order->request;
     *sandbox = sandbox_draft(order->org_id);
     sandbox->requested = request->resources;
-    sandbox->allocated =
-        resources_or(request->resources,
-                     (struct resources){VCPUS_DEFAULT, MEMORY_DEFAULT_MIB, DISK_DEFAULT_MIB});
+    sandbox->allocated = resources_or(request->resources, RESOURCES_USUAL);
     sandbox->env = request->env ? json_copy(request->env) : json_object();
     sandbox->metadata = request->metadata ? json_incref(request->metadata) : json_object();
     sandbox->network_policy = json_incref(request->network_policy);

@@ -1,8 +1,10 @@
 /* What the controller's own files share. Neither the store nor a mutex is held in a node call. */
 #pragma once
 
+#include "control/build/crew.h"
 #include "control/command.h"
 #include "control/egress.h"
+#include "control/library.h"
 #include "control/pools.h"
 #include "control/refusal.h"
 #include "control/scheduler.h"
@@ -24,6 +26,9 @@ struct control {
     uint32_t min_memory_mib, max_sandboxes;
     json_t *egress_profiles;
     struct vault vault;
+    struct library library;
+    struct build_settings building;
+    struct crew *crew;
 
     /* Held from a transaction's start until its job is queued, so both have the same order. */
     pthread_mutex_t submit_mutex;
@@ -67,6 +72,15 @@ MUST_USE bool reconcile(struct control *control, const char *org_id, const char 
 /* Sets the state that follows from `recorded` and the machine's status, with its cause. */
 void adopt_status(struct sandbox *sandbox, enum sandbox_state recorded,
                   const struct machine_status *status);
+
+/* releases.c */
+/* After a transaction that has added or removed releases or tags. */
+MUST_USE bool releases_changed(struct control *control, struct error *err);
+
+/* collect.c */
+/* Adds to `*freed`. Unless `thorough`, it looks at blobs only if some may have become garbage. */
+MUST_USE bool collect_garbage(struct control *control, bool thorough, uint64_t *freed,
+                              struct error *err);
 
 /* keys.c */
 /* Sets `result_id` to what the key first gave, or to "". */

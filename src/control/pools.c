@@ -65,8 +65,7 @@ static bool resolve(struct control *control, struct transaction *tx, struct pool
         !template_resolve(tx, setting->org_id, setting->template_reference, digest, why) ||
         !template_load(tx, setting->org_id, digest, &manifest, &why->error))
         return false;
-    pool->spec = (struct machine_spec){"", shape->vcpus, shape->memory_mib, shape->disk_mib};
-    text_copy(pool->spec.rootfs, DIGEST_SIZE, manifest.rootfs);
+    pool->spec = manifest_spec(&manifest, *shape);
     text_copy(pool->template_digest, DIGEST_SIZE, digest);
     return true;
 }
@@ -125,20 +124,12 @@ bool pools_follow_tags(struct pools *pools, struct error *err)
     return true;
 }
 
-static struct resources with_defaults(struct resources asked)
-{
-    return (struct resources){asked.vcpus ? asked.vcpus : VCPUS_DEFAULT,
-                              asked.memory_mib ? asked.memory_mib : MEMORY_DEFAULT_MIB,
-                              asked.disk_mib ? asked.disk_mib : DISK_DEFAULT_MIB};
-}
-
 bool pools_open(struct control *control, uint32_t stock_size, struct pools **out, struct error *err)
 {
     struct pools *pools = must_alloc(sizeof(*pools));
     pools->control = control;
     pthread_mutex_init(&pools->mutex, NULL);
-    pools->flag =
-        (struct stored_pool){"", STOCK_REFERENCE, with_defaults((struct resources){0}), stock_size};
+    pools->flag = (struct stored_pool){"", STOCK_REFERENCE, RESOURCES_USUAL, stock_size};
     text_copy(pools->flag.org_id, ID_SIZE, control->default_org_id);
     if (!pools_follow_tags(pools, err)) {
         pools_close(pools);
@@ -176,6 +167,16 @@ void control_list_pools(struct control *control, const struct caller *caller, st
     }
 }
 
+static void fill_in_defaults(struct transaction *tx, struct stored_pool *setting)
+{
+    automanifest struct manifest manifest = {0};
+    char digest[DIGEST_SIZE];
+    struct refusal has_none = {0};
+    IGNORE(template_resolve(tx, setting->org_id, setting->template_reference, digest, &has_none) &&
+           template_load(tx, setting->org_id, digest, &manifest, &has_none.error));
+    setting->resources = manifest_resources(&manifest, setting->resources);
+}
+
 /* Puts `pool` in its normal form. One that no sandbox could use any more can still be removed. */
 static bool identify(struct pools *pools, struct transaction *tx, const char *reference,
                      struct pool_status *pool, struct refusal *why)
@@ -184,6 +185,7 @@ static bool identify(struct pools *pools, struct transaction *tx, const char *re
     struct refusal unusable = {0};
     if (!template_normal_reference(reference, "", setting->template_reference, &why->error))
         return false;
+    fill_in_defaults(tx, setting);
     if (resolve(pools->control, tx, pool, &unusable))
         return template_normal_reference(reference, pool->template_digest,
                                          setting->template_reference, &why->error);
@@ -266,8 +268,8 @@ bool control_set_pool(struct control *control, const struct caller *caller,
 {
     if (request->size > POOL_SIZE_MAX)
         return refuse_field(why, "size", "size must be from 0 to %d", POOL_SIZE_MAX);
-    *out = (struct pool_status){
-        .setting = {.resources = with_defaults(request->resources), .size = request->size}};
+    *out =
+        (struct pool_status){.setting = {.resources = request->resources, .size = request->size}};
     text_copy(out->setting.org_id, ID_SIZE, caller->org_id);
     struct node_usage usage = {0};
     control->node->op->usage(control->node, &usage);

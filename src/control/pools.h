@@ -9,8 +9,8 @@
 
 enum {
     POOL_SIZE_MAX = 1024,
-    /* Each needs a base, and the other half of that cache is left to shapes without a pool. */
-    STORED_POOLS_MAX = BASES_MAX / 2,
+    /* Each needs a base, and most of that cache is left to shapes without a pool. */
+    STORED_POOLS_MAX = 8,
     POOLS_MAX = STORED_POOLS_MAX + 1, /* with the flag's */
 };
 

@@ -3,26 +3,6 @@
 #include "base/clock.h"
 #include "control/internal.h"
 
-/* Appends "KEY=value" for each. */
-static void add_assignments(json_t *assignments, json_t *env)
-{
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach (env, key, value)
-        if (json_is_string(value))
-            json_array_append_new(assignments,
-                                  json_sprintf("%s=%s", key, json_string_value(value)));
-}
-
-/* A NULL-terminated list, to be freed, that points into the array. */
-static const char **list_strings(const json_t *array)
-{
-    const char **list = (const char **)must_alloc((json_array_size(array) + 1) * sizeof(*list));
-    for (size_t i = 0; i < json_array_size(array); i++)
-        list[i] = json_string_value(json_array_get(array, i));
-    return list;
-}
-
 bool attachment_spawn(struct attachment *attachment, const struct sandbox *sandbox,
                       const char *process_id, const struct command *command,
                       const struct command_marks *marks, uint64_t after_seq, struct wait wait,
@@ -33,14 +13,14 @@ bool attachment_spawn(struct attachment *attachment, const struct sandbox *sandb
         return false;
     /* Of two with one name, the agent keeps the later. */
     json_auto_t *assignments = json_array();
-    add_assignments(assignments, marks ? marks->base_env : NULL);
-    add_assignments(assignments, manifest.env);
-    add_assignments(assignments, sandbox->env);
+    json_add_assignments(assignments, marks ? marks->base_env : NULL);
+    json_add_assignments(assignments, manifest.env);
+    json_add_assignments(assignments, sandbox->env);
     size_t inherited_count = json_array_size(assignments);
-    add_assignments(assignments, command->env);
+    json_add_assignments(assignments, command->env);
 
-    autofree const char **argv = list_strings(command->argv);
-    autofree const char **env = list_strings(assignments);
+    autofree const char **argv = json_text_list(command->argv);
+    autofree const char **env = json_text_list(assignments);
     const struct process_spec spec = {
         .argv = argv,
         .env = env,

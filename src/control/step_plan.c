@@ -35,10 +35,9 @@ static bool plan_machine(struct step *step, struct transaction *tx, struct sandb
         !template_load(tx, sandbox->org_id, sandbox->template_digest, &manifest,
                        &step->operation.refusal.error))
         return false;
-    const struct resources shape = resources_or(sandbox->requested, sandbox->allocated);
-    step->spec = (struct machine_spec){
-        .vcpus = shape.vcpus, .memory_mib = shape.memory_mib, .disk_mib = shape.disk_mib};
-    text_copy(step->spec.rootfs, DIGEST_SIZE, manifest.rootfs);
+    if (verb == VERB_CREATE && !step->operation.checkpoint_id[0])
+        sandbox->allocated = manifest_resources(&manifest, sandbox->requested);
+    step->spec = manifest_spec(&manifest, resources_or(sandbox->requested, sandbox->allocated));
     return true;
 }
 

@@ -2,14 +2,13 @@
 
 #include "base/text.h"
 #include "control/refusal.h"
+#include "store/checkpoints.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 #define DIGEST_MARK "@sha256:"
-#define DEFAULT_TAG "latest"
 
 enum {
-    DIGEST_PREFIX_MIN = 12,
-    MANIFEST_FORMAT = 1,
+    DIGEST_PREFIX_MIN = 12
 };
 
 static bool parse_digest(const char *text, struct template_reference *out, struct error *err)
@@ -46,7 +45,7 @@ bool template_parse_reference(const char *text, struct template_reference *out, 
     memcpy(out->name, text, size);
     if (text[size] == '@')
         return parse_digest(text + size, out, err);
-    return parse_tag(text[size] ? text + size + 1 : DEFAULT_TAG, out, err);
+    return parse_tag(text[size] ? text + size + 1 : TEMPLATE_DEFAULT_TAG, out, err);
 }
 
 bool template_resolve(struct transaction *tx, const char *org_id, const char *reference,
@@ -95,6 +94,51 @@ bool template_normal_reference(const char *reference, const char *digest,
     return true;
 }
 
+bool template_check_not_stock(const char *name, const char *tag, struct refusal *why)
+{
+    return !(text_equal(name, "seed") || text_equal(name, "base")) ||
+           !text_equal(tag, TEMPLATE_DEFAULT_TAG) ||
+           fail(&why->error, ERR_CONFLICT,
+                "%s:%s is the stock template, which the server keeps as it is", name, tag);
+}
+
+bool template_check_target(const char *name, const json_t *tags, struct refusal *why)
+{
+    struct template_reference parts;
+    if (!template_parse_reference(name, &parts, &why->error))
+        return false;
+    if (!text_equal(name, parts.name))
+        return fail(&why->error, ERR_INVALID, "name the template without a tag or a digest: %s",
+                    parts.name);
+    if (id_valid(name, CHECKPOINT_ID_PREFIX))
+        return fail(&why->error, ERR_INVALID, "that name would be taken for a snapshot's id");
+    if (!json_array_size(tags) || json_array_size(tags) > TEMPLATE_TAGS_AT_ONCE_MAX)
+        return fail(&why->error, ERR_INVALID, "give 1 to %d tags", TEMPLATE_TAGS_AT_ONCE_MAX);
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        const json_t *item = json_array_get(tags, i);
+        const char *tag = json_string_value(item);
+        if (!parse_tag(tag && strlen(tag) == json_string_length(item) ? tag : "", &parts,
+                       &why->error) ||
+            !template_check_not_stock(name, parts.tag, why))
+            return false;
+    }
+    return true;
+}
+
+struct resources manifest_resources(const struct manifest *manifest, struct resources asked)
+{
+    const struct resources own = resources_from_json(json_object_get(manifest->json, "resources"));
+    return resources_or(asked, resources_or(own, RESOURCES_USUAL));
+}
+
+struct machine_spec manifest_spec(const struct manifest *manifest, struct resources shape)
+{
+    struct machine_spec spec = {"", shape.vcpus, shape.memory_mib, shape.disk_mib};
+    text_copy(spec.rootfs, DIGEST_SIZE, manifest->rootfs);
+    text_copy(spec.startup, DIGEST_SIZE, manifest->startup ? manifest->startup : "");
+    return spec;
+}
+
 void manifest_free(struct manifest *manifest)
 {
     json_decref(manifest->json);
@@ -112,9 +156,10 @@ bool template_load(struct transaction *tx, const char *org_id, const char *diges
 {
     if (!store_get_manifest(tx, org_id, digest, &out->json, err))
         return false;
-    if (json_integer_value(json_object_get(out->json, "format")) != MANIFEST_FORMAT)
+    if (json_integer_value(json_object_get(out->json, "format")) != TEMPLATE_FORMAT)
         return fail(err, ERR_PRECONDITION, "template sha256:%s needs a newer Airlock", digest);
     out->rootfs = json_text_at(out->json, "rootfs");
+    out->startup = text_if_set(out->json, "startup");
     out->user = text_if_set(out->json, "user");
     out->workdir = text_if_set(out->json, "workdir");
     out->env = json_object_get(out->json, "env");
@@ -128,7 +173,7 @@ bool template_register_stock(struct transaction *tx, const char *org_id, struct 
     char digest[DIGEST_SIZE];
     digest_bytes(digest, manifest);
     autofree char *text = must_strndup((const char *)manifest.data, manifest.size);
-    return store_put_template(tx, org_id, "seed", DEFAULT_TAG, digest, text, err) &&
-           store_put_template(tx, org_id, "base", DEFAULT_TAG, digest, text, err) &&
+    return store_put_template(tx, org_id, "seed", TEMPLATE_DEFAULT_TAG, digest, text, err) &&
+           store_put_template(tx, org_id, "base", TEMPLATE_DEFAULT_TAG, digest, text, err) &&
            template_load(tx, org_id, digest, out, err);
 }

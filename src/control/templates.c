@@ -7,7 +7,7 @@
 struct survey {
     struct template_status status;
     struct stored_release release[TEMPLATE_VARIANTS_MAX];
-    char rootfs[TEMPLATE_VARIANTS_MAX][DIGEST_SIZE]; /* "" if this build cannot use the release */
+    struct machine_spec spec[TEMPLATE_VARIANTS_MAX]; /* empty if this build cannot use it */
 };
 
 static bool read_records(struct control *control, const char *org_id, const char *from,
@@ -25,8 +25,16 @@ static bool read_records(struct control *control, const char *org_id, const char
         bool usable = template_load(&tx, org_id, out->release[i].digest, &manifest, err);
         if (!usable && err->kind != ERR_PRECONDITION)
             return false;
-        text_copy(out->rootfs[i], DIGEST_SIZE, usable ? manifest.rootfs : "");
+        const struct resources shape = manifest_resources(&manifest, (struct resources){0});
+        out->spec[i] = usable ? manifest_spec(&manifest, shape) : (struct machine_spec){0};
     }
+    const struct release_key first = {org_id, status->template.name, out->release[0].digest};
+    json_auto_t *provenance = NULL;
+    int64_t created_at = 0;
+    if (!store_get_provenance(&tx, first, &provenance, &created_at, err))
+        return false;
+    const char *description = json_text_at(provenance, "description");
+    text_copy(status->description, sizeof(status->description), description ? description : "");
     return true;
 }
 
@@ -37,11 +45,13 @@ static const struct template_status *describe(struct control *control, struct su
     for (size_t i = 0; i < status->variant_count; i++) {
         const struct stored_release *release = &survey->release[i];
         struct template_variant *variant = &status->variant[i];
-        *variant = (struct template_variant){*release};
+        const struct machine_spec *spec = &survey->spec[i];
+        *variant = (struct template_variant){
+            *release, .resources = {spec->vcpus, spec->memory_mib, spec->disk_mib}};
         template_spell_reference(variant->reference, status->template.name, release->tag,
                                  release->digest);
-        if (survey->rootfs[i][0])
-            control->node->op->inspect_template(control->node, survey->rootfs[i], &variant->usage);
+        if (spec->rootfs[0])
+            control->node->op->inspect_template(control->node, spec, &variant->usage);
     }
     return status;
 }

@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "guest/split.h"
 #include "guest/trust.h"
+#include "wire/machine.h"
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define DEFAULT_TERMINAL "xterm-256color"
 /* Longer ones are cut to this, a thousand years, so that adding them to a clock is safe. */
 #define TIMEOUT_MAX_MS (UINT64_C(1000) * 365 * 24 * 60 * 60 * 1000)
@@ -109,7 +109,7 @@ static void add_default(struct names *variables, const char *key, const char *va
 void command_environment(const struct command *command, const struct account *account,
                          struct names *out)
 {
-    add_default(out, "PATH", DEFAULT_PATH);
+    add_default(out, "PATH", GUEST_DEFAULT_PATH);
     add_default(out, "HOME", account->home);
     add_default(out, "USER", account->name);
     add_default(out, "LOGNAME", account->name);

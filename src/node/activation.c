@@ -20,7 +20,7 @@ static bool try_admit(struct site *site, const struct activation *activation, st
 {
     struct fleet *fleet = &site->fleet;
     uint64_t mib = activation->manifest->spec.memory_mib + site->driver->overhead_mib;
-    if (activation->origin != FROM_KERNEL)
+    if (activation->origin != FROM_KERNEL || activation->manifest->spec.startup[0])
         mib += GATEWAY_COUNTED_MIB;
     if (!admission_reserve(&fleet->admission, mib, err))
         return false;
@@ -140,8 +140,9 @@ static bool launch(struct site *site, const struct activation *activation, struc
                                .memory_mib = spec->memory_mib,
                                .disk_mib = spec->disk_mib};
     text_copy(config.id, sizeof(config.id), activation->machine_id);
-    /* A template's boot serves every later sandbox, and runs only the template's own code. */
-    if (!config.boot || text_starts(activation->manifest->base_id, OWN_BASE_ID_PREFIX))
+    /* A template's boot serves every later sandbox, and unless it starts commands it is short. */
+    if (!config.boot || spec->startup[0] ||
+        text_starts(activation->manifest->base_id, OWN_BASE_ID_PREFIX))
         config.rates = site->rates;
 
     int ends[2];

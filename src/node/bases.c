@@ -13,7 +13,8 @@ struct base {
     char key[DIGEST_SIZE];
     size_t users;
     bool ready;
-    struct boot *boot; /* while someone is booting it */
+    struct machine_spec spec; /* once it is ready */
+    struct boot *boot;        /* while someone is booting it */
     struct base *next;
 };
 
@@ -91,13 +92,14 @@ static bool open_saved(struct bases *bases, const char *key, int *folder, struct
            manifest_read(*folder, saved, &unreadable);
 }
 
-static bool is_current(struct bases *bases, const char *key)
+static bool is_current(struct bases *bases, const char *key, struct machine_spec *spec)
 {
     autoclose int folder = -1;
     struct manifest saved;
     if (!open_saved(bases, key, &folder, &saved))
         return false;
-    struct manifest wanted = manifest_for(bases, &saved.spec);
+    *spec = saved.spec;
+    struct manifest wanted = manifest_for(bases, spec);
     char wanted_key[DIGEST_SIZE];
     manifest_key(&wanted, wanted_key);
     return text_equal(key, wanted_key);
@@ -113,7 +115,7 @@ bool bases_open(struct bases *bases, struct site *site, struct blank_disks blank
         return false;
     for (size_t i = 0; i < keys.count; i++) {
         struct base *base = take(bases, keys.name[i]);
-        base->ready = is_current(bases, keys.name[i]);
+        base->ready = is_current(bases, keys.name[i], &base->spec);
         release(bases, base);
     }
     return true;
@@ -135,18 +137,19 @@ struct request {
     struct manifest manifest;
     bool spare_only;
     struct wait wait;
+    const struct boot_listener *listener;
 };
 
 static bool make(const struct request *request, struct error *err)
 {
     struct bases *bases = request->bases;
     const struct machine_spec *spec = &request->manifest.spec;
-    int blank = spec->disk_mib == DISK_MIN_MIB ? bases->blanks.smallest : bases->blanks.usual;
+    int blank = spec->disk_mib < DISK_DEFAULT_MIB ? bases->blanks.smallest : bases->blanks.usual;
     int64_t started = clock_steady_ms();
     char id[ID_SIZE];
     remove_files(bases, request->base->key);
-    if (!machine_make_base(bases->site, &request->manifest, blank, request->spare_only, id,
-                           request->wait, err))
+    if (!machine_make_base(bases->site, &request->manifest, blank, request->spare_only,
+                           request->listener, id, request->wait, err))
         return err->kind != ERR_CAPACITY && fail_wrap(err, "boot the template");
     if (renameat(bases->site->machines, id, bases->folder, request->base->key) < 0) {
         error_set_errno(err, "store the booted template");
@@ -185,6 +188,7 @@ static void lead_boot(const struct request *request, struct boot *boot)
     HOLD(&request->bases->lock);
     boot->result = made ? (struct error){0} : result;
     request->base->ready = made;
+    request->base->spec = request->manifest.spec;
     request->base->boot = NULL;
     event_raise(boot->done);
 }
@@ -239,6 +243,28 @@ bool bases_clone(struct bases *bases, const struct machine_spec *spec, bool spar
     return cloned;
 }
 
+bool bases_prepare(struct bases *bases, const struct machine_spec *spec,
+                   const struct boot_listener *listener, struct wait wait, struct error *err)
+{
+    struct request request = {bases, NULL, manifest_for(bases, spec), false, wait, listener};
+    char key[DIGEST_SIZE];
+    manifest_key(&request.manifest, key);
+    request.base = take(bases, key);
+    bool ready = await_ready(&request, err);
+    release(bases, request.base);
+    return ready;
+}
+
+void bases_forget(struct bases *bases, const char *digest)
+{
+    HOLD(&bases->lock);
+    for (struct base *base = bases->first; base; base = base->next)
+        if (!base->users &&
+            (text_equal(base->spec.rootfs, digest) || text_equal(base->spec.startup, digest)))
+            base->ready = false;
+    evict(bases);
+}
+
 static void list_ready(struct bases *bases, struct names *keys)
 {
     HOLD(&bases->lock);
@@ -270,24 +296,32 @@ static uint64_t space_taken(int folder)
     return size;
 }
 
-void bases_describe(struct bases *bases, const char *rootfs, struct template_usage *out)
+static void list_bases_of(struct bases *bases, const struct machine_spec *spec,
+                          struct template_usage *out)
+{
+    HOLD(&bases->lock);
+    for (const struct base *base = bases->first; base && out->base_count < BASES_MAX;
+         base = base->next) {
+        if (!base->ready || !text_equal(base->spec.rootfs, spec->rootfs) ||
+            !text_equal(base->spec.startup, spec->startup))
+            continue;
+        struct base_info *info = &out->base[out->base_count++];
+        info->spec = base->spec;
+        text_copy(info->key, sizeof(info->key), base->key);
+    }
+}
+
+void bases_describe(struct bases *bases, const struct machine_spec *spec,
+                    struct template_usage *out)
 {
     *out = (struct template_usage){0};
-    autofree char *image = must_format(BLOBS_FOLDER "/%s", rootfs);
+    autofree char *image = must_format(BLOBS_FOLDER "/%s", spec->rootfs);
     struct stat status;
     if (stat(image, &status) == 0)
         out->image_size = (uint64_t)status.st_size;
-
-    autonames struct names keys = {0};
-    list_ready(bases, &keys);
-    for (size_t i = 0; i < keys.count && out->base_count < BASES_MAX; i++) {
-        autoclose int folder = -1;
-        struct manifest saved;
-        if (!open_saved(bases, keys.name[i], &folder, &saved) ||
-            !text_equal(saved.spec.rootfs, rootfs))
-            continue;
-        struct base_info *info = &out->base[out->base_count++];
-        *info = (struct base_info){.spec = saved.spec, .size = space_taken(folder)};
-        text_copy(info->key, sizeof(info->key), keys.name[i]);
+    list_bases_of(bases, spec, out);
+    for (struct base_info *info = out->base; info < out->base + out->base_count; info++) {
+        autoclose int folder = openat(bases->folder, info->key, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        info->size = folder < 0 ? 0 : space_taken(folder);
     }
 }

@@ -33,5 +33,10 @@ MUST_USE bool bases_clone(struct bases *bases, const struct machine_spec *spec, 
                           char id[ID_SIZE], struct wait wait, struct error *err);
 /* Whether a clone would need no boot just now. */
 bool bases_have(struct bases *bases, const struct machine_spec *spec);
-/* As inspect_template in node.h. */
-void bases_describe(struct bases *bases, const char *rootfs, struct template_usage *out);
+/* As prepare, inspect_template and forget_blob in node.h. */
+MUST_USE bool bases_prepare(struct bases *bases, const struct machine_spec *spec,
+                            const struct boot_listener *listener, struct wait wait,
+                            struct error *err);
+void bases_describe(struct bases *bases, const struct machine_spec *spec,
+                    struct template_usage *out);
+void bases_forget(struct bases *bases, const char *digest);

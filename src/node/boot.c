@@ -6,6 +6,7 @@
 #include "node/layout.h"
 #include "node/machine.h"
 #include "node/machine_files.h"
+#include "node/startup.h"
 
 #include <sys/stat.h>
 
@@ -13,10 +14,29 @@ enum {
     BOOTED_MEMORY_SIZE = 256 * MIB /* more than a boot touches */
 };
 
-/* `hostname` is NULL for a template. Leaves the machine suspended. */
-static bool boot_and_save(struct site *site, const struct activation *boot, const char *hostname,
+/* A sandbox has to start even if what its user did to the disk has broken these commands. */
+static bool run_start_commands(struct site *site, const struct activation *boot,
+                               const struct tenancy *tenancy, const struct boot_listener *listener,
+                               struct wait wait, struct error *err)
+{
+    const char *digest = boot->manifest->spec.startup;
+    if (!digest[0] || startup_run(site, boot->machine_id, digest, tenancy ? &tenancy->egress : NULL,
+                                  listener, wait, err))
+        return true;
+    if (!tenancy || err->kind != ERR_PRECONDITION)
+        return false;
+    log_warning("%s: %s", boot->machine_id, err->text);
+    return true;
+}
+
+/* `tenancy` is NULL for a template. Leaves the machine suspended. */
+static bool boot_and_save(struct site *site, const struct activation *boot,
+                          const struct tenancy *tenancy, const struct boot_listener *listener,
                           struct wait wait, struct error *err)
 {
+    const struct machine_spec *spec = &boot->manifest->spec;
+    const char *hostname = tenancy ? tenancy->hostname : NULL;
+    const struct agent_activation first = {hostname, spec->startup[0] ? spec->disk_mib : 0};
     struct fleet *fleet = &site->fleet;
     const char *id = boot->machine_id;
     int folder = boot->folder;
@@ -27,10 +47,10 @@ static bool boot_and_save(struct site *site, const struct activation *boot, cons
            activation_launch(site, boot, &tether, err) &&
            manifest_write(folder, boot->manifest, err) &&
            activation_finish(site, boot, tether, wait, err) &&
-           guest_await_boot(fleet, id, wait, err) &&
-           guest_activate(fleet, id, &(struct agent_activation){hostname}, wait, err) &&
+           guest_await_boot(fleet, id, wait, err) && guest_activate(fleet, id, &first, wait, err) &&
            (hostname ? guest_mend_trust : guest_trust)(fleet, id, &site->trust, wait, err) &&
            (hostname || guest_warm_up(fleet, id, WARM_UP_TEMPLATE, wait, err)) &&
+           run_start_commands(site, boot, tenancy, listener, wait, err) &&
            machine_hold(site, id, false, &was_running, wait, err) &&
            machine_draft_snapshot(id, folder, err) &&
            (fchmodat(folder, MEMORY_FILE, JAIL_MAY_READ, 0) == 0 || fail_errno(err, "chmod")) &&
@@ -39,7 +59,8 @@ static bool boot_and_save(struct site *site, const struct activation *boot, cons
 }
 
 bool machine_make_base(struct site *site, const struct manifest *manifest, int blank_disk,
-                       bool spare_only, char id[ID_SIZE], struct wait wait, struct error *err)
+                       bool spare_only, const struct boot_listener *listener, char id[ID_SIZE],
+                       struct wait wait, struct error *err)
 {
     id_new(id, MACHINE_ID_PREFIX);
     struct manifest base = *manifest;
@@ -49,7 +70,7 @@ bool machine_make_base(struct site *site, const struct manifest *manifest, int b
         return false;
     struct activation boot = {id, folder, &base, FROM_KERNEL, -1, spare_only};
     return (machine_copy_in(blank_disk, folder, DISK_FILE, JAIL_MAY_WRITE, err) &&
-            boot_and_save(site, &boot, NULL, wait, err)) ||
+            boot_and_save(site, &boot, NULL, listener, wait, err)) ||
            machine_abandon(site, id, err);
 }
 
@@ -62,7 +83,7 @@ static bool boot_own_disk(struct site *site, const char *id, int folder,
     struct activation boot = {id, folder, &manifest, FROM_KERNEL, -1, false};
     if (!machine_size_disk(folder, manifest.spec.disk_mib, err))
         return false;
-    if (!boot_and_save(site, &boot, tenancy->hostname, wait, err)) {
+    if (!boot_and_save(site, &boot, tenancy, NULL, wait, err)) {
         machine_explain_end(id, err);
         return err->kind != ERR_CAPACITY && fail_wrap(err, "boot from the disk");
     }

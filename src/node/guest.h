@@ -4,6 +4,17 @@
 #include "node/fleet.h"
 #include "wire/agent.h"
 
+/* A connection for one request. Start from {0}, and keep it in place. */
+struct guest_call {
+    struct fleet *fleet;
+    struct guest_link link;
+};
+
+#define autocall __attribute__((cleanup(guest_call_end)))
+void guest_call_end(struct guest_call *call);
+MUST_USE bool guest_call_begin(struct guest_call *call, struct fleet *fleet, const char *machine_id,
+                               struct wait wait, struct error *err);
+
 /* Waits until a booting guest answers. */
 MUST_USE bool guest_await_boot(struct fleet *fleet, const char *machine_id, struct wait wait,
                                struct error *err);

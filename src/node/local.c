@@ -34,7 +34,9 @@ static bool create(struct node *node, const struct tenancy *tenancy, char id[ID_
                    struct wait wait, struct error *err)
 {
     struct local_node *local = local_of(node);
-    struct agent_activation activation = {.hostname = tenancy->hostname, .restored = true};
+    struct agent_activation activation = {.hostname = tenancy->hostname,
+                                          .restored = true,
+                                          .new_gateway = tenancy->spec.startup[0] != 0};
     if (pool_take(&local->pool, &tenancy->spec, id)) {
         if (machine_claim(&local->site, id, &activation, tenancy->egress, wait, err)) {
             local->pool_hits++;
@@ -129,9 +131,21 @@ static bool measure(struct node *node, const char *id, struct machine_stats *out
     return stats_gather(&local_of(node)->site.fleet, id, out, wait, err);
 }
 
-static void inspect_template(struct node *node, const char *rootfs, struct template_usage *out)
+static void inspect_template(struct node *node, const struct machine_spec *spec,
+                             struct template_usage *out)
 {
-    bases_describe(&local_of(node)->bases, rootfs, out);
+    bases_describe(&local_of(node)->bases, spec, out);
+}
+
+static bool prepare(struct node *node, const struct machine_spec *spec,
+                    const struct boot_listener *listener, struct wait wait, struct error *err)
+{
+    return bases_prepare(&local_of(node)->bases, spec, listener, wait, err);
+}
+
+static void forget_blob(struct node *node, const char *digest)
+{
+    bases_forget(&local_of(node)->bases, digest);
 }
 
 static bool set_egress(struct node *node, const char *id, struct slice egress, struct wait wait,
@@ -253,6 +267,8 @@ static const struct node_operations operations = {
     .usage = usage,
     .measure = measure,
     .inspect_template = inspect_template,
+    .prepare = prepare,
+    .forget_blob = forget_blob,
     .set_egress = set_egress,
     .read_decisions = read_decisions,
     .dial = dial,

@@ -112,14 +112,15 @@ static bool resume(struct site *site, const char *id, const struct agent_activat
     return guest_activate(&site->fleet, id, activation, wait, err);
 }
 
-bool machine_warm_up(struct site *site, const char *id, uint32_t disk_mib, struct wait wait,
-                     struct error *err)
+bool machine_warm_up(struct site *site, const char *id, const struct machine_spec *spec,
+                     struct wait wait, struct error *err)
 {
     struct agent_activation activation = {
-        .hostname = "pool", .disk_mib = disk_mib, .restored = true};
+        .hostname = "pool", .disk_mib = spec->disk_mib, .restored = true};
     return (gateways_warm_up(&site->fleet.gateways, id, err) &&
             resume(site, id, &activation, wait, err) &&
             guest_warm_up(&site->fleet, id, WARM_UP_SPAWN, wait, err) &&
+            (!spec->startup[0] || guest_freeze(&site->fleet, id, wait, err)) &&
             tell(id, WARDEN_PAUSE, err)) ||
            machine_abandon(site, id, err);
 }

@@ -8,7 +8,7 @@
 MUST_USE bool machine_clone(struct site *site, int base, uint32_t disk_mib, bool spare_only,
                             char id[ID_SIZE], struct wait wait, struct error *err);
 /* Runs a clone just long enough to fault in what a first command needs. */
-MUST_USE bool machine_warm_up(struct site *site, const char *id, uint32_t disk_mib,
+MUST_USE bool machine_warm_up(struct site *site, const char *id, const struct machine_spec *spec,
                               struct wait wait, struct error *err);
 /* Gives a new machine to a sandbox, and leaves it running. After a failure it is gone. */
 MUST_USE bool machine_claim(struct site *site, const char *id,

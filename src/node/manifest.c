@@ -50,6 +50,8 @@ static json_t *to_json(const struct manifest *manifest)
         json_object_set_new(object, text_fields[i].name, json_repaired_string(text_slice(text)));
     }
     json_object_set_new(object, "modules", json_string(manifest->modules));
+    if (spec->startup[0])
+        json_object_set_new(object, "startup", json_string(spec->startup));
     json_object_set_new(object, "authority", json_string(manifest->authority));
     return object;
 }
@@ -120,6 +122,8 @@ bool manifest_read(int folder, struct manifest *out, struct error *err)
     if (modules && *modules && !digest_valid(modules))
         return fail(err, ERR_INVALID, MANIFEST_FILE " is damaged: see \"modules\"");
     text_copy(out->modules, sizeof(out->modules), modules ? modules : "");
+    const char *startup = json_text_at(object, "startup");
+    text_copy(out->spec.startup, sizeof(out->spec.startup), startup ? startup : "");
     const char *authority = json_text_at(object, "authority");
     text_copy(out->authority, sizeof(out->authority), authority ? authority : "");
     return (out->spec.vcpus && out->spec.memory_mib && out->spec.disk_mib &&

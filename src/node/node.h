@@ -25,6 +25,7 @@ enum {
     MEMORY_MIN_MIB = 256,
     MEMORY_DEFAULT_MIB = 512,
     MEMORY_MAX_MIB = 8192,
+    STARTUP_FORMAT = 1,
 };
 
 struct machine_spec {
@@ -32,18 +33,21 @@ struct machine_spec {
     uint32_t vcpus;
     uint32_t memory_mib;
     uint32_t disk_mib;
+    char startup[DIGEST_SIZE]; /* "", or the blob that holds its start commands: see startup.h */
 };
 
 static inline bool spec_equal(struct machine_spec a, struct machine_spec b)
 {
     return text_equal(a.rootfs, b.rootfs) && a.vcpus == b.vcpus && a.memory_mib == b.memory_mib &&
-           a.disk_mib == b.disk_mib;
+           a.disk_mib == b.disk_mib && text_equal(a.startup, b.startup);
 }
 
 /* The spec of the base that such a machine comes from. A disk can grow afterwards. */
 static inline struct machine_spec spec_of_base(struct machine_spec spec)
 {
-    spec.disk_mib = spec.disk_mib < DISK_DEFAULT_MIB ? DISK_MIN_MIB : DISK_DEFAULT_MIB;
+    /* Start commands run before that, and need their room. */
+    uint32_t smaller_mib = spec.startup[0] ? spec.disk_mib : DISK_MIN_MIB;
+    spec.disk_mib = spec.disk_mib < DISK_DEFAULT_MIB ? smaller_mib : DISK_DEFAULT_MIB;
     return spec;
 }
 
@@ -113,7 +117,7 @@ struct machine_stats {
 };
 
 enum {
-    BASES_MAX = 16
+    BASES_MAX = 64
 };
 
 /* A template, booted and saved in one shape. */
@@ -134,6 +138,12 @@ struct guest_link {
     int fd;
     struct node *node;
     struct guest_link *next, *previous; /* the node's own */
+};
+
+/* Is given what a template's start commands print. */
+struct boot_listener {
+    void (*hear)(void *context, struct slice output);
+    void *context;
 };
 
 /* Tells of a VM that ended by itself. Called on the node's thread: return quickly. */
@@ -178,7 +188,17 @@ struct node_operations {
     /* Of a running machine. ERR_UNSUPPORTED if its agent is too old to tell. */
     bool (*measure)(struct node *node, const char *machine_id, struct machine_stats *out,
                     struct wait wait, struct error *err);
-    void (*inspect_template)(struct node *node, const char *rootfs, struct template_usage *out);
+    /* Of `spec`, only the blobs count. */
+    void (*inspect_template)(struct node *node, const struct machine_spec *spec,
+                             struct template_usage *out);
+    /*
+     * Boots the base that a create of this spec needs, unless it is there. ERR_PRECONDITION if its
+     * start commands fail. The listener hears nothing of a boot that another call began.
+     */
+    bool (*prepare)(struct node *node, const struct machine_spec *spec,
+                    const struct boot_listener *listener, struct wait wait, struct error *err);
+    /* For a blob that no machine will need again: removes the bases that came from it. */
+    void (*forget_blob)(struct node *node, const char *digest);
 
     /*
      * Returns once the flows that `egress` no longer allows are cut; after a failure, too, none of

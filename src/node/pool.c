@@ -144,7 +144,7 @@ static void refill(struct refiller *refiller, struct shelf *shelf)
     char id[ID_SIZE];
     bool too_slow = refiller->lane == LANE_QUICK && !bases_have(pool->bases, spec);
     bool made = !too_slow && bases_clone(pool->bases, spec, true, id, wait, &err) &&
-                machine_warm_up(pool->bases->site, id, spec->disk_mib, wait, &err);
+                machine_warm_up(pool->bases->site, id, spec, wait, &err);
     if (!made && !too_slow && err.kind != ERR_CANCELED && err.kind != ERR_CAPACITY)
         log_warning("refill the pool of template %.12s with %u vCPU and %u MiB: %s", spec->rootfs,
                     spec->vcpus, spec->memory_mib, err.text);

@@ -38,6 +38,9 @@ static inline bool build_finished(const struct build *build)
     return build->state == BUILD_SUCCEEDED || build->state == BUILD_FAILED;
 }
 
+/* Ends it now: as failed, unless `error` is NULL. */
+void build_end(struct build *build, const char *error);
+
 /* Returns false to end the listing. It runs inside the transaction: be quick, and start none. */
 typedef bool build_visitor(void *context, const struct build *build);
 
@@ -51,6 +54,10 @@ MUST_USE bool store_list_builds(struct transaction *tx, const char *org_id, cons
 /* Of every organisation, oldest first. */
 MUST_USE bool store_list_unfinished_builds(struct transaction *tx, build_visitor *visit,
                                            void *context, struct error *err);
+MUST_USE bool store_count_unfinished_builds(struct transaction *tx, const char *org_id,
+                                            int64_t *count, struct error *err);
+MUST_USE bool store_expire_waiting_builds(struct transaction *tx, int64_t created_before,
+                                          int64_t now, struct error *err);
 
 enum build_line_kind {
     LINE_STEP, /* a step begins */
@@ -84,6 +91,6 @@ MUST_USE bool store_count_build_lines(struct transaction *tx, const char *build_
 MUST_USE bool store_list_build_lines(struct transaction *tx, const char *build_id, int64_t after,
                                      size_t limit, build_line_visitor *visit, void *context,
                                      struct error *err);
-/* Removes a few of those that ended before `time`, with their logs. `*more` if others are left. */
+/* Removes one that ended before `time`, with its log. `*more` if there was one. */
 MUST_USE bool store_sweep_builds(struct transaction *tx, int64_t time, bool *more,
                                  struct error *err);

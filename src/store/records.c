@@ -57,6 +57,29 @@ struct resources resources_or(struct resources chosen, struct resources fallback
                               chosen.disk_mib ? chosen.disk_mib : fallback.disk_mib};
 }
 
+static json_t *amount_or_nothing(uint32_t amount)
+{
+    return amount ? json_integer(amount) : NULL;
+}
+
+json_t *resources_to_json(struct resources resources)
+{
+    return json_pack("{so* so* so*}", "vcpu", amount_or_nothing(resources.vcpus), "memory_mib",
+                     amount_or_nothing(resources.memory_mib), "disk_mib",
+                     amount_or_nothing(resources.disk_mib));
+}
+
+static uint32_t amount_at(const json_t *object, const char *key)
+{
+    return (uint32_t)json_integer_value(json_object_get(object, key));
+}
+
+struct resources resources_from_json(const json_t *object)
+{
+    return (struct resources){amount_at(object, "vcpu"), amount_at(object, "memory_mib"),
+                              amount_at(object, "disk_mib")};
+}
+
 void sandbox_free(struct sandbox *sandbox)
 {
     json_decref(sandbox->env);

@@ -117,6 +117,9 @@ struct resources {
 
 /* `fallback`'s amounts where `chosen` has 0. */
 struct resources resources_or(struct resources chosen, struct resources fallback);
+/* As {"vcpu", "memory_mib", "disk_mib"}, without those that are 0. `object` may be NULL. */
+json_t *resources_to_json(struct resources resources);
+struct resources resources_from_json(const json_t *object);
 
 /* Checkpoints that are taken unasked; an interval of 0 is none. */
 struct periodic {

@@ -94,8 +94,8 @@ static bool put_record(struct transaction *tx, const struct sandbox *sandbox, st
         " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26,"
         " $27, $28, $29, $30, $31)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $4, desired_state = $5,"
-        " template_digest = $7, runtime = $9, vcpus = $13, memory_mib = $14, node_id = $16, "
-        "machine_id = $17, generation = $18,"
+        " template_digest = $7, runtime = $9, vcpus = $13, memory_mib = $14, disk_mib = $15,"
+        " node_id = $16, machine_id = $17, generation = $18,"
         " failure = $19, updated_at = $21, forget_at = $22",
         SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id), SQL_TEXT(sandbox->name),
                    SQL_TEXT(sandbox_state_names[sandbox->state]),

@@ -148,6 +148,31 @@ static const char *const migrations[] = {
     "ALTER TABLE sandboxes ADD COLUMN rested_at BIGINT NOT NULL DEFAULT 0;"
     "CREATE UNIQUE INDEX sandboxes_by_id ON sandboxes (id);"
     "ALTER TABLE sandboxes ADD COLUMN ingress TEXT NOT NULL DEFAULT 'null';",
+
+    "ALTER TABLE releases ADD COLUMN provenance TEXT NOT NULL DEFAULT 'null';"
+    "CREATE INDEX sandboxes_by_template ON sandboxes (template_digest);"
+    "CREATE INDEX checkpoints_by_template ON checkpoints (template_digest);"
+
+    "CREATE TABLE builds ("
+    "  org_id TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, state TEXT NOT NULL,"
+    "  digest TEXT NOT NULL, error TEXT NOT NULL, failed_step BIGINT NOT NULL,"
+    "  steps_run BIGINT NOT NULL, steps_cached BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL, started_at BIGINT NOT NULL, completed_at BIGINT NOT NULL,"
+    "  tags TEXT NOT NULL, options TEXT NOT NULL, plan TEXT NOT NULL, PRIMARY KEY (org_id, id));"
+    "CREATE INDEX builds_by_name ON builds (org_id, name, id);"
+    "CREATE INDEX builds_by_end ON builds (completed_at, org_id);"
+
+    "CREATE TABLE build_lines ("
+    "  build_id TEXT NOT NULL, seq BIGINT NOT NULL, written_at BIGINT NOT NULL,"
+    "  step BIGINT NOT NULL, kind TEXT NOT NULL, line TEXT NOT NULL, PRIMARY KEY (build_id, seq));"
+
+    "CREATE TABLE cache_entries ("
+    "  org_id TEXT NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL, digest TEXT NOT NULL,"
+    "  detail TEXT NOT NULL, expires_at BIGINT NOT NULL, PRIMARY KEY (org_id, kind, key));"
+    "CREATE INDEX cache_entries_by_digest ON cache_entries (digest);"
+    "CREATE INDEX cache_entries_by_expiry ON cache_entries (expires_at);"
+
+    "CREATE TABLE blobs (digest TEXT PRIMARY KEY);",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

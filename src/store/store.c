@@ -223,3 +223,18 @@ bool read_digest(struct row *row, void *context)
     row_text(row, context, DIGEST_SIZE);
     return true;
 }
+
+bool count_row(struct row *row, void *context)
+{
+    (void)row;
+    ++*(uint64_t *)context;
+    return true;
+}
+
+bool collect_digest(struct row *row, void *context)
+{
+    char digest[DIGEST_SIZE];
+    ROW_TEXT(row, digest);
+    names_add(context, digest);
+    return true;
+}

@@ -1,13 +1,6 @@
 /* Retention. Small batches keep each transaction short. */
 #include "store/query.h"
 
-static bool count_row(struct row *row, void *context)
-{
-    (void)row;
-    ++*(size_t *)context;
-    return true;
-}
-
 bool store_sweep(struct transaction *tx, int64_t now, bool *more, struct error *err)
 {
     static const struct {
@@ -29,7 +22,7 @@ bool store_sweep(struct transaction *tx, int64_t now, bool *more, struct error *
     };
     *more = false;
     for (size_t i = 0; i < COUNT_OF(sweeps); i++) {
-        size_t removed = 0;
+        uint64_t removed = 0;
         if (!query_rows(tx, sweeps[i].statement,
                         SQL_VALUES(SQL_NUMBER(now - sweeps[i].age_ms), SQL_NUMBER(SWEEP_BATCH)),
                         count_row, &removed, err))

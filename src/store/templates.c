@@ -3,21 +3,70 @@
 #include "base/clock.h"
 #include "store/query.h"
 
+#define RELEASE_KEY(key) SQL_TEXT((key).org_id), SQL_TEXT((key).name), SQL_TEXT((key).digest)
+#define RELEASE_COLUMNS "org_id, name, digest, manifest, provenance, created_at"
+#define UNLESS_THERE " ON CONFLICT (org_id, name, digest) DO NOTHING"
+
+bool store_add_release(struct transaction *tx, struct release_key key, const char *manifest,
+                       const json_t *provenance, struct error *err)
+{
+    autobuf struct buf text = {0};
+    return query_run(tx,
+                     "INSERT INTO releases (" RELEASE_COLUMNS ")"
+                     " VALUES ($1, $2, $3, $4, $5, $6)" UNLESS_THERE,
+                     SQL_VALUES(RELEASE_KEY(key), SQL_TEXT(manifest), sql_json(&text, provenance),
+                                SQL_NUMBER(clock_wall_ms())),
+                     err);
+}
+
+bool store_copy_release(struct transaction *tx, struct release_key key, const char *new_name,
+                        struct error *err)
+{
+    return query_run(tx,
+                     "INSERT INTO releases (" RELEASE_COLUMNS ")"
+                     " SELECT org_id, $4, digest, manifest, provenance, created_at FROM releases"
+                     " WHERE org_id = $1 AND name = $2 AND $3 IN (digest, '')" UNLESS_THERE,
+                     SQL_VALUES(RELEASE_KEY(key), SQL_TEXT(new_name)), err);
+}
+
+bool store_put_tag(struct transaction *tx, struct release_key key, const char *tag,
+                   struct error *err)
+{
+    return query_run(tx,
+                     "INSERT INTO tags (org_id, name, digest, tag) VALUES ($1, $2, $3, $4)"
+                     " ON CONFLICT (org_id, name, tag) DO UPDATE SET digest = $3",
+                     SQL_VALUES(RELEASE_KEY(key), SQL_TEXT(tag)), err);
+}
+
 bool store_put_template(struct transaction *tx, const char *org_id, const char *name,
                         const char *tag, const char *digest, const char *manifest,
                         struct error *err)
 {
-    return query_run(tx,
-                     "INSERT INTO releases (org_id, name, digest, manifest, created_at)"
-                     " VALUES ($1, $2, $3, $4, $5) ON CONFLICT (org_id, name, digest) DO NOTHING",
-                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(name), SQL_TEXT(digest),
-                                SQL_TEXT(manifest), SQL_NUMBER(clock_wall_ms())),
-                     err) &&
-           query_run(tx,
-                     "INSERT INTO tags (org_id, name, tag, digest) VALUES ($1, $2, $3, $4)"
-                     " ON CONFLICT (org_id, name, tag) DO UPDATE SET digest = $4",
-                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(name), SQL_TEXT(tag), SQL_TEXT(digest)),
-                     err);
+    const struct release_key key = {org_id, name, digest};
+    return store_add_release(tx, key, manifest, NULL, err) && store_put_tag(tx, key, tag, err);
+}
+
+bool store_delete_tag(struct transaction *tx, const char *org_id, const char *name, const char *tag,
+                      struct error *err)
+{
+    return query_run(tx, "DELETE FROM tags WHERE org_id = $1 AND name = $2 AND tag = $3",
+                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(name), SQL_TEXT(tag)), err);
+}
+
+static bool collect_tag(struct row *row, void *tags)
+{
+    char tag[TEMPLATE_TAG_MAX + 1];
+    ROW_TEXT(row, tag);
+    json_array_append_new(tags, json_string(tag));
+    return true;
+}
+
+bool store_list_tags(struct transaction *tx, struct release_key key, json_t *tags,
+                     struct error *err)
+{
+    return query_rows(
+        tx, "SELECT tag FROM tags WHERE org_id = $1 AND name = $2 AND digest = $3 ORDER BY tag",
+        SQL_VALUES(RELEASE_KEY(key)), collect_tag, tags, err);
 }
 
 bool store_get_tag(struct transaction *tx, const char *org_id, const char *name, const char *tag,
@@ -113,4 +162,96 @@ bool store_list_releases(struct transaction *tx, const char *org_id, const char 
                          read_release, (void *)&next, err);
     *count = (size_t)(next - out);
     return ok;
+}
+
+struct provenance_row {
+    json_t **provenance;
+    int64_t created_at;
+};
+
+static bool read_provenance(struct row *row, void *context)
+{
+    struct provenance_row *found = context;
+    row_json(row, found->provenance);
+    found->created_at = row_number(row);
+    return true;
+}
+
+bool store_get_provenance(struct transaction *tx, struct release_key key, json_t **out,
+                          int64_t *created_at, struct error *err)
+{
+    struct provenance_row found = {out};
+    bool ok =
+        query_one(tx,
+                  "SELECT provenance, created_at FROM releases"
+                  " WHERE org_id = $1 AND name = $2 AND digest = $3",
+                  SQL_VALUES(RELEASE_KEY(key)), read_provenance, &found, "template release", err);
+    *created_at = found.created_at;
+    return ok;
+}
+
+bool store_retire_releases(struct transaction *tx, struct release_key key, struct error *err)
+{
+    return store_copy_release(tx, key, "", err) &&
+           query_run(tx, "DELETE FROM tags WHERE org_id = $1 AND name = $2 AND $3 IN (digest, '')",
+                     SQL_VALUES(RELEASE_KEY(key)), err) &&
+           query_run(tx,
+                     "DELETE FROM releases WHERE org_id = $1 AND name = $2 AND $3 IN (digest, '')",
+                     SQL_VALUES(RELEASE_KEY(key)), err);
+}
+
+#define UNTAGGED                                                                                   \
+    " FROM releases WHERE org_id = $1 AND name <> '' AND NOT EXISTS (SELECT 1 FROM tags t"         \
+    " WHERE t.org_id = $1 AND t.name = releases.name AND t.digest = releases.digest)"              \
+    " AND name || '@sha256:' || digest NOT IN"                                                     \
+    " (SELECT template_reference FROM pools WHERE org_id = $1)"
+
+bool store_retire_untagged(struct transaction *tx, const char *org_id, uint64_t *count,
+                           struct error *err)
+{
+    return query_run(
+               tx,
+               "INSERT INTO releases (" RELEASE_COLUMNS ")"
+               " SELECT org_id, '', digest, manifest, provenance, created_at" UNTAGGED UNLESS_THERE,
+               SQL_VALUES(SQL_TEXT(org_id)), err) &&
+           query_rows(tx, "DELETE" UNTAGGED " RETURNING 1", SQL_VALUES(SQL_TEXT(org_id)), count_row,
+                      count, err);
+}
+
+struct manifest_walk {
+    manifest_visitor *visit;
+    void *context;
+};
+
+static bool visit_manifest(struct row *row, void *context)
+{
+    const struct manifest_walk *walk = context;
+    json_auto_t *manifest = NULL;
+    row_json(row, &manifest);
+    if (manifest)
+        walk->visit(walk->context, manifest);
+    return true;
+}
+
+static void collect_manifest(void *manifests, const json_t *manifest)
+{
+    json_array_append_new(manifests, json_deep_copy(manifest));
+}
+
+bool store_drop_retired(struct transaction *tx, json_t *manifests, struct error *err)
+{
+    return query_rows(
+        tx,
+        "DELETE FROM releases WHERE org_id IN (SELECT id FROM orgs) AND name = ''"
+        " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE template_digest = releases.digest)"
+        " AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE template_digest = releases.digest)"
+        " RETURNING manifest",
+        SQL_NO_VALUES, visit_manifest, &(struct manifest_walk){collect_manifest, manifests}, err);
+}
+
+bool store_list_manifests(struct transaction *tx, manifest_visitor *visit, void *context,
+                          struct error *err)
+{
+    return query_rows(tx, "SELECT manifest FROM releases", SQL_NO_VALUES, visit_manifest,
+                      &(struct manifest_walk){visit, context}, err);
 }

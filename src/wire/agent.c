@@ -170,6 +170,12 @@ bool process_attach(int fd, const char *process_id, const struct process_spec *s
     return attach(fd, process_id ? process_id : "", spec, after_seq, out, wait, err);
 }
 
+bool process_try(int fd, const struct process_spec *spec, struct process_stream *out,
+                 struct wait wait, struct error *err)
+{
+    return attach(fd, NULL, spec, 0, out, wait, err);
+}
+
 bool process_join(int fd, struct process_selector selector, enum process_role role,
                   struct process_stream *out, struct wait wait, struct error *err)
 {
@@ -240,7 +246,7 @@ bool agent_run_script(int fd, const char *script, const char *user, struct wait 
         .timeout_ms = WARM_UP_TIMEOUT_MS,
     };
     autostream struct process_stream stream = {0};
-    if (!attach(fd, NULL, &spec, 0, &stream, wait, err))
+    if (!process_try(fd, &spec, &stream, wait, err))
         return err->kind == ERR_NOT_FOUND || err->kind == ERR_DENIED || err->kind == ERR_INVALID;
     struct process_event event;
     while (process_next(&stream, &event, wait, err))

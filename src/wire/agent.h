@@ -134,6 +134,9 @@ void process_stream_free(struct process_stream *stream);
 MUST_USE bool process_attach(int fd, const char *process_id, const struct process_spec *spec,
                              uint64_t after_seq, struct process_stream *out, struct wait wait,
                              struct error *err);
+/* The same for a new one that has no id, and leaves no record. */
+MUST_USE bool process_try(int fd, const struct process_spec *spec, struct process_stream *out,
+                          struct wait wait, struct error *err);
 
 /* A running process, by its pid or, if that is 0, the newest with this tag. */
 struct process_selector {

@@ -15,6 +15,8 @@
 
 #define LINK_NETMASK "255.255.255.252"
 
+#define GUEST_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* Where a guest has the installation's root certificate, by itself. */
 #define GUEST_ROOT_CERTIFICATE "/etc/airlock/root.crt"
 /* If a guest has this script, it sets a login shell's PATH from this variable, and unsets that. */

@@ -170,6 +170,19 @@ def keep_harmless(case):
     """No generated request may start a VM, delete another's, or run a program other than `true`."""
     if case.method == "DELETE" and case.path == "/v1/sandboxes":
         case.query = (case.query or {}) | {"template": "no-such-template"}
+    if case.method != "GET" and "/templates/" in case.path:
+        case.path_parameters["name"] = f"x{case.path_parameters.get('name')}"[:300]
+    if case.path.endswith("/builds") and isinstance(case.body, dict):
+        # Neither may name an image, which would be pulled.
+        if isinstance(recipe := case.body.get("recipe"), dict) and isinstance(
+            origin := recipe.get("origin"), dict
+        ):
+            if "from_oci" in origin:
+                origin["from_oci"] = {"image": "not a reference"}
+            if "from_template" in origin:
+                origin["from_template"] = {"base": "no-such-template"}
+        if isinstance(case.body.get("plan"), dict):
+            case.body["plan"]["steps"] = []
     if "/files" in case.path:
         # This user can break nothing that later requests need.
         case.query = (case.query or {}) | {"user": "nobody"}

@@ -47,10 +47,11 @@ static void tell_usage(struct node *node, struct node_usage *out)
     *out = (struct node_usage){.memory_capacity_mib = CAPACITY_MIB};
 }
 
-static void tell_template(struct node *node, const char *rootfs, struct template_usage *out)
+static void tell_template(struct node *node, const struct machine_spec *spec,
+                          struct template_usage *out)
 {
     (void)node;
-    *out = (struct template_usage){.image_size = strtoul(rootfs, NULL, 16)};
+    *out = (struct template_usage){.image_size = strtoul(spec->rootfs, NULL, 16)};
 }
 
 static void restart(uint32_t flag)

@@ -289,6 +289,7 @@ static inline int fake_set_up(void **unused)
         .folder = "/tmp/airlock-unit-XXXXXX",
         .options = {.node = &fake.node,
                     .database_path = "airlock.db",
+                    .blobs_path = "blobs",
                     .stock_manifest = text_slice(FAKE_MANIFEST("user")),
                     .min_memory_mib = MEMORY_CONTRACT_MIN_MIB},
     };

@@ -56,10 +56,10 @@ bool bases_clone(struct bases *bases, const struct machine_spec *spec, bool spar
     return true;
 }
 
-bool machine_warm_up(struct site *site, const char *id, uint32_t disk_mib, struct wait wait,
-                     struct error *err)
+bool machine_warm_up(struct site *site, const char *id, const struct machine_spec *spec,
+                     struct wait wait, struct error *err)
 {
-    (void)site, (void)id, (void)disk_mib, (void)wait, (void)err;
+    (void)site, (void)id, (void)spec, (void)wait, (void)err;
     return true;
 }
 

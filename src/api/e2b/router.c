@@ -44,7 +44,10 @@ static const struct area *area_of(const struct url *url)
 
 bool e2b_claims(const struct http_exchange *exchange)
 {
-    return area_of(&exchange->url) != NULL;
+    const struct url *url = &exchange->url;
+    bool native_admin = url->segment_count > 1 && text_equal(url->segment[0], "admin") &&
+                        text_equal(url->segment[1], "api");
+    return !native_admin && area_of(url) != NULL;
 }
 
 static bool authenticate(struct e2b_call *call)

@@ -23,15 +23,6 @@ static bool is_json_type(const char *type)
     return size == strlen(JSON_MEDIA_TYPE) && strncasecmp(type, JSON_MEDIA_TYPE, size) == 0;
 }
 
-static int status_of_unread_body(enum error_kind kind)
-{
-    if (kind == ERR_LIMIT)
-        return STATUS_TOO_LARGE;
-    if (kind == ERR_TIMEOUT)
-        return STATUS_REQUEST_TIMEOUT;
-    return kind == ERR_CANCELED ? STATUS_UNAVAILABLE : STATUS_BAD_REQUEST;
-}
-
 bool call_body_failed(struct call *call)
 {
     call->problem.status = status_of_unread_body(call->problem.why.error.kind);

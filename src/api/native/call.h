@@ -26,7 +26,9 @@ struct call {
     char sandbox_id[ID_SIZE], operation_id[ID_SIZE], process_id[PROCESS_ID_SIZE];
     char secret_reference[SECRET_NAME_MAX + 1];       /* an id or a name */
     char snapshot_reference[CHECKPOINT_NAME_MAX + 1]; /* likewise */
-    char template_name[TEMPLATE_NAME_MAX + 1];
+    char template_name[TEMPLATE_NAME_MAX + 1], tag[TEMPLATE_TAG_MAX + 1];
+    char template_reference[TEMPLATE_REFERENCE_SIZE];
+    char build_id[ID_SIZE], digest[DIGEST_SIZE];
     char session_id[ID_SIZE]; /* only known to be UTF-8 */
     uint16_t port;
     bool shows_end; /* an Accepted has its operation, if that has ended */
@@ -47,7 +49,8 @@ struct route {
 #define SANDBOX_PATH "/v1/sandboxes/{sandbox_id}"
 
 /* The routes that the router does not list itself. Each table ends with {0}. */
-extern const struct route file_routes[], change_routes[], session_routes[], port_routes[];
+extern const struct route file_routes[], change_routes[], session_routes[], port_routes[],
+    template_routes[], build_routes[];
 
 MUST_USE bool call_read_json(struct call *call, json_t **out);
 MUST_USE bool call_read_large_json(struct call *call, size_t max_size, json_t **out);
@@ -95,7 +98,5 @@ handler create_command, exec_command, list_processes, get_process, get_process_o
 handler get_stats, stream_metrics;
 /* pools.c */
 handler set_pool, list_pools;
-/* templates.c */
-handler list_templates, get_template;
 /* documents.c */
 handler get_probe, get_openapi, get_supported_openapi, get_guide;

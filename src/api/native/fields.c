@@ -134,8 +134,8 @@ bool fields_only(json_t *object, const char *label, const char *const *fields,
         buf_printf(&list, "%s%s", i ? ", " : "", fields[i]);
     }
     return (json_is_object(object) && json_object_size(object) == known) ||
-           reject(problem, STATUS_BAD_SHAPE, "%s must be an object with no fields but %s", label,
-                  buf_text(&list));
+           reject(problem, STATUS_BAD_SHAPE, "%s must be an object with no fields%s%s", label,
+                  list.size ? " but " : "", buf_text(&list));
 }
 
 bool field_choice(const json_t *object, const char *name, const char *const *choices, int *out,

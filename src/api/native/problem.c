@@ -54,6 +54,15 @@ struct verdict problem_verdict(const struct problem *problem)
     return verdict_of_kind[problem->why.error.kind];
 }
 
+int status_of_unread_body(enum error_kind kind)
+{
+    if (kind == ERR_LIMIT)
+        return STATUS_TOO_LARGE;
+    if (kind == ERR_TIMEOUT)
+        return STATUS_REQUEST_TIMEOUT;
+    return kind == ERR_CANCELED ? STATUS_UNAVAILABLE : STATUS_BAD_REQUEST;
+}
+
 const char *problem_operation_code(const struct refusal *why)
 {
     enum error_kind kind = why->error.kind;

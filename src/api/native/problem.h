@@ -46,5 +46,7 @@ struct verdict {
 };
 
 struct verdict problem_verdict(const struct problem *problem);
+/* For the failure of a read of the request's body. */
+int status_of_unread_body(enum error_kind kind);
 /* The code of an operation that ended with this. */
 const char *problem_operation_code(const struct refusal *why);

@@ -1,5 +1,6 @@
 /* From a request to its handler: request id, CORS, authentication, and only then the route. */
 #include "api/native/call.h"
+#include "api/native/recipe.h"
 #include "base/text.h"
 
 #define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
@@ -69,8 +70,6 @@ static const struct route routes[] = {
     {"GET", SANDBOX "/metrics-stream", NULL, stream_metrics},
     {"PUT", "/v1/pools", NULL, set_pool},
     {"GET", "/v1/pools", NULL, list_pools},
-    {"GET", "/v1/templates", NULL, list_templates},
-    {"GET", "/v1/templates/{template}", NULL, get_template},
     {"GET", "/v1/info", NULL, get_info},
     {"GET", "/openapi-full.json", NULL, get_openapi},
     {0},
@@ -78,7 +77,8 @@ static const struct route routes[] = {
 
 static const struct route *const public_tables[] = {public_routes, NULL};
 static const struct route *const tables[] = {routes,         file_routes, change_routes,
-                                             session_routes, port_routes, NULL};
+                                             session_routes, port_routes, template_routes,
+                                             build_routes,   NULL};
 
 /* What a table has for a request's path. */
 struct match {
@@ -169,14 +169,15 @@ static bool take_id(struct call *call, const char *text, const char *prefix, cha
     for (char *at = out + strnlen(out, strlen(prefix)); *at; at++)
         if (*at >= 'A' && *at <= 'F')
             *at = (char)(*at - 'A' + 'a');
-    return id_valid(out, prefix) || reject(&call->problem, STATUS_BAD_REQUEST,
-                                           "the id in the path must be %s and a UUID", prefix);
+    return id_valid(out, prefix) ||
+           reject(&call->problem, STATUS_BAD_REQUEST, "the id in the path must be %s%sa UUID",
+                  prefix, prefix[0] ? " and " : "");
 }
 
 static bool take_name(struct call *call, const char *text, char *out, size_t size, const char *what)
 {
     return (utf8_valid(text_slice(text)) && text_copy(out, size, text)) ||
-           reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in %s", what);
+           reject(&call->problem, STATUS_BAD_REQUEST, "the path must have %s", what);
 }
 
 static bool take_port(struct call *call, const char *text)
@@ -205,6 +206,16 @@ static bool take_capture(struct call *call, const char *placeholder, const char 
     if (text_starts(placeholder, "{template}"))
         return take_name(call, text, call->template_name, sizeof(call->template_name),
                          "a template's name");
+    if (text_starts(placeholder, "{template_reference}"))
+        return take_name(call, text, call->template_reference, sizeof(call->template_reference),
+                         "a template's reference");
+    if (text_starts(placeholder, "{tag}"))
+        return take_name(call, text, call->tag, sizeof(call->tag), "a tag");
+    if (text_starts(placeholder, "{job_id}"))
+        return take_id(call, text, "", call->build_id);
+    if (text_starts(placeholder, "{sha256}"))
+        return parse_blob_digest(text, call->digest) ||
+               reject(&call->problem, STATUS_BAD_REQUEST, "the path must end in 64 hex digits");
     if (text_starts(placeholder, "{reference}"))
         return take_name(call, text, call->secret_reference, sizeof(call->secret_reference),
                          "a secret's id or name");

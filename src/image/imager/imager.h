@@ -69,6 +69,10 @@ struct image_reference {
 MUST_USE bool image_reference_parse(const char *text, struct image_reference *out,
                                     struct error *err);
 
+/* HOST[:PORT], in the spelling that a reference's `registry` has. */
+MUST_USE bool image_registry_parse(const char *text, char out[IMAGE_REFERENCE_SIZE],
+                                   struct error *err);
+
 struct pull_request {
     const char *reference;
     const char *username, *password; /* NULL for none */

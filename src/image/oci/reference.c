@@ -135,3 +135,13 @@ bool image_reference_parse(const char *text, struct image_reference *out, struct
                 *out->tag ? ":" : "", out->tag, *out->digest ? "@" OCI_SHA256 : "", out->digest);
     return true;
 }
+
+bool image_registry_parse(const char *text, char out[IMAGE_REFERENCE_SIZE], struct error *err)
+{
+    autofree char *example = must_format("%s/a/b", text);
+    struct image_reference parts;
+    if (!image_reference_parse(example, &parts, err) || !text_equal(parts.repository, "a/b"))
+        return fail(err, ERR_INVALID,
+                    "a registry is a host and maybe a port, such as registry.example.com:5000");
+    return text_copy(out, IMAGE_REFERENCE_SIZE, parts.registry);
+}

@@ -1,0 +1,90 @@
+#include "store/cache.h"
+
+#include "store/query.h"
+
+#define CACHE_KEY(key) SQL_TEXT((key).org_id), SQL_TEXT(kind_names[(key).kind]), SQL_TEXT((key).key)
+
+static const char *const kind_names[CACHE_KIND_COUNT] = {
+    [CACHE_UPLOAD] = "upload", [CACHE_ALIAS] = "alias", [CACHE_PULLED] = "pulled",
+    [CACHE_STEP] = "step",     [CACHE_ROOT] = "root",
+};
+
+void cache_entry_free(struct cache_entry *entry)
+{
+    json_decref(entry->detail);
+    *entry = (struct cache_entry){0};
+}
+
+bool store_put_cached(struct transaction *tx, struct cache_key key, const struct cache_entry *entry,
+                      int64_t expires_at, struct error *err)
+{
+    autobuf struct buf detail = {0};
+    return query_run(tx,
+                     "INSERT INTO cache_entries (org_id, kind, key, digest, detail, expires_at)"
+                     " VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (org_id, kind, key)"
+                     " DO UPDATE SET digest = $4, detail = $5, expires_at = $6",
+                     SQL_VALUES(CACHE_KEY(key), SQL_TEXT(entry->digest),
+                                sql_json(&detail, entry->detail), SQL_NUMBER(expires_at)),
+                     err);
+}
+
+static bool read_entry(struct row *row, void *context)
+{
+    struct cache_entry *entry = context;
+    ROW_TEXT(row, entry->digest);
+    row_json(row, &entry->detail);
+    return true;
+}
+
+bool store_use_cached(struct transaction *tx, struct cache_key key, int64_t expires_at,
+                      struct cache_entry *out, struct error *err)
+{
+    return query_one(tx,
+                     "UPDATE cache_entries SET expires_at = $4"
+                     " WHERE org_id = $1 AND kind = $2 AND key = $3 RETURNING digest, detail",
+                     SQL_VALUES(CACHE_KEY(key), SQL_NUMBER(expires_at)), read_entry, out, "upload",
+                     err);
+}
+
+bool store_expire_cached(struct transaction *tx, int64_t now, uint64_t *count, struct error *err)
+{
+    return query_rows(tx,
+                      "DELETE FROM cache_entries WHERE (org_id, kind, key) IN (SELECT org_id, kind,"
+                      " key FROM cache_entries WHERE expires_at <= $1 LIMIT $2) RETURNING 1",
+                      SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(SWEEP_BATCH)), count_row, count, err);
+}
+
+bool store_clear_cached(struct transaction *tx, const char *org_id, enum cache_kind kind,
+                        uint64_t *count, struct error *err)
+{
+    return query_rows(tx, "DELETE FROM cache_entries WHERE org_id = $1 AND kind = $2 RETURNING 1",
+                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(kind_names[kind])), count_row, count,
+                      err);
+}
+
+bool store_uncache_root(struct transaction *tx, const char *digest, uint64_t *count,
+                        struct error *err)
+{
+    return query_rows(tx, "DELETE FROM cache_entries WHERE digest = $1 AND kind = $2 RETURNING 1",
+                      SQL_VALUES(SQL_TEXT(digest), SQL_TEXT(kind_names[CACHE_ROOT])), count_row,
+                      count, err);
+}
+
+bool store_note_blob(struct transaction *tx, const char *digest, struct error *err)
+{
+    return query_run(tx, "INSERT INTO blobs (digest) VALUES ($1) ON CONFLICT (digest) DO NOTHING",
+                     SQL_VALUES(SQL_TEXT(digest)), err);
+}
+
+bool store_forget_blob(struct transaction *tx, const char *digest, struct error *err)
+{
+    return query_run(tx, "DELETE FROM blobs WHERE digest = $1", SQL_VALUES(SQL_TEXT(digest)), err);
+}
+
+bool store_list_uncached_blobs(struct transaction *tx, struct names *out, struct error *err)
+{
+    return query_rows(tx,
+                      "SELECT digest FROM blobs WHERE NOT EXISTS"
+                      " (SELECT 1 FROM cache_entries WHERE cache_entries.digest = blobs.digest)",
+                      SQL_NO_VALUES, collect_digest, out, err);
+}

@@ -52,6 +52,7 @@ int start_main(int argc, char **argv);
 int stats_main(int argc, char **argv);
 int stop_main(int argc, char **argv);
 int suspend_main(int argc, char **argv);
+int template_main(int argc, char **argv);
 int verify_main(int argc, char **argv);
 int version_main(int argc, char **argv);
 int wake_main(int argc, char **argv);

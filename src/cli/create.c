@@ -51,7 +51,7 @@ int create_main(int argc, char **argv)
     struct error err = {0};
     if (!creation_prepare(&creation, &err) ||
         !endpoint_find(state, IF_ABSENT_START, &client.endpoint, &err) ||
-        !creation_find_checkpoint(&creation, &client, &err) || !interrupts_catch(&err))
+        !creation_find_origin(&creation, &client, &err) || !interrupts_catch(&err))
         return cli_fail(&err);
     if (create_and_print(&creation, &client, json && !quiet, &err))
         return 0;

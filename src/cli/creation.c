@@ -4,6 +4,7 @@
 #include "cli/checkpoints.h"
 #include "cli/destination.h"
 #include "cli/sandboxes.h"
+#include "cli/template_image.h"
 
 #include <strings.h>
 
@@ -47,6 +48,17 @@ static bool add_checkpoint(struct creation *creation, struct error *err)
            fail(err, ERR_INVALID, "--disk-only needs a checkpoint: give one with --from");
 }
 
+static bool add_image(struct creation *creation, struct error *err)
+{
+    char reference[TEMPLATE_REFERENCE_SIZE];
+    if (!creation->image)
+        return true;
+    if (creation->template_reference || creation->checkpoint)
+        return fail(err, ERR_INVALID, "give one of --image, --template and --from");
+    return template_of_image(creation->image, reference, err) &&
+           request_set_text(creation->request, "template", reference, err);
+}
+
 static bool add_network(struct creation *creation, struct error *err)
 {
     json_auto_t *policy = NULL, *profiles = json_array();
@@ -78,18 +90,20 @@ bool creation_prepare(struct creation *creation, struct error *err)
         json_pack("{s:s,s:s*,s:O,s:O,s:O}", "template", reference, "name", creation->name, "env",
                   env, "metadata", metadata, "resources", resources);
     id_new(creation->key, "cli_");
-    return add_checkpoint(creation, err) && add_lifetime(creation, err) &&
-           add_network(creation, err);
+    return add_image(creation, err) && add_checkpoint(creation, err) &&
+           add_lifetime(creation, err) && add_network(creation, err);
 }
 
-bool creation_find_checkpoint(struct creation *creation, struct client *client, struct error *err)
+bool creation_find_origin(struct creation *creation, struct client *client, struct error *err)
 {
     json_auto_t *checkpoint = NULL;
-    if (!creation->checkpoint)
-        return true;
-    if (!checkpoints_find(client, NULL, creation->checkpoint, &checkpoint, err))
+    if (creation->image && !template_pull_if_new(client, creation->image, err))
         return false;
-    json_object_set(creation->request, "template", json_object_get(checkpoint, "id"));
+    if (creation->checkpoint) {
+        if (!checkpoints_find(client, NULL, creation->checkpoint, &checkpoint, err))
+            return false;
+        json_object_set(creation->request, "template", json_object_get(checkpoint, "id"));
+    }
     transport_free(&client->transport);
     return true;
 }

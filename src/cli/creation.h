@@ -9,7 +9,7 @@
 
 /* Start from {0}. */
 struct creation {
-    const char *template_reference, *name;
+    const char *template_reference, *image, *name;
     struct shape_options shape;
     const char *checkpoint;
     bool disk_only;
@@ -30,6 +30,7 @@ struct creation {
 #define CREATION_OPTIONS(c)                                                                        \
     {"template", 't', "NAME", "start from this template (default: seed)",                          \
      .text = &(c)->template_reference},                                                            \
+        {"image", 0, "IMAGE", "or from this image, pulled on first use", .text = &(c)->image},     \
         {"name", 0, "NAME", "name the sandbox", .text = &(c)->name},                               \
         {"label", 'l', "KEY=VALUE", "add to the sandbox's metadata", .list = &(c)->labels},        \
         SHAPE_OPTIONS(&(c)->shape),                                                                \
@@ -52,9 +53,9 @@ void creation_free(struct creation *creation);
 
 /* Turns the options into the request. Needs no server. */
 MUST_USE bool creation_prepare(struct creation *creation, struct error *err);
-/* Puts the id of the checkpoint, if any, in the request. Leaves no connection open. */
-MUST_USE bool creation_find_checkpoint(struct creation *creation, struct client *client,
-                                       struct error *err);
+/* Finds the checkpoint, or pulls the image if it is new. Leaves no connection open. */
+MUST_USE bool creation_find_origin(struct creation *creation, struct client *client,
+                                   struct error *err);
 /* Returns once the sandbox runs. */
 MUST_USE bool creation_perform(struct creation *creation, struct client *client, struct error *err);
 /* Deletes the sandbox, however far creation_perform came. Reports a failure itself. */

@@ -36,6 +36,7 @@ static const struct cli_command commands[] = {
     {"fork", fork_main, "Copy a sandbox, with its memory and processes, into new ones"},
     {"checkpoint", checkpoint_main, "Save a sandbox's state, to come back to it", "snapshot"},
     {"rollback", rollback_main, "Take a sandbox back to one of its checkpoints"},
+    {"template", template_main, "Make templates from images and Dockerfiles", "templates"},
     {"pool", pool_main, "Keep VMs ready, so that sandboxes start at once", "pools"},
     {"net", net_main, "Show and change what a sandbox may reach", "network"},
     {"secret", secret_main, "Store secrets that sandboxes use but never see", "secrets"},

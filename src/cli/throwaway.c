@@ -67,7 +67,7 @@ int throwaway_run(const char *state, struct creation *creation, struct remote *r
     __attribute__((cleanup(janitor_dismiss))) struct janitor janitor = {0};
     struct error err = {0};
     if (!endpoint_find(state, IF_ABSENT_START, &client.endpoint, &err) ||
-        !creation_find_checkpoint(creation, &client, &err) ||
+        !creation_find_origin(creation, &client, &err) ||
         !janitor_hire(&janitor, creation, &client, &err) || !interrupts_catch(&err))
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
     int status = creation_perform(creation, &client, &err)

@@ -12,6 +12,7 @@ enum {
     REPLY_MAX_SIZE = 64 * KIB,
     STATUS_CONTINUE = 100,
     STATUS_OK = 200,
+    STATUS_CREATED = 201,
 };
 
 void transfer_free(struct transfer *transfer)
@@ -73,7 +74,7 @@ static bool ask(struct transfer *transfer, struct client *client, const char *me
     http_put_request_line(&head, method, target);
     http_put_header(&head, "Host", host);
     http_put_header(&head, "Authorization", credentials);
-    if (text_equal(method, "PUT")) {
+    if (!text_equal(method, "GET")) {
         http_put_header(&head, "Transfer-Encoding", "chunked");
         http_put_header(&head, "Expect", "100-continue");
     }
@@ -92,6 +93,13 @@ bool transfer_put(struct transfer *transfer, struct client *client, const char *
                   struct error *err)
 {
     return ask(transfer, client, "PUT", path, err) &&
+           await_status(transfer, STATUS_CONTINUE, STALL_MS, err);
+}
+
+bool transfer_post(struct transfer *transfer, struct client *client, const char *path,
+                   struct error *err)
+{
+    return ask(transfer, client, "POST", path, err) &&
            await_status(transfer, STATUS_CONTINUE, STALL_MS, err);
 }
 
@@ -128,13 +136,26 @@ bool transfer_write(void *context, struct slice data, struct error *err)
     return send_unless_refused(transfer, &chunk, err);
 }
 
-bool transfer_commit(struct transfer *transfer, struct error *err)
+static bool commit(struct transfer *transfer, int status, struct error *err)
 {
     autobuf struct buf end = {0};
     http_put_last_chunk(&end, NULL);
     /* If it could not be sent, the answer still says why. */
     IGNORE(send_bytes(transfer, &end, err));
-    return await_status(transfer, STATUS_OK, UNPACKING_MS, err);
+    return await_status(transfer, status, UNPACKING_MS, err);
+}
+
+bool transfer_commit(struct transfer *transfer, struct error *err)
+{
+    return commit(transfer, STATUS_OK, err);
+}
+
+bool transfer_commit_new(struct transfer *transfer, json_t **out, struct error *err)
+{
+    autobuf struct buf body = {0};
+    return commit(transfer, STATUS_CREATED, err) &&
+           http_read_whole_body(&transfer->reader, REPLY_MAX_SIZE, &body, step(STALL_MS), err) &&
+           json_parse(buf_slice(&body), out, err);
 }
 
 void transfer_warn(void *context, const char *path)

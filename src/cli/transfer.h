@@ -25,11 +25,15 @@ MUST_USE bool transfer_get(struct transfer *transfer, struct client *client, con
                            struct error *err);
 MUST_USE bool transfer_put(struct transfer *transfer, struct client *client, const char *path,
                            struct error *err);
+MUST_USE bool transfer_post(struct transfer *transfer, struct client *client, const char *path,
+                            struct error *err);
 
 /* These two take a transfer, and fit base/tar.h. The last piece read is empty. */
 MUST_USE bool transfer_read(void *context, struct slice *out, struct error *err);
 MUST_USE bool transfer_write(void *context, struct slice data, struct error *err);
 /* Ends an upload. Without this, the server keeps nothing of a file. */
 MUST_USE bool transfer_commit(struct transfer *transfer, struct error *err);
+/* The same, for one that the server answers with 201 and what it has made. */
+MUST_USE bool transfer_commit_new(struct transfer *transfer, json_t **out, struct error *err);
 /* A tar_omission that warns. */
 void transfer_warn(void *context, const char *path);

@@ -87,7 +87,7 @@ bool boot(int *listener, struct error *err)
 
     struct memory_plan plan;
     if (!set_limits(err) || !activation_open(err) || !memory_plan_make(&plan, err) ||
-        !cgroups_open(&plan, err))
+        !cgroups_open(&plan, err) || !root_share_mounts(err))
         return false;
     output_set_budget(plan.output_size);
     /* Last, because the host takes an open port for a guest that is ready. */

@@ -242,14 +242,24 @@ static bool show_workload_as_root(int root, struct error *err)
            mount_cgroups(err);
 }
 
+/* For a container engine to switch on. Another kernel may lack them. */
+static void offer_other_controllers(int root)
+{
+    static const char *const others[] = {"+cpuset", "+io"};
+    struct error ignored;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        IGNORE(file_set(root, "cgroup.subtree_control", others[i], &ignored));
+}
+
 bool cgroups_open(const struct memory_plan *plan, struct error *err)
 {
     tasks_per_command = plan->tasks_per_command;
     loop_on_reaped(tidy_soon);
     autoclose int root = -1;
-    return mount_cgroups(err) &&
-           file_open(AT_FDCWD, MOUNT_PATH, O_RDONLY | O_DIRECTORY, &root, err) &&
-           folder_open(root, "workload", 0755, &workload, err) &&
+    if (!mount_cgroups(err) || !file_open(AT_FDCWD, MOUNT_PATH, O_RDONLY | O_DIRECTORY, &root, err))
+        return false;
+    offer_other_controllers(root);
+    return folder_open(root, "workload", 0755, &workload, err) &&
            show_workload_as_root(root, err) &&
            file_set(root, "cgroup.subtree_control", CONTROLLERS, err) &&
            file_set(workload, "cgroup.subtree_control", CONTROLLERS, err) &&

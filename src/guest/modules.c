@@ -124,6 +124,7 @@ bool modules_offer(struct error *err)
     bool mounted =
         (file_exists(AT_FDCWD, USUAL_PARENT "/.") && mount_tree(device, USUAL_PARENT, err)) ||
         mount_tree(device, SPARE_PARENT, err);
+    unlink(MODPROBE_PATH);
     return mounted &&
            (symlink("/proc/1/exe", MODPROBE_PATH) == 0 || fail_errno(err, MODPROBE_PATH)) &&
            file_set(AT_FDCWD, "/proc/sys/kernel/modprobe", MODPROBE_PATH, err);

@@ -159,3 +159,9 @@ bool root_enter(struct error *err)
     reserve_restore(&reserve);
     return entered;
 }
+
+bool root_share_mounts(struct error *err)
+{
+    return mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0 ||
+           fail_errno(err, "make the mounts shared");
+}

@@ -82,7 +82,8 @@ bool run_folder_set_aside(struct error *err)
     static const char modprobe[] = RUN_FOLDER_ASIDE "/modprobe";
     if (file_exists(AT_FDCWD, RUN_FOLDER_ASIDE))
         return true;
-    if (mkdir(RUN_FOLDER_ASIDE, 0755) < 0 ||
+    /* The kernel moves nothing out of a shared mount. */
+    if (mkdir(RUN_FOLDER_ASIDE, 0755) < 0 || mount(NULL, "/", NULL, MS_PRIVATE, NULL) < 0 ||
         mount("/run", RUN_FOLDER_ASIDE, NULL, MS_MOVE, NULL) < 0)
         return fail_errno(err, "cannot move /run aside");
     return !file_exists(AT_FDCWD, modprobe) ||

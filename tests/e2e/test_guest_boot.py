@@ -36,6 +36,7 @@ def assert_boots_full_and_recovers(sandbox, fill):
     assert sandbox.sh("cat /etc/resolv.conf") == "nameserver 10.11.0.1"
     assert sandbox.sh("echo $SSL_CERT_FILE") == "/etc/ssl/certs/ca-certificates.crt"
     assert sandbox.sh("hostname") == sandbox.sh("cat /etc/hostname") != "airlock"
+    assert "fuse" in sandbox.sh("exec </dev/fuse; cat /proc/filesystems")
     # A root that came up read-only could never be cleared.
     sandbox.sh("rm -r /fill && sync && mkdir /tmp/more && mv /usr/games /usr/moved", user="root")
 

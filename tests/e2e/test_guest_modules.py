@@ -65,6 +65,24 @@ def test_modules_load_after_a_start_and_their_folder_keeps_what_was_added(new_sa
     assert sandbox.sh(f"readlink {TREE}/build") == "/usr/src/headers"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("change", "parent"), [("mkdir /lib", "/lib"), ("", "/run")])
+def test_modules_load_where_lib_is_a_folder_or_missing(new_sandbox, change, parent):
+    sandbox = new_sandbox()
+    keep_loader = "ln -sfn /usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 /usr/lib64/"
+    sandbox.sh(f"set -e; {keep_loader}; rm /lib; {change}", user="root")
+    sandbox.act("stop")
+    sandbox.act("start")
+    sandbox.sh(f"test -f {parent}/modules/$(uname -r)/modules.dep")
+    assert sandbox.exec("test", "-e", "/lib").exit_code == (parent != "/lib")
+    mount_fuse(sandbox)
+
+
+def test_a_container_engine_finds_shared_mounts_and_its_controllers(sandbox):
+    assert sandbox.sh("findmnt --noheadings --output PROPAGATION /") == "shared"
+    assert sandbox.sh("cat /sys/fs/cgroup/cgroup.controllers") == "cpuset cpu io memory pids"
+
+
 def test_modules_load_by_device_by_link_type_and_by_name(new_sandbox):
     sandbox = new_sandbox()
     assert_loads(sandbox, "loop", "losetup --find", "/dev/loop0")

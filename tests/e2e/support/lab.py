@@ -33,10 +33,10 @@ class Lab:
     def __init__(self, cleanup):
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         self.network = cleanup.enter_context(contextlib.closing(Namespace()))
-        outside = cleanup.enter_context(contextlib.closing(Namespace()))
-        join(self.network, outside, ADDRESSES.values())
+        self.outside = cleanup.enter_context(contextlib.closing(Namespace()))
+        join(self.network, self.outside, ADDRESSES.values())
         self.world = World(folder)
-        cleanup.enter_context(self.world.running(outside))
+        cleanup.enter_context(self.world.running(self.outside))
 
         self.server = Server()
         self.api = self.server.api

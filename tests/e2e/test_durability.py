@@ -23,7 +23,8 @@ from support.contents import (
 )
 from support.jails import Process, folder_of_checkpoint, jail_of, kill_and_wait
 
-RELEASED_COMMIT = "ee6e0bc"
+# Each release, and whether it could make checkpoints.
+RELEASES = {"ee6e0bc": False, "66ba631": True}
 SMALL_DISK_SIZE = 3 << 30
 COUNTER = 'i=0; until [ -e enough ]; do echo $((i += 1)); sleep 0.05; done; echo "$i in all"'
 
@@ -363,12 +364,12 @@ def test_a_failed_boot_names_its_cause_and_holds_nothing(server):
     audit(server)
 
 
-def build_release(folder):
+def build_release(commit, folder):
     """The program as it was released, built from the repository's history."""
     git = ("git", "-c", f"safe.directory={ROOT}", "-C", ROOT)
-    known = subprocess.run([*git, "cat-file", "-e", f"{RELEASED_COMMIT}^{{commit}}"], check=False)
-    assert known.returncode == 0, f"the history lacks {RELEASED_COMMIT}: git fetch --unshallow"
-    run("tar", "-x", "-C", folder, input=run(*git, "archive", RELEASED_COMMIT))
+    known = subprocess.run([*git, "cat-file", "-e", f"{commit}^{{commit}}"], check=False)
+    assert known.returncode == 0, f"the history lacks {commit}: git fetch --unshallow"
+    run("tar", "-x", "-C", folder, input=run(*git, "archive", commit))
     build = folder / "build"
     run("cmake", "-S", folder, "-B", build, "-G", "Ninja", f"-DLLHTTP_ROOT={ROOT}/build/llhttp")
     run("ninja", "-C", build, "airlock", seconds=900)
@@ -376,18 +377,20 @@ def build_release(folder):
 
 
 @pytest.fixture
-def released_server():
+def released_server(release):
     with contextlib.closing(Server(*SMALL_SERVER)) as server:
         (server.folder / "release").mkdir()
-        server.program = build_release(server.folder / "release")
+        server.program = build_release(release, server.folder / "release")
         server.start()
         yield server
 
 
 @pytest.mark.slow
-def test_sandboxes_of_the_released_build_live_on_after_an_upgrade(released_server):
+@pytest.mark.parametrize("release", RELEASES)
+def test_sandboxes_of_a_released_build_live_on_after_an_upgrade(released_server, release):
     server = released_server
     made = {state: create_marked(server.api, state) for state in ("running", "paused", "suspended")}
+    checkpoints = [(each.checkpoint(), marks) for each, marks in made.values() if RELEASES[release]]
     counter = Counting(made["running"][0])
     with counter.attach():
         server.stop()
@@ -395,6 +398,11 @@ def test_sandboxes_of_the_released_build_live_on_after_an_upgrade(released_serve
     server.start()
     audit(server)
     counter.assert_ends_with_each_line_once()
+
+    for snapshot, marks in checkpoints:
+        restored = server.api.create(template=snapshot)
+        assert_holds(restored, "running", marks)
+        restored.delete()
 
     for state, (sandbox, marks) in made.items():
         # First as it was left, under the old warden or in the old snapshot.
@@ -411,5 +419,7 @@ def test_sandboxes_of_the_released_build_live_on_after_an_upgrade(released_serve
         latest = write_marks(sandbox)
         sandbox.act("stop")
         assert_holds(sandbox, "stopped", latest.on_disk)
+        # The boot has given it the disk of modules.
+        assert "fuse" in sandbox.sh("exec </dev/fuse; cat /proc/filesystems")
         audit(server)
     empty_and_audit(server)

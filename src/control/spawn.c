@@ -25,6 +25,7 @@ bool attachment_spawn(struct attachment *attachment, const struct sandbox *sandb
         .argv = argv,
         .env = env,
         .cwd = command->cwd ? command->cwd : manifest.workdir,
+        .make_cwd = !command->cwd,
         .user = command->user ? command->user : manifest.user,
         .tag = marks ? marks->tag : NULL,
         .timeout_ms = command->timeout_ms,

@@ -61,6 +61,7 @@ bool command_parse(const struct wire_message *request, struct command *out, stru
         .tag = wire_bytes(request, AGENT_TAG_LABEL),
         .timeout_ms = (int64_t)MIN_OF(timeout_ms, TIMEOUT_MAX_MS),
         .open_stdin = wire_number(request, AGENT_TAG_OPEN_STDIN) != 0,
+        .make_cwd = wire_number(request, AGENT_TAG_MAKE_CWD) != 0,
         .cols = (uint16_t)cols,
         .rows = (uint16_t)rows,
     };

@@ -11,7 +11,7 @@ struct command {
     struct slice listed_env; /* the end of `env` */
     struct slice cwd, user, tag;
     int64_t timeout_ms;
-    bool open_stdin;
+    bool open_stdin, make_cwd;
     uint16_t cols, rows; /* both 0 without a terminal */
 };
 

@@ -141,6 +141,15 @@ static bool become(const struct account *account, const struct streams *streams,
            refuse(err, "become", account->name);
 }
 
+/* An image may name a working folder that it does not have. enter_folder reports a failure. */
+static void make_folder(const struct command *command, const struct account *account)
+{
+    autofree char *folder = command_folder(command, account);
+    struct error ignored;
+    if (command->make_cwd && command->cwd.size && access(folder, F_OK) < 0)
+        IGNORE(folder_make_all(folder, 0755, &ignored));
+}
+
 static bool enter_folder(const struct command *command, const struct account *account,
                          struct error *err)
 {
@@ -155,6 +164,8 @@ static bool execute(const char *path, char **argv, char **env, struct error *err
     if (errno == ENOENT && access(path, F_OK) == 0)
         return fail(err, ERR_NOT_FOUND, "cannot run %s: its interpreter or loader is missing",
                     path);
+    if (errno == ENOENT && text_equal(path, "/bin/sh"))
+        return fail(err, ERR_NOT_FOUND, "cannot run %s: the image has no shell", path);
     return refuse(err, "run", path);
 }
 
@@ -183,8 +194,10 @@ static bool run_child(const struct command *command, const struct streams *strea
 {
     autoaccount struct account account = {0};
     if (!adopt_streams(streams, command->cols != 0, outcome, err) ||
-        !find_account(command, &account, err) || !become(&account, streams, err) ||
-        !enter_folder(command, &account, err))
+        !find_account(command, &account, err))
+        return false;
+    make_folder(command, &account);
+    if (!become(&account, streams, err) || !enter_folder(command, &account, err))
         return false;
     autonames struct names variables = {0};
     command_environment(command, &account, &variables);

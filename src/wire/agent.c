@@ -129,6 +129,7 @@ static bool put_spec(struct buf *out, const struct process_spec *spec, struct er
         wire_put_number(out, AGENT_TAG_UNLISTED_ENV_COUNT, env_count - spec->listed_env_count);
     wire_put_number(out, AGENT_TAG_TIMEOUT_MS, spec->timeout_ms);
     wire_put_number(out, AGENT_TAG_OPEN_STDIN, spec->open_stdin);
+    wire_put_number(out, AGENT_TAG_MAKE_CWD, spec->make_cwd);
     wire_put_number(out, AGENT_TAG_COLS, spec->cols);
     wire_put_number(out, AGENT_TAG_ROWS, spec->rows);
     return put_strings(out, AGENT_TAG_ARGV, spec->argv, PROCESS_ARGV_MAX_SIZE, "command", err) &&

@@ -69,6 +69,7 @@ struct process_spec {
     bool open_stdin;         /* otherwise /dev/null */
     uint16_t cols, rows;     /* not 0: run on a terminal, whose output counts as stdout */
     size_t listed_env_count; /* so many of the last variables show in its process_info */
+    bool make_cwd;           /* root makes it if it is missing; an older agent does not */
 };
 
 enum process_end {

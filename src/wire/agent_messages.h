@@ -89,6 +89,7 @@ enum agent_tag {
     AGENT_TAG_UNLISTED_ENV_COUNT = 52, /* the variables after these are part of its description */
     AGENT_TAG_UNKNOWN_USER = 53,       /* in the WIRE_ERROR of a start */
     AGENT_TAG_MEMORY_CACHE = 60,
+    AGENT_TAG_MAKE_CWD = 61,
 
     /* The network's. */
     AGENT_TAG_NEW_GATEWAY = 128,

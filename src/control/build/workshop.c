@@ -115,7 +115,7 @@ static bool follow(struct work *work, const json_t *command, struct process_exit
     autofree const char **argv = json_text_list(json_object_get(command, "argv"));
     autofree const char **env = json_text_list(assignments);
     const struct process_spec spec = {argv, env, json_text_at(command, "cwd"),
-                                      json_text_at(command, "user")};
+                                      json_text_at(command, "user"), .make_cwd = true};
     autolink struct guest_link link = {0};
     autostream struct process_stream stream = {0};
     if (!workshop_dial(work, &link, err) ||

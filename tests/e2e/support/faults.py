@@ -10,6 +10,7 @@ from .waiting import wait_until
 
 # What a request to a dying server can raise.
 NO_ANSWER = (ConnectionError, http.client.HTTPException)
+BUILD_POINTS = {"blob.published", "blob.removed", "build.stepped", "build.done"}
 
 
 def points_in_source():

@@ -45,9 +45,9 @@ static void a_long_line_is_broken_between_characters(void **unused)
 /* Takes the steps on an image with this configuration. */
 static void expect_config(const char *image, const char *steps, const char *wanted)
 {
-    json_auto_t *config = quoted_json(image);
-    json_auto_t *list = quoted_json(steps);
-    json_auto_t *expected = quoted_json(wanted);
+    json_auto_t *config = json_of(image);
+    json_auto_t *list = json_of(steps);
+    json_auto_t *expected = json_of(wanted);
     __attribute__((cleanup(stage_free))) struct stage stage = {0};
     stage_begin(&stage, "origin", config);
     for (size_t i = 0; i < json_array_size(list); i++)
@@ -105,7 +105,7 @@ static void a_wrong_plan_is_refused_by_step_and_field(void **unused)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         autofree char *text = must_format("{'source': 'test', 'steps': [%s]}", cases[i][0]);
-        json_auto_t *plan = quoted_json(text);
+        json_auto_t *plan = json_of(text);
         struct error err = {0};
         assert_int_equal(plan_check(plan, &err), !cases[i][1]);
         if (cases[i][1] && !text_starts(err.text, cases[i][1]))

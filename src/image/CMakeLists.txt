@@ -1,4 +1,4 @@
-airlock_layer(image gateway wire base lz4 lzma zstd curl)
+airlock_layer(image gateway wire base lz4 lzma zstd libext2fs.a libcom_err.a curl)
 airlock_embed(image agent_program ${PROJECT_BINARY_DIR}/airlock-agent)
 airlock_embed(image fetch_kernel_script ${CMAKE_CURRENT_SOURCE_DIR}/fetch-kernel.sh)
 airlock_embed(image make_root_script ${CMAKE_CURRENT_SOURCE_DIR}/make-root.sh)

@@ -38,7 +38,7 @@ MUST_USE bool tree_add_ext4(struct tree *tree, int fd, struct error *err);
  * Applies an OCI layer: a tar, plain or with gzip or zstd. `diff_id` is set to the digest of the
  * plain tar.
  */
-MUST_USE bool tree_add_layer(struct tree *tree, struct extent layer, char diff_id[DIGEST_SIZE],
+MUST_USE bool tree_add_layer(struct tree *tree, struct extent from, char diff_id[DIGEST_SIZE],
                              struct error *err);
 
 /* Fills the empty file `fd`. The same tree gives the same bytes. */

@@ -55,9 +55,10 @@ def _variants_to_cover(config):
     return (*variants, coverage.JAVASCRIPT) if variants else ()
 
 
-def _public_methods(variant):
+def _public_methods(variant, with_slow):
     if variant == coverage.JAVASCRIPT:
-        return coverage.javascript_methods((PACKAGES / "e2b/dist/index.d.ts").read_text())
+        declarations = (PACKAGES / "e2b/dist/index.d.ts").read_text()
+        return coverage.javascript_methods(declarations, with_templates=with_slow)
     return coverage.python_methods(Sdk(variant))
 
 
@@ -72,8 +73,9 @@ def pytest_sessionfinish(session, exitstatus):
         config.workeroutput["sdk_calls"] = list(coverage.CALLED)
         return
     reporter = config.pluginmanager.get_plugin("terminalreporter")
+    with_slow = config.getoption("markexpr") != "not slow"
     for variant in _variants_to_cover(config):
-        if missing := coverage.never_called(variant, _public_methods(variant)):
+        if missing := coverage.never_called(variant, _public_methods(variant, with_slow)):
             reporter.write_line(f"\nFAILED: no test called on {variant}: {', '.join(missing)}")
             session.exitstatus = exitstatus or pytest.ExitCode.TESTS_FAILED
         else:

@@ -147,11 +147,8 @@ def test_connect_follows_the_size_and_passes_ctrl_c(cli, box):
     assert box.is_running()
 
 
-def test_templates_are_listed_and_a_build_is_refused_clearly(cli, tmp_path):
+def test_templates_are_listed(cli):
     assert re.search(r"\bbase\b", cli.run("template", "list").stdout)
-    (tmp_path / "Dockerfile").write_text("FROM registry.test/image\n")
-    refused = cli.run("template", "create", "--path", tmp_path, "mine", status=1)
-    assert re.search("not supported|does not support", refused.stderr)
 
 
 @pytest.mark.slow

@@ -26,15 +26,19 @@ def run_node(server, tmp_path, *arguments, **variables):
     return result
 
 
-@pytest.mark.usefixtures("sweep")
-@pytest.mark.parametrize("name", sorted(path.name for path in TESTS.glob("*.test.js")))
-def test_javascript(server, tmp_path, name):
+def run_tests(server, tmp_path, name, **variables):
     calls = tmp_path / "calls.json"
-    variables = {"CALLS_FILE": calls, "GUARD_SECONDS": str(guard())}
+    variables |= {"CALLS_FILE": calls, "GUARD_SECONDS": str(guard())}
     result = run_node(server, tmp_path, "--test-reporter=spec", TESTS / name, **variables)
     for call in json.loads(calls.read_text()):
         note_call(JAVASCRIPT, *call.split("."))
     assert result.returncode == 0, "see the captured output"
+
+
+@pytest.mark.usefixtures("sweep")
+@pytest.mark.parametrize("name", sorted(path.name for path in TESTS.glob("*.test.js")))
+def test_javascript(server, tmp_path, name):
+    run_tests(server, tmp_path, name)
 
 
 @pytest.mark.slow

@@ -49,9 +49,7 @@ def test_keys_health_and_cors(api):
     [
         ("POST", "/volumes"),
         ("GET", "/volumecontent/v/file"),
-        ("POST", "/v3/templates"),
-        ("DELETE", "/templates/base"),
-        ("DELETE", "/templates/tags"),
+        ("GET", "/templates/base/tags/groups"),
         ("GET", "/teams"),
         ("GET", "/sandboxes/metrics"),
         ("GET", "/sandboxes/any/unheard-of"),

@@ -15,6 +15,8 @@ struct e2b_call {
     struct http_exchange *exchange;
     struct caller caller;
     char sandbox_id[ID_SIZE]; /* from {sandbox} in the path, in our own form */
+    char build_id[ID_SIZE];   /* likewise from {build} */
+    const char *hash;         /* from {hash} */
     const char *name;         /* from the last other braces; only known to be UTF-8 */
     bool accepted;            /* something may have been made, so the client must not ask again */
     struct problem problem;   /* the 422 of fields.h leaves as a 400 */
@@ -32,7 +34,8 @@ struct e2b_route {
 /* Each table ends with {0}. */
 extern const struct e2b_route e2b_create_routes[], e2b_lifecycle_routes[], e2b_list_routes[],
     e2b_snapshot_routes[], e2b_template_routes[], e2b_metric_routes[], e2b_log_routes[],
-    e2b_network_routes[], e2b_secret_routes[];
+    e2b_network_routes[], e2b_secret_routes[], e2b_tag_routes[], e2b_build_routes[],
+    e2b_build_list_routes[], e2b_file_routes[];
 
 /* False. `what` is the subject of "... is not supported by Airlock". */
 #define reject_unsupported(problem, what)                                                          \
@@ -54,7 +57,7 @@ const char *e2b_query(const struct e2b_call *call, const char *key);
 /* Leaves `*out` as it is if the query does not have it. */
 MUST_USE bool e2b_query_number(struct e2b_call *call, const char *key, int64_t max, int64_t *out);
 
-/* Takes over `body`, which is NULL for a 204. Returns true, for a handler to return. */
+/* Takes over `body`, which is NULL if there is none. Returns true, for a handler to return. */
 bool e2b_respond(struct e2b_call *call, int status, json_t *body);
 int e2b_status_of(const struct problem *problem);
 void e2b_respond_with_problem(struct e2b_call *call);

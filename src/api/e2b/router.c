@@ -1,13 +1,15 @@
 /* From a request to its handler: CORS, authentication, and only then the route. */
 #include "api/address.h"
-#include "api/e2b/call.h"
+#include "api/e2b/build_files.h"
 #include "api/e2b/e2b.h"
 #include "base/text.h"
 
 static const struct e2b_route *const tables[] = {
     e2b_list_routes, /* ahead of what would take /sandboxes/metrics for a sandbox */
-    e2b_create_routes, e2b_lifecycle_routes, e2b_snapshot_routes, e2b_template_routes,
-    e2b_metric_routes, e2b_log_routes,       e2b_network_routes,  e2b_secret_routes,
+    e2b_tag_routes,  /* and /templates/tags for a template */
+    e2b_create_routes, e2b_lifecycle_routes,  e2b_snapshot_routes, e2b_template_routes,
+    e2b_metric_routes, e2b_log_routes,        e2b_network_routes,  e2b_secret_routes,
+    e2b_build_routes,  e2b_build_list_routes, e2b_file_routes,
 };
 
 /* The first segments of E2B's paths, after any version. */
@@ -19,7 +21,7 @@ static const struct area {
     {"sandboxes"},
     {"snapshots"},
     {"secrets"},
-    {"templates", "building, tagging, inspecting or changing a template this way"},
+    {"templates", "this route for templates"},
     {"default-templates", "listing default templates"},
     {"volumes", "a volume"},
     {"volumecontent", "a volume"},
@@ -63,16 +65,27 @@ static bool authenticate(struct e2b_call *call)
                   key ? "this server does not know the API key" : "X-API-Key is missing");
 }
 
+static bool take_id(struct e2b_call *call, const char *text, const char *what, const char *prefix,
+                    char out[ID_SIZE])
+{
+    return id_expand(text, prefix, out) ||
+           reject(&call->problem, STATUS_NOT_FOUND, "%s %.64s was not found", what, text);
+}
+
 static bool take_captures(struct e2b_call *call, const char *path, const char *const *captures)
 {
     for (const char *at = strchr(path, '{'); at; at = strchr(at + 1, '{'), captures++) {
         if (!utf8_valid(text_slice(*captures)))
             return reject(&call->problem, STATUS_BAD_REQUEST, "the path is not UTF-8");
-        if (!text_starts(at, "{sandbox}"))
-            call->name = *captures;
-        else if (!id_expand(*captures, SANDBOX_ID_PREFIX, call->sandbox_id))
-            return reject(&call->problem, STATUS_NOT_FOUND, "sandbox %.64s was not found",
-                          *captures);
+        if (text_starts(at, "{sandbox}")) {
+            if (!take_id(call, *captures, "sandbox", SANDBOX_ID_PREFIX, call->sandbox_id))
+                return false;
+        } else if (text_starts(at, "{build}")) {
+            if (!take_id(call, *captures, "build", "", call->build_id))
+                return false;
+        } else {
+            *(text_starts(at, "{hash}") ? &call->hash : &call->name) = *captures;
+        }
     }
     return true;
 }
@@ -96,6 +109,10 @@ static bool dispatch(struct e2b_call *call)
     autobuf struct buf methods = {0};
     if (text_equal(method, "GET") && url_matches(&exchange->url, 0, "/health", captures))
         return e2b_respond(call, STATUS_NO_CONTENT, NULL);
+    const struct e2b_route *upload = &e2b_upload_route;
+    if (text_equal(method, upload->method) &&
+        url_matches(&exchange->url, 0, upload->path, captures))
+        return take_captures(call, upload->path, captures) && upload->handle(call);
     if (!authenticate(call))
         return false;
     for (size_t i = 0; i < COUNT_OF(tables); i++) {

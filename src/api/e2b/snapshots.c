@@ -83,38 +83,8 @@ static bool list_snapshots(struct e2b_call *call)
            e2b_page_respond(call, &page);
 }
 
-static bool reject_no_snapshot(struct e2b_call *call, const struct e2b_name *name)
-{
-    bool is_template = false;
-    if (!e2b_is_template(call, name->name, &is_template))
-        return false;
-    return is_template
-               ? reject_unsupported(&call->problem, "deleting a template through E2B's API")
-               : reject(&call->problem, STATUS_NOT_FOUND, "snapshot '%s' not found", call->name);
-}
-
-static bool delete_snapshots(struct e2b_call *call)
-{
-    struct error *err = &call->problem.why.error;
-    autonames struct names ids = {0};
-    struct e2b_name name;
-    if (text_equal(call->name, "tags"))
-        return reject_unsupported(&call->problem, "removing a template's tags");
-    if (!e2b_parse_name(call->name, &name, &call->problem) ||
-        !e2b_find_snapshots(call, &name, &ids))
-        return false;
-    for (size_t i = 0; i < ids.count; i++)
-        if (!control_delete_checkpoint(call->control, &call->caller, "", ids.name[i], err) &&
-            err->kind != ERR_NOT_FOUND)
-            return false;
-    return ids.count ? e2b_respond(call, STATUS_NO_CONTENT, NULL) : reject_no_snapshot(call, &name);
-}
-
 const struct e2b_route e2b_snapshot_routes[] = {
     {"POST", "/sandboxes/{sandbox}/snapshots", create_snapshot},
     {"GET", "/snapshots", list_snapshots},
-    {"DELETE", "/templates/{name}", delete_snapshots},
-    /* Older clients do not encode the slash in a snapshot's id. */
-    {"DELETE", "/templates/{team}/{name}", delete_snapshots},
     {0},
 };

@@ -1,46 +1,99 @@
-/* This server's templates, to read. A template's name is its id. */
-#include "control/templates.h"
+/* This server's templates. A template's name is its id. */
 #include "api/e2b/objects.h"
 #include "api/e2b/origin.h"
-#include "api/envd/envd.h"
+#include "api/e2b/releases.h"
 #include "api/render.h"
 #include "base/text.h"
+#include "control/checkpoints.h"
 
-/* Clients want a UUID, so it is the start of the digest of the release that `latest` names. */
-static json_t *render_build_id(const struct template_status *status)
+enum {
+    BUILDS_COUNTED_MAX = 1000
+};
+
+static const struct template_variant *default_variant(const struct template_status *status)
 {
-    const char *digest = status->variant[0].release.digest;
-    for (size_t i = 0; i < status->variant_count; i++)
-        if (text_equal(status->variant[i].release.tag, "latest"))
-            digest = status->variant[i].release.digest;
-    return json_sprintf("%.8s-%.4s-%.4s-%.4s-%.12s", digest, digest + 8, digest + 12, digest + 16,
-                        digest + 20);
+    return e2b_tagged(status, e2b_tag_to_ours(E2B_DEFAULT_TAG));
 }
 
-static bool add_template(void *page, const struct template_status *status)
+static bool holds_text(const json_t *list, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (text_equal(json_string_value(json_array_get(list, i)), text))
+            return true;
+    return false;
+}
+
+struct history {
+    int count;
+    const char *status; /* of the newest that is for the default tag, or NULL */
+};
+
+static bool add_to_history(void *context, const struct build *build)
+{
+    struct history *history = context;
+    history->count++;
+    if (!history->status && holds_text(build->tags, e2b_tag_to_ours(E2B_DEFAULT_TAG)))
+        history->status = e2b_build_status(build->state);
+    return true;
+}
+
+/* What both versions of the object have. */
+static bool render_template(struct e2b_call *call, const struct template_status *status,
+                            json_t **out)
 {
     const struct stored_template *template = &status->template;
-    json_t *item =
-        json_pack("{ss s[s] s[s] so ss ss sb}", "templateID", template->name, "names",
-                  template->name, "aliases", template->name, "buildID", render_build_id(status),
-                  "buildStatus", "ready", "envdVersion", ENVD_VERSION, "public", false);
-    json_object_update_new(item,
-                           json_pack("{si si si so so si}", "cpuCount", VCPUS_DEFAULT, "memoryMB",
-                                     MEMORY_DEFAULT_MIB, "diskSizeMB", DISK_DEFAULT_MIB,
-                                     "createdAt", render_time(template->created_at), "updatedAt",
-                                     render_time(template->updated_at), "buildCount",
-                                     (int)status->variant_count));
+    struct history history = {0};
+    if (!control_list_builds(call->control, &call->caller, template->name, "", BUILDS_COUNTED_MAX,
+                             add_to_history, &history, &call->problem.why.error))
+        return false;
+    bool is_stock = text_equal(template->name, "base") || text_equal(template->name, "seed");
+    *out = json_pack(
+        "{ss s[s] ss* sb sb so so si ss}", "templateID", template->name, "names", template->name,
+        "description", status->description[0] ? status->description : NULL, "public", false,
+        "isDefault", is_stock, "createdAt", render_time(template->created_at), "updatedAt",
+        render_time(template->updated_at), "buildCount", MAX_OF(history.count, 1), "buildStatus",
+        history.status ? history.status : e2b_build_status(BUILD_SUCCEEDED));
     /* Clients need these, of which there is no record. */
-    json_object_update_new(item,
+    json_object_update_new(*out,
                            json_pack("{sn sn si}", "createdBy", "lastSpawnedAt", "spawnCount", 0));
-    return e2b_page_add(page, template->name, item);
+    return true;
+}
+
+static json_t *render_variant(struct e2b_call *call, const struct template_status *status,
+                              const struct template_variant *variant)
+{
+    json_t *object = e2b_render_size(variant->resources);
+    json_object_set_new(object, "buildID",
+                        e2b_release_id(call, status->template.name, variant->release.digest));
+    return object;
+}
+
+struct listing {
+    struct e2b_call *call;
+    struct e2b_page *page;
+    bool failed;
+};
+
+static bool add_template(void *context, const struct template_status *status)
+{
+    struct listing *listing = context;
+    const struct template_variant *variant = default_variant(status);
+    json_t *item = NULL;
+    listing->failed = !render_template(listing->call, status, &item);
+    if (listing->failed)
+        return false;
+    json_object_set(item, "aliases", json_object_get(item, "names"));
+    json_object_update_new(
+        item, render_variant(listing->call, status, variant ? variant : status->variant));
+    return e2b_page_add(listing->page, status->template.name, item);
 }
 
 static bool respond_with_page(struct e2b_call *call, struct e2b_page *page)
 {
-    return control_list_templates(call->control, &call->caller, page->after, add_template, page,
+    struct listing listing = {call, page};
+    return control_list_templates(call->control, &call->caller, page->after, add_template, &listing,
                                   &call->problem.why.error) &&
-           e2b_page_respond(call, page);
+           !listing.failed && e2b_page_respond(call, page);
 }
 
 static bool list_all(struct e2b_call *call)
@@ -55,53 +108,100 @@ static bool list_paged(struct e2b_call *call)
     return e2b_page_open(call, "templates", &page) && respond_with_page(call, &page);
 }
 
-struct tag_search {
-    const char *tag;
-    bool found;
-};
-
-static bool find_tag(void *context, const struct template_status *status)
+static bool load_named(struct e2b_call *call, struct template_status **out)
 {
-    struct tag_search *search = context;
-    for (size_t i = 0; i < status->variant_count; i++)
-        search->found |= text_equal(status->variant[i].release.tag, search->tag);
-    return true;
+    struct e2b_name name;
+    return e2b_parse_name(call->name, &name, &call->problem) &&
+           e2b_load_template(call, name.name, out);
 }
 
-static bool template_exists(struct e2b_call *call, const struct e2b_name *name, bool *out)
+static bool get_template(struct e2b_call *call)
 {
-    if (!e2b_is_template(call, name->name, out))
+    autofree struct template_status *status = NULL;
+    json_t *object = NULL;
+    if (!load_named(call, &status) || !render_template(call, status, &object))
         return false;
-    if (!*out || !name->tag[0])
-        return true;
-    struct tag_search search = {text_equal(name->tag, E2B_DEFAULT_TAG) ? "latest" : name->tag};
-    bool read = control_get_template(call->control, &call->caller, name->name, find_tag, &search,
-                                     &call->problem.why.error);
-    *out = search.found;
-    return read;
+    const struct template_variant *variant = default_variant(status);
+    if (variant) {
+        json_auto_t *made = render_time(variant->release.created_at);
+        json_t *build = json_pack("{ss sO sO sO}", "status", e2b_build_status(BUILD_SUCCEEDED),
+                                  "createdAt", made, "updatedAt", made, "finishedAt", made);
+        json_object_update_new(build, render_variant(call, status, variant));
+        json_object_set_new(object, "defaultBuild", build);
+    }
+    return e2b_respond(call, STATUS_OK, object);
+}
+
+static bool update_template(struct e2b_call *call)
+{
+    autofree struct template_status *status = NULL;
+    json_auto_t *body = NULL;
+    bool is_public = false;
+    if (!e2b_read_json(call, &body) || !field_flag(body, "public", &is_public, &call->problem) ||
+        !load_named(call, &status))
+        return false;
+    return is_public
+               ? reject_unsupported(&call->problem, "publishing a template to other organisations")
+               : e2b_respond(call, STATUS_OK, json_pack("{s[s]}", "names", status->template.name));
 }
 
 static bool get_alias(struct e2b_call *call)
 {
-    struct e2b_name name;
+    char reference[TEMPLATE_REFERENCE_SIZE], id[ID_SIZE];
     autonames struct names snapshots = {0};
-    bool is_template = false;
-    char id[ID_SIZE];
+    autofree struct template_status *status = NULL;
+    json_auto_t *release = NULL;
+    struct e2b_name name;
     if (!e2b_parse_name(call->name, &name, &call->problem) ||
-        !e2b_find_snapshots(call, &name, &snapshots) || !template_exists(call, &name, &is_template))
+        !e2b_find_snapshots(call, &name, &snapshots))
         return false;
-    if (!snapshots.count && !is_template)
-        return reject(&call->problem, STATUS_NOT_FOUND, "template '%s' not found", call->name);
     if (snapshots.count)
         id_compact(snapshots.name[0], id);
+    else if (!e2b_load_template(call, name.name, &status) ||
+             (name.tag[0] && (!e2b_resolve_template(call, call->name, reference) ||
+                              !control_inspect_release(call->control, &call->caller, reference,
+                                                       &release, &call->problem.why))))
+        return false;
     return e2b_respond(
         call, STATUS_OK,
         json_pack("{ss sb}", "templateID", snapshots.count ? id : name.name, "public", false));
+}
+
+/* With a tag, only that. */
+static bool remove_template(struct e2b_call *call, const struct e2b_name *name)
+{
+    autofree struct template_status *status = NULL;
+    autofree char *reference =
+        must_format("%s%s%s", name->name, name->tag[0] ? ":" : "", e2b_tag_to_ours(name->tag));
+    return e2b_load_template(call, name->name, &status) &&
+           control_remove_template(call->control, &call->caller, reference, &call->problem.why);
+}
+
+static bool delete_named(struct e2b_call *call)
+{
+    struct error *err = &call->problem.why.error;
+    autonames struct names ids = {0};
+    struct e2b_name name;
+    if (!e2b_parse_name(call->name, &name, &call->problem) ||
+        !e2b_find_snapshots(call, &name, &ids))
+        return false;
+    for (size_t i = 0; i < ids.count; i++)
+        if (!control_delete_checkpoint(call->control, &call->caller, "", ids.name[i], err) &&
+            err->kind != ERR_NOT_FOUND)
+            return false;
+    return (ids.count || remove_template(call, &name)) &&
+           e2b_respond(call, STATUS_NO_CONTENT, NULL);
 }
 
 const struct e2b_route e2b_template_routes[] = {
     {"GET", "/templates", list_all},
     {"GET", "/v2/templates", list_paged},
     {"GET", "/templates/aliases/{name}", get_alias},
+    {"GET", "/v2/templates/{name}", get_template},
+    {"PATCH", "/templates/{name}", update_template},
+    {"PATCH", "/v2/templates/{name}", update_template},
+    {"DELETE", "/templates/{name}", delete_named},
+    /* Older clients do not encode the slash in a snapshot's id. */
+    {"DELETE", "/templates/{team}/{name}", delete_named},
     {0},
 };

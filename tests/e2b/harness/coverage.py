@@ -1,6 +1,6 @@
 """
 Which public methods of the SDKs the tests have called: those of Sandbox, commands, files, pty and
-git, and of their handles and paginators.
+git, of their handles and paginators, and those of Template that reach the server.
 """
 
 import inspect
@@ -28,15 +28,18 @@ def python_methods(sdk):
         if kind.__module__ == name
     }
     bases = {base for kind in classes for base in kind.__mro__[1:]}
-    return {
+    methods = {
         (kind.__name__, name)
         for kind in classes - bases
         for name, _ in inspect.getmembers(kind, inspect.isroutine)
-        if not name.startswith("_")
     }
+    # What it inherits only writes a template's steps down.
+    template = sdk.Template.raw
+    methods |= {(template.__name__, name) for name in vars(template)}
+    return {(kind, name) for kind, name in methods if not name.startswith("_")}
 
 
-def javascript_methods(declarations):
+def javascript_methods(declarations, with_templates):
     """Only the package's TypeScript declarations tell what is private."""
     code = re.sub(r"/\*\*.*?\*/", "", declarations, flags=re.DOTALL)
     pattern = r"^declare (?:abstract )?class (\w+)(?:<.*?>)?(?: extends (\w+))?(.*?)^}"
@@ -49,7 +52,9 @@ def javascript_methods(declarations):
         return own + methods(base) if base else own
 
     wanted = [name for name in classes if re.fullmatch(JAVASCRIPT_CLASSES, name)]
-    return {(name, method) for name in wanted for method in methods(name)}
+    calls = {(name, method) for name in wanted for method in methods(name)}
+    remote = [name for name in methods("TemplateBase") if re.match("static (?!to[A-Z])", name)]
+    return calls | {("TemplateBase", name) for name in remote if with_templates}
 
 
 def never_called(variant, methods):

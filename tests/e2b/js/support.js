@@ -11,17 +11,17 @@ import * as e2b from 'e2b'
 assert(process.env.E2B_DOMAIN, "without E2B_DOMAIN, a client could call E2B's own service")
 
 const GUARD_MS = Number(process.env.GUARD_SECONDS) * 1000
-const CLIENT_CLASS = /^(Sandbox|Commands|Filesystem|Pty|Git|\w+Handle|\w+Paginator)$/
+const CLIENT_CLASS = /^(Sandbox|TemplateBase|Commands|Filesystem|Pty|Git|\w+Handle|\w+Paginator)$/
 
 const called = new Set()
 process.on('exit', () => writeFileSync(process.env.CALLS_FILE, JSON.stringify([...called])))
 
 /** The same value, except that the methods which a test calls on it are noted. */
-function noting(value) {
+function noting(value, givenName) {
   if (value instanceof Promise) return value.then(noting)
-  if (Array.isArray(value)) return value.map(noting)
+  if (Array.isArray(value)) return value.map((item) => noting(item))
   const isClass = typeof value === 'function'
-  const className = isClass ? value.name : value?.constructor?.name
+  const className = givenName ?? (isClass ? value.name : value?.constructor?.name)
   if (!CLIENT_CLASS.test(className)) return value
   return new Proxy(value, {
     get(target, name) {
@@ -36,6 +36,7 @@ function noting(value) {
 }
 
 export const Sandbox = noting(e2b.Sandbox)
+export const Template = noting(e2b.Template, 'TemplateBase')
 
 /** A sandbox with no way out, which is killed after the test `t`, or else after the file. */
 export async function newSandbox(t, options = {}) {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "node/boot.h"
 #include "node/capture.h"
+#include "node/imaging.h"
 #include "node/jail/egress.h"
 #include "node/layout.h"
 #include "node/machine.h"
@@ -176,6 +177,13 @@ static void hang_up(struct node *node, struct guest_link *link)
     fleet_hang_up(&local_of(node)->site.fleet, link);
 }
 
+static bool start_imager(struct node *node, bool network, int *socket, struct wait wait,
+                         struct error *err)
+{
+    struct site *site = &local_of(node)->site;
+    return imaging_start(&site->fleet.gateways.dialling, &site->trust, network, socket, wait, err);
+}
+
 static void report_crash(void *context, const char *id)
 {
     struct local_node *local = context;
@@ -273,6 +281,7 @@ static const struct node_operations operations = {
     .read_decisions = read_decisions,
     .dial = dial,
     .hang_up = hang_up,
+    .start_imager = start_imager,
     .start = start,
     .set_pool = set_pool,
     .pool_ready = pool_ready,

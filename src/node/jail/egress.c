@@ -9,7 +9,6 @@
 
 #include <arpa/inet.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -23,21 +22,6 @@ enum {
     /* For hosts without cgroups. It counts every thread's whole stack, used or not. */
     GATEWAY_MAX_DATA_SIZE = KIB * MIB,
 };
-
-static bool detach(const struct passed_fds *fds, struct error *err)
-{
-    /* Blocked, so that a write past the size limit is an error, and no more. */
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGXFSZ);
-    sigprocmask(SIG_SETMASK, &blocked, NULL);
-    autoclose int nothing = -1;
-    return file_open(AT_FDCWD, "/dev/null", O_RDWR, &nothing, err) &&
-           ((setsid() >= 0 && dup2(nothing, STDIN_FILENO) >= 0 &&
-             dup2(nothing, STDOUT_FILENO) >= 0 &&
-             dup2(fds->fd[EGRESS_FD_NOTES], STDERR_FILENO) >= 0) ||
-            fail_errno(err, "leave the server's session"));
-}
 
 struct confinement {
     uid_t uid;
@@ -89,15 +73,6 @@ static bool open_port(int type, uint16_t port, int *out, struct error *err)
            fail_errno(err, "listen on port %u", port);
 }
 
-static bool limit_data(struct error *err)
-{
-#ifdef AIRLOCK_SANITIZED
-    return process_limit(RLIMIT_DATA, RLIM_INFINITY, err); /* its shadow memory would count */
-#else
-    return process_limit(RLIMIT_DATA, GATEWAY_MAX_DATA_SIZE, err);
-#endif
-}
-
 static bool confine_gateway(const struct jail_plan *plan, struct gateway_fds *fds,
                             struct error *err)
 {
@@ -114,7 +89,7 @@ static bool confine_gateway(const struct jail_plan *plan, struct gateway_fds *fd
         return fail_errno(err, "create namespaces");
     const int kept[] = {fds->tcp, fds->dns_tcp, fds->dns_udp, fds->control, fds->log, fds->jail};
     process_close_all_but(kept, COUNT_OF(kept));
-    return root_enter_empty(err) && limit_data(err) &&
+    return root_enter_empty(err) && process_limit_data(GATEWAY_MAX_DATA_SIZE, err) &&
            confine((struct confinement){GATEWAY_UID_BASE + pid, GATEWAY_MAX_THREADS,
                                         GATEWAY_MAX_FDS, GATEWAY_MAX_FILE_SIZE,
                                         &plan->filters[FILTER_GATEWAY]},
@@ -127,7 +102,7 @@ _Noreturn void egress_run_gateway(const struct jail_plan *plan, const struct pas
     struct gateway_fds own = {
         .control = fds->fd[EGRESS_FD_CONTROL], .log = fds->fd[EGRESS_FD_DECISIONS], .jail = warden};
     struct error err;
-    if (!detach(fds, &err) || !confine_gateway(plan, &own, &err))
+    if (!process_detach(fds->fd[EGRESS_FD_NOTES], &err) || !confine_gateway(plan, &own, &err))
         give_up(&err);
     _exit(gateway_run(&own));
 }
@@ -148,7 +123,7 @@ _Noreturn void egress_run_dialler(const struct jail_plan *plan, const struct pas
     int server = fds->fd[EGRESS_FD_CONTROL];
     uid_t pid = 0;
     struct error err;
-    if (!detach(fds, &err) || !process_host_pid(&pid, &err))
+    if (!process_detach(fds->fd[EGRESS_FD_NOTES], &err) || !process_host_pid(&pid, &err))
         give_up(&err);
     process_close_all_but(&server, 1);
     struct dialler_options options;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "node/jail/cgroup.h"
 #include "node/jail/egress.h"
+#include "node/jail/imager_jail.h"
 #include "node/jail/process.h"
 #include "node/jail/record.h"
 #include "node/jail/timer.h"
@@ -119,6 +120,20 @@ static bool start_dialler(const struct service *service, const struct passed_fds
     return pid > 0 || fail_errno(err, "create a PID namespace");
 }
 
+/* It needs no record or cgroup of its own, as it does not outlive the server. */
+static bool start_imager(const struct service *service, const struct passed_fds *fds, int *imager,
+                         struct error *err)
+{
+    if (!require_fds(fds, IMAGER_FD_COUNT, err))
+        return false;
+    pid_t pid = process_fork(CLONE_NEWPID, -1, imager);
+    if (pid == 0) {
+        set_title(service, "imager", "");
+        imager_jail_run(&service->plan, fds);
+    }
+    return pid > 0 || fail_errno(err, "create a PID namespace");
+}
+
 static bool kill_process(const char *machine_id, enum role role, int *process, struct error *err)
 {
     return record_find(LAUNCHER_FD_RECORDS, machine_id, role, process, err) &&
@@ -149,6 +164,8 @@ static bool perform(const struct service *service, struct wire_packet *request, 
     char machine_id[ID_SIZE];
     if (request->message.type == LAUNCHER_START_DIALLER)
         return start_dialler(service, &request->fds, process, err);
+    if (request->message.type == LAUNCHER_START_IMAGER)
+        return start_imager(service, &request->fds, process, err);
     if (!machine_id_get(&request->message, machine_id, err))
         return false;
     switch (request->message.type) {

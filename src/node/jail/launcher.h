@@ -27,6 +27,7 @@ enum launcher_request {
     LAUNCHER_FIND_GATEWAY,
     LAUNCHER_KILL_GATEWAY,
     LAUNCHER_START_DIALLER,
+    LAUNCHER_START_IMAGER, /* jail/imager_jail.h lists the descriptors */
 };
 
 /* The launcher's main. argv[1] and argv[2] are the runtime and the VMM's path. */
@@ -64,3 +65,5 @@ MUST_USE bool launcher_end_gateway(struct launcher *launcher, const char *machin
                                    struct error *err);
 MUST_USE bool launcher_start_dialler(struct launcher *launcher, const struct passed_fds *fds,
                                      struct error *err);
+MUST_USE bool launcher_start_imager(struct launcher *launcher, const struct passed_fds *fds,
+                                    struct error *err);

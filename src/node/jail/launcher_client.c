@@ -153,3 +153,10 @@ bool launcher_start_dialler(struct launcher *launcher, const struct passed_fds *
     autoclose int dialler = -1;
     return ask(launcher, LAUNCHER_START_DIALLER, NULL, fds, &dialler, err);
 }
+
+bool launcher_start_imager(struct launcher *launcher, const struct passed_fds *fds,
+                           struct error *err)
+{
+    autoclose int imager = -1;
+    return ask(launcher, LAUNCHER_START_IMAGER, NULL, fds, &imager, err);
+}

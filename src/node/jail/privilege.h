@@ -6,10 +6,9 @@
 #include <sys/types.h>
 
 /*
- * A jail's two users are numbered after its warden's pid, and a gateway's or a dialler's after its
- * own. No two live jails on a host share one,
- * however many servers it has, and nothing needs allocating. The range lies above those that
- * useradd and systemd hand out.
+ * A jail's two users are numbered after its warden's pid, and any other process's after its own.
+ * No two live jails on a host share one, however many servers it has, and nothing needs allocating.
+ * The range lies above those that useradd and systemd hand out.
  */
 enum {
     PID_RANGE = 1 << 22,
@@ -18,6 +17,7 @@ enum {
     VMM_UID_BASE = WARDEN_UID_BASE + PID_RANGE,
     GATEWAY_UID_BASE = VMM_UID_BASE + PID_RANGE,
     DIALLER_UID_BASE = GATEWAY_UID_BASE + PID_RANGE,
+    IMAGER_UID_BASE = DIALLER_UID_BASE + PID_RANGE,
 };
 
 /* Becomes this user for good: no other groups, no capabilities, no way to gain any. */

@@ -1,5 +1,6 @@
 #include "node/jail/process.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "node/jail/privilege.h"
 
@@ -43,6 +44,28 @@ bool process_limit(int resource, rlim_t value, struct error *err)
         value = MIN_OF(value, both.rlim_max);
     both = (struct rlimit){value, value};
     return setrlimit(resource, &both) == 0 || fail_errno(err, "set resource limit %d", resource);
+}
+
+bool process_limit_data(rlim_t size, struct error *err)
+{
+#ifdef AIRLOCK_SANITIZED
+    size = RLIM_INFINITY; /* its shadow memory would count */
+#endif
+    return process_limit(RLIMIT_DATA, size, err);
+}
+
+bool process_detach(int notes, struct error *err)
+{
+    /* Blocked, so that a write past the size limit is an error, and no more. */
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    autoclose int nothing = -1;
+    return file_open(AT_FDCWD, "/dev/null", O_RDWR, &nothing, err) &&
+           ((setsid() >= 0 && dup2(nothing, STDIN_FILENO) >= 0 &&
+             dup2(nothing, STDOUT_FILENO) >= 0 && dup2(notes, STDERR_FILENO) >= 0) ||
+            fail_errno(err, "leave the server's session"));
 }
 
 void process_close_all_but(const int *kept, size_t count)

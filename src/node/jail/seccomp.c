@@ -36,7 +36,7 @@ static const char vmm_calls[] =
     "rt_sigpending rt_sigtimedwait tgkill tkill bind listen getsockname getpeername getsockopt "
     "shutdown";
 
-/* For the gateway and the dialler, which share none of the lists above. */
+/* For the gateway, the dialler and the imager, which share none of the lists above. */
 static const char egress_calls[] =
     "read write readv writev pread64 pwrite64 close lseek fstat newfstatat fcntl poll ppoll brk "
     "munmap mremap madvise futex getrandom clock_gettime clock_nanosleep gettimeofday sched_yield "
@@ -47,6 +47,8 @@ static const char egress_calls[] =
 static const char gateway_calls[] = "accept4 pipe2 splice dup3";
 
 static const char dialler_calls[] = "connect bind sendto sendmsg uname";
+
+static const char imager_calls[] = "ftruncate fallocate fstatfs fsync fdatasync pipe2";
 
 static int allow_all(scmp_filter_ctx rules, const char *list)
 {
@@ -114,9 +116,9 @@ static bool add_egress_rules(scmp_filter_ctx rules)
 }
 
 /* Its sockets to origins are in the host's network, and MSG_FASTOPEN would connect one anew. */
-static bool add_gateway_rules(scmp_filter_ctx rules)
+static bool add_dialled_rules(scmp_filter_ctx rules, const char *calls)
 {
-    return add_egress_rules(rules) && !allow_all(rules, gateway_calls) &&
+    return add_egress_rules(rules) && !allow_all(rules, calls) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 3, MSG_FASTOPEN, 0) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, 0);
 }
@@ -142,7 +144,9 @@ static bool add_dialler_rules(scmp_filter_ctx rules)
 static bool add_rules(scmp_filter_ctx rules, enum filter filter)
 {
     if (filter == FILTER_GATEWAY)
-        return add_gateway_rules(rules);
+        return add_dialled_rules(rules, gateway_calls);
+    if (filter == FILTER_IMAGER)
+        return add_dialled_rules(rules, imager_calls);
     if (filter == FILTER_DIALLER)
         return add_dialler_rules(rules);
     return !allow_all(rules, shared_calls) &&

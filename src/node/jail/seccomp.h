@@ -10,6 +10,7 @@ enum filter {
     FILTER_RESTORED_VMM,
     FILTER_GATEWAY,
     FILTER_DIALLER,
+    FILTER_IMAGER,
     FILTER_COUNT
 };
 

@@ -31,7 +31,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     json_auto_t *document = NULL;
     if (!json_parse(text, &document, &err))
         return 0;
-    const json_t *entries = json_is_array(document) ? document : json_object_get(document, "manifests");
+    const json_t *entries =
+        json_is_array(document) ? document : json_object_get(document, "manifests");
     static const char *const picks[] = {NULL, "app:1"};
     for (size_t i = 0; i < COUNT_OF(picks); i++) {
         json_auto_t *picked = NULL;

@@ -64,14 +64,15 @@ static const char *manifest_of(const char *config, const char *layers)
 /* An entry for an image that says `user`, so that a test can tell which was found. */
 static const char *entry_of(const char *user, const char *real_platform, const char *fields)
 {
-    autofree char *config = must_format("{%s,'config':{'User':'%s'}," ROOTFS "}", real_platform, user);
+    autofree char *config =
+        must_format("{%s,'config':{'User':'%s'}," ROOTFS "}", real_platform, user);
     return keep(must_format("{%s,%s}", store(manifest_of(config, GZIP_LAYER)), fields));
 }
 
 static const char *index_of(const char *first, const char *second)
 {
-    return keep(must_format("{'schemaVersion':2,'manifests':[%s%s%s]}", first, *second ? "," : "",
-                            second));
+    return keep(
+        must_format("{'schemaVersion':2,'manifests':[%s%s%s]}", first, *second ? "," : "", second));
 }
 
 static const char *nested(const char *index)
@@ -232,8 +233,7 @@ static void every_document_is_checked_against_its_descriptor(void **state)
     assert_int_equal(json_object_size(blobs), 2);
     const char *digest = NULL;
     json_t *blob = NULL;
-    json_object_foreach(blobs, digest, blob)
-    {
+    json_object_foreach (blobs, digest, blob) {
         autofree char *original = must_strdup(json_string_value(blob));
         json_string_set(blob, keep(must_format("%s ", original)));
         assert_refused(index, "bytes instead of");

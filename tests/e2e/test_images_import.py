@@ -22,7 +22,6 @@ from support.images import (
     read_in,
     release_of,
     start_import,
-    tool,
 )
 
 CAP_NET_RAW = 13

@@ -10,7 +10,7 @@ import uuid
 import pytest
 
 from support import wait_until
-from support.images import Build, Layer, busybox_layer, start_import
+from support.images import Layer, busybox_layer, start_import
 from support.jails import Process, launcher_of
 from support.lab_http import Crash, Reply
 from support.registry import (

@@ -274,7 +274,7 @@ static void one_image_of_an_archive_is_picked(void **state)
         struct error err = {0};
         assert_int_equal(pick_entries(entries, cases[i].pick, &picked, &err), !cases[i].words);
         assert_int_equal(json_array_size(picked), cases[i].count);
-        if (picked)
+        if (!cases[i].words)
             assert_ptr_equal(json_array_get(picked, 0), json_array_get(entries, cases[i].first));
         else
             assert_says(&err, cases[i].words);

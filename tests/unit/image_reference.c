@@ -15,7 +15,6 @@ static void names_are_read_as_docker_reads_them(void **state)
         {"some/one__a--b.c_d:V1.0-x", "docker.io/some/one__a--b.c_d:V1.0-x"},
         {"localhost:5000", "docker.io/library/localhost:5000"},
         {"localhost/a", "localhost/a:latest"},
-        {"Registry/a", "registry/a:latest"},
         {"Example.COM:5000/a/b/c", "example.com:5000/a/b/c:latest"},
         {"[2001:db8::1]:5000/a:b", "[2001:db8::1]:5000/a:b"},
         {"example.com/a@sha256:" HEX, "example.com/a@sha256:" HEX},
@@ -38,6 +37,7 @@ static void a_bad_name_is_told_why(void **state)
     static const char *const cases[][2] = {
         {" ", "1 to 767 characters"},
         {"Debian", "lower case"},
+        {"Owner/a", "lower case"},
         {"a b", "joined by"},
         {"a/", "joined by"},
         {"a___b", "joined by"},

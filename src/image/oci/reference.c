@@ -3,6 +3,7 @@
 #include "image/oci/descriptor.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #define DEFAULT_REGISTRY "docker.io"
 #define FORMER_DEFAULT_REGISTRY "index." DEFAULT_REGISTRY
@@ -33,9 +34,10 @@ static void lower(char *text)
         *text = (char)tolower((unsigned char)*text);
 }
 
+/* Docker takes a word with a capital for one too, but in lower case that would read as an owner. */
 static bool looks_like_registry(const char *first_part)
 {
-    return strpbrk(first_part, ".:" UPPER) || text_equal(first_part, "localhost");
+    return strpbrk(first_part, ".:") || strcasecmp(first_part, "localhost") == 0;
 }
 
 static bool take_registry(char *text, struct image_reference *out, struct error *err)

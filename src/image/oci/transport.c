@@ -6,7 +6,7 @@
 #include <curl/curl.h>
 #include <sys/stat.h>
 
-/* An address spares curl the lookup. It is never dialled: curl is given connected sockets. */
+/* An address spares curl the lookup. It is never dialled: in the jail, connect does nothing. */
 #define ANY_HOST_TO_PLACEHOLDER "::0.0.0.0:"
 
 enum {

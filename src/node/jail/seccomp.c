@@ -48,7 +48,8 @@ static const char gateway_calls[] = "accept4 pipe2 splice dup3";
 
 static const char dialler_calls[] = "connect bind sendto sendmsg uname";
 
-static const char imager_calls[] = "ftruncate fallocate fstatfs fsync fdatasync pipe2";
+static const char imager_calls[] =
+    "ftruncate fallocate fstatfs fsync fdatasync copy_file_range pipe2";
 
 static int allow_all(scmp_filter_ctx rules, const char *list)
 {
@@ -123,6 +124,14 @@ static bool add_dialled_rules(scmp_filter_ctx rules, const char *calls)
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, 0);
 }
 
+/* libcurl 7.88 connects even a socket that it is told is connected: that succeeds without effect.
+ */
+static bool add_imager_rules(scmp_filter_ctx rules)
+{
+    return add_dialled_rules(rules, imager_calls) &&
+           !seccomp_rule_add(rules, SCMP_ACT_ERRNO(0), SCMP_SYS(connect), 0);
+}
+
 /* It sees the host's files, for the resolver's settings, so it may open them only to read. */
 static bool add_dialler_rules(scmp_filter_ctx rules)
 {
@@ -146,7 +155,7 @@ static bool add_rules(scmp_filter_ctx rules, enum filter filter)
     if (filter == FILTER_GATEWAY)
         return add_dialled_rules(rules, gateway_calls);
     if (filter == FILTER_IMAGER)
-        return add_dialled_rules(rules, imager_calls);
+        return add_imager_rules(rules);
     if (filter == FILTER_DIALLER)
         return add_dialler_rules(rules);
     return !allow_all(rules, shared_calls) &&

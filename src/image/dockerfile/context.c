@@ -89,7 +89,7 @@ static bool follow(struct search *search, struct buf *at, const char *path, int 
     for (char *rest = copy; rest;) {
         autofree char *joined = join(buf_text(at), strsep(&rest, "/"));
         autobuf struct buf next = {0};
-        path_clean(&next, joined);
+        context_path_clean(&next, joined);
         ssize_t size =
             next.size ? readlinkat(context->folder, buf_text(&next), target, PATH_MAX - 1) : 0;
         if (size < 0 && errno != EINVAL)
@@ -237,7 +237,7 @@ static bool find_sources(struct search *search, json_t *patterns)
     for (size_t i = 0; i < json_array_size(sources); i++) {
         const char *source = json_string_value(json_array_get(sources, i));
         autobuf struct buf clean = {0};
-        path_clean(&clean, source);
+        context_path_clean(&clean, source);
         autofree char *pattern = must_strdup(buf_text(&clean));
         for (char *stars = pattern; (stars = strstr(stars, "**"));)
             memmove(stars, stars + 1, strlen(stars));

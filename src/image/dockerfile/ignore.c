@@ -11,7 +11,7 @@ enum {
     EXCEPTS = '+',
 };
 
-void path_clean(struct buf *out, const char *path)
+void context_path_clean(struct buf *out, const char *path)
 {
     autofree char *copy = must_strdup(path);
     autofree char *clean = must_alloc(strlen(path) + 1);
@@ -100,7 +100,7 @@ bool ignore_parse(struct slice text, const char *file_name, struct names *rules,
         pattern = trim_blanks(pattern + excepts);
         autobuf struct buf rule = {0};
         buf_printf(&rule, "%c", excepts ? EXCEPTS : EXCLUDES);
-        path_clean(&rule, pattern);
+        context_path_clean(&rule, pattern);
         if (!*pattern || !is_well_formed(buf_text(&rule) + 1))
             return fail(err, ERR_INVALID,
                         "%s:%zu: this is no pattern: a '!', a '[' or a '\\' lacks what must follow",

@@ -8,7 +8,7 @@ enum {
 };
 
 /* Appends the path without "." and "..", and with single slashes between its names alone. */
-void path_clean(struct buf *out, const char *path);
+void context_path_clean(struct buf *out, const char *path);
 
 /* Adds to `rules`. An error starts with `file_name` and the line. */
 MUST_USE bool ignore_parse(struct slice text, const char *file_name, struct names *rules,

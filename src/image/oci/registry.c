@@ -39,8 +39,11 @@ static bool get_authorized(struct registry *registry, struct get get, struct err
             return false;
         if (answer.status == 200 || answer.status == 206)
             return true;
-        if (answer.status != 401 || !origin_equal(&from, &get.location->origin) ||
-            (renewals && get.body->size <= size_at_renewal) || renewals == REQUEST_MAX_TRIES)
+        if (!origin_equal(&from, &get.location->origin))
+            return fail(err, ERR_PROTOCOL, "%s redirects to %s, which answered %ld",
+                        get.location->origin.name, from.name, answer.status);
+        if (answer.status != 401 || (renewals && get.body->size <= size_at_renewal) ||
+            renewals == REQUEST_MAX_TRIES)
             return login_explain(login, &answer, &from, err);
         size_at_renewal = get.body->size;
         if (!login_answer(login, &registry->requester, &answer, &from,

@@ -262,13 +262,15 @@ static bool explain(struct transport *transport, CURLcode result, struct error *
                     "its certificate is not trusted (%s). For a private authority, start the "
                     "server with `serve --upstream-ca FILE`",
                     detail);
-    /* OpenSSL's two ways to say that the reply to its hello was not TLS. */
-    if (result == CURLE_SSL_CONNECT_ERROR &&
-        (strstr(detail, "wrong version number") || strstr(detail, "packet length too long")))
-        return fail(err, ERR_DENIED,
-                    "it does not speak TLS. For a registry on plain HTTP, start the server with "
-                    "`serve --insecure-registry %s`",
-                    transport->get->location->origin.name);
+    if (result == CURLE_SSL_CONNECT_ERROR) {
+        /* OpenSSL's two ways to say that the reply to its hello was not TLS. */
+        transport->answer->transient =
+            !strstr(detail, "wrong version number") && !strstr(detail, "packet length too long");
+        return fail(err, ERR_CLOSED,
+                    "TLS failed (%s). For a registry on plain HTTP, start the server with `serve "
+                    "--insecure-registry %s`",
+                    detail, transport->get->location->origin.name);
+    }
     transport->answer->transient =
         result != CURLE_UNSUPPORTED_PROTOCOL && result != CURLE_WEIRD_SERVER_REPLY;
     return fail(err, result == CURLE_OPERATION_TIMEDOUT ? ERR_TIMEOUT : ERR_CLOSED, "%s", detail);
@@ -293,10 +295,11 @@ bool transport_get(struct transport *transport, const struct get *get, struct an
     answer_free(out);
     *transport = (struct transport){transport->curl, transport->dialler, transport->connect_to,
                                     .get = get,      .answer = out,      .err = err};
+    const struct origin *origin = &get->location->origin;
     CURLcode result = perform(transport, get);
     if (transport->failed ||
         (result && !transport->heard_enough && !explain(transport, result, err)))
-        return fail_wrap(err, "%s", get->location->origin.name);
+        return !text_starts(err->text, origin->host.text) && fail_wrap(err, "%s", origin->name);
     take_head(transport, out);
     return true;
 }

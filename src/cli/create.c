@@ -7,8 +7,9 @@
 static bool create_and_print(struct creation *creation, struct client *client, bool json,
                              struct error *err)
 {
-    if (!creation_perform(creation, client, err))
-        return false;
+    while (!creation_perform(creation, client, err))
+        if (!creation_requeue(creation, client, err))
+            return false;
     if (!json) {
         output_line(creation->sandbox_id);
         return true;

@@ -1,12 +1,18 @@
 #include "cli/creation.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/checkpoints.h"
 #include "cli/destination.h"
+#include "cli/interrupt.h"
 #include "cli/sandboxes.h"
 #include "cli/template_image.h"
 
 #include <strings.h>
+
+enum {
+    QUEUE_PAUSE_MS = 1000
+};
 
 void creation_free(struct creation *creation)
 {
@@ -123,8 +129,32 @@ static bool submit(struct creation *creation, struct client *client, bool patien
 bool creation_perform(struct creation *creation, struct client *client, struct error *err)
 {
     json_auto_t *accepted = NULL;
-    return submit(creation, client, true, &accepted, err) &&
-           client_finish(client, accepted, NULL, err);
+    json_auto_t *operation = NULL;
+    if (!creation->queue_ends_ms)
+        creation->queue_ends_ms = clock_steady_ms() + creation->queue.seconds * INT64_C(1000);
+    bool made = submit(creation, client, true, &accepted, err) &&
+                client_finish(client, accepted, &operation, err);
+    creation->lacked_room =
+        text_equal(reply_text(operation, "terminal_error_code"), "capacity_unavailable");
+    return made;
+}
+
+bool creation_requeue(struct creation *creation, struct client *client, struct error *err)
+{
+    if (!creation->lacked_room || clock_steady_ms() >= creation->queue_ends_ms ||
+        !creation_undo(creation, client))
+        return false;
+    client->uninterruptible = false;
+    transport_free(&client->transport);
+    creation->sandbox_id[0] = 0;
+    id_new(creation->key, "cli_");
+    /* Spread out, as many may be waiting. */
+    uint16_t spread = 0;
+    random_fill(&spread, sizeof(spread));
+    int64_t pause_ms = QUEUE_PAUSE_MS / 2 + spread % QUEUE_PAUSE_MS;
+    bool rested = wait_sleep(pause_ms, wait_until_canceled(interrupts_fd()), err);
+    creation->refused = !rested; /* so that an undo has nothing to look for */
+    return rested;
 }
 
 bool creation_undo(struct creation *creation, struct client *client)

@@ -13,7 +13,7 @@ struct creation {
     struct shape_options shape;
     const char *checkpoint;
     bool disk_only;
-    struct duration_option idle_timeout, max_lifetime;
+    struct duration_option idle_timeout, max_lifetime, queue;
     const char *idle_action;
     struct arguments labels;
     struct variable_options variables;
@@ -23,7 +23,8 @@ struct creation {
     json_t *request;
     char key[ID_SIZE];
     char sandbox_id[ID_SIZE]; /* once the server has said */
-    bool refused;
+    bool refused, lacked_room;
+    int64_t queue_ends_ms;
 };
 
 /* Rows for a command's table of options. */
@@ -43,6 +44,8 @@ struct creation {
          .text = &(c)->idle_action},                                                               \
         {"max-lifetime", 0, "TIME", "delete it after this long, whatever it does",                 \
          .duration = &(c)->max_lifetime},                                                          \
+        {"queue", 0, "TIME", "wait this long for room, if the host is full",                       \
+         .duration = &(c)->queue},                                                                 \
         VARIABLE_OPTIONS(&(c)->variables), POLICY_OPTIONS(&(c)->policy),                           \
     {                                                                                              \
         "profile", 0, "NAME", "add one of the server's egress profiles", .list = &(c)->profiles    \
@@ -58,5 +61,10 @@ MUST_USE bool creation_find_origin(struct creation *creation, struct client *cli
                                    struct error *err);
 /* Returns once the sandbox runs. */
 MUST_USE bool creation_perform(struct creation *creation, struct client *client, struct error *err);
+/*
+ * After that has failed: true once it is time for another attempt, which has a new key. Leaves no
+ * connection open.
+ */
+MUST_USE bool creation_requeue(struct creation *creation, struct client *client, struct error *err);
 /* Deletes the sandbox, however far creation_perform came. Reports a failure itself. */
 bool creation_undo(struct creation *creation, struct client *client);

@@ -59,6 +59,21 @@ static void janitor_dismiss(struct janitor *janitor)
     while (waitpid(janitor->pid, NULL, 0) < 0 && errno == EINTR)
         continue;
     fd_drop(&janitor->lifeline);
+    janitor->pid = 0;
+}
+
+/* Each attempt has a key of its own, which its janitor has to know. */
+static bool create(struct creation *creation, struct client *client, struct janitor *janitor,
+                   struct error *err)
+{
+    while (!creation_perform(creation, client, err)) {
+        if (!creation_requeue(creation, client, err))
+            return false;
+        janitor_dismiss(janitor);
+        if (!janitor_hire(janitor, creation, client, err))
+            return false;
+    }
+    return true;
 }
 
 int throwaway_run(const char *state, struct creation *creation, struct remote *remote)
@@ -70,7 +85,7 @@ int throwaway_run(const char *state, struct creation *creation, struct remote *r
         !creation_find_origin(creation, &client, &err) ||
         !janitor_hire(&janitor, creation, &client, &err) || !interrupts_catch(&err))
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
-    int status = creation_perform(creation, &client, &err)
+    int status = create(creation, &client, &janitor, &err)
                      ? remote_run(remote, &client, creation->sandbox_id)
                      : interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);
     if (status && status != CLI_EXIT_OWN_FAILURE && *creation->sandbox_id && !remote->quiet)

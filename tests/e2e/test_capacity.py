@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import Sandbox, wait_until
+from support import AIRLOCK, Sandbox, guard, wait_until
 from support.jails import Process, all_processes, dialler_of, jail_of, launcher_of
 
 
@@ -30,6 +31,28 @@ def test_a_full_host_refuses_and_recovers(new_server):
     newcomer.delete()
     made[0].wake()
     assert [sandbox.sh("echo fine") for sandbox in made] == ["fine"] * len(made)
+
+
+@pytest.mark.slow
+def test_runs_that_queue_all_get_their_turn(new_server):
+    server = new_server("--pool", 0, "--max-memory", 1300)
+    holder = server.api.create()
+
+    def run(*flags):
+        command = [AIRLOCK, "run", "--state", server.state, *flags, "--", "echo", "ran"]
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=guard(120), check=False
+        )
+
+    for flags in ([], ["--queue", "1s"]):
+        refused = run(*flags)
+        assert refused.returncode == 125 and "memory" in refused.stderr
+    with ThreadPoolExecutor() as threads:
+        runs = [threads.submit(run, "--queue", "2m") for _ in range(3)]
+        wait_until(lambda: len(server.api.sandboxes()) > 1, "an attempt")
+        holder.delete()
+    assert [each.result().stdout for each in runs] == ["ran\n"] * 3
+    assert server.api.sandboxes() == []
 
 
 def footprint(server):

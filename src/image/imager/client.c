@@ -125,9 +125,7 @@ bool imager_fetch(struct imager *imager, const struct image_layer *layer, int to
     autobuf struct buf request = begin(IMAGER_FETCH);
     wire_put_text(&request, TAG_IMAGE_DIGEST, layer->digest);
     wire_put_number(&request, TAG_IMAGE_SIZE, layer->size);
-    return (file_check_room(to, layer->size, err) &&
-            call_with_file(imager, &request, to, wait, err) && check_layer(layer, to, wait, err)) ||
-           fail_wrap(err, "layer %.12s", layer->digest);
+    return call_with_file(imager, &request, to, wait, err) && check_layer(layer, to, wait, err);
 }
 
 bool imager_begin(struct imager *imager, int spool, uint64_t max_size, struct wait wait,

@@ -117,7 +117,7 @@ def test_one_static_binary_is_enough(server, layout):
     box = server.api.create(template="lone")
     assert box.exec("/echo", "alone").stdout == b"alone\n"
     refused = box.api.post(f"{box.path}/exec", {"command": ["/bin/sh", "-c", "true"]})
-    assert "/bin/sh" in refused.body.decode()
+    assert "the image has no shell" in refused.expect_error(404, "not_found")["message"]
     box.delete()
 
 
@@ -148,7 +148,7 @@ FORMS = {
     "linked layers": saved_by_old_docker,
     "both indexes": saved_by_new_docker,
     "an empty index": lambda image: saved_by_new_docker(image, **{"index.json": "{}"}),
-    "zstd layers": lambda image: image.archive("oci-archive", "--dest-compress-format", "zstd"),
+    "zstd layers": lambda image: image.with_zstd().archive(),
     "gzip around": lambda image: gzip.compress(image.archive().read_bytes(), 1),
     "zstd around": lambda image: zstandard.compress(image.archive().read_bytes()),
 }

@@ -4,13 +4,14 @@ import contextlib
 import json
 import os
 import random
+import re
 import signal
 import uuid
 
 import pytest
 
 from support import wait_until
-from support.images import Layer, busybox_layer, start_import
+from support.images import Layer, busybox_layer, release_of, start_import
 from support.jails import Process, launcher_of
 from support.lab_http import Crash, Reply
 from support.registry import (
@@ -61,8 +62,8 @@ class Mock:
 
     def __init__(self, lab):
         self.routes, self.world = lab.world.routes, lab.world
-        self.layer_file = Layer().file("note", random.randbytes(200_000)).file("note", "pulled")
-        self.image = lab.layout.image(uuid.uuid4().hex, self.layer_file)
+        layer = Layer().file("note", random.randbytes(200_000)).file("note", "pulled")
+        self.image = lab.layout.image(uuid.uuid4().hex, layer)
         self.manifest, self.config, self.layer = self.paths = lab.mock(self.image)
         self.data = self.routes[self.layer].body
         self.name = f"api.test/{self.image.tag}"
@@ -114,12 +115,19 @@ def imager_of(server):
     return None
 
 
+def pull_afresh(lab, reference, login):
+    """The template's filesystem, and the short digest of the layer that was downloaded for it."""
+    lab.server.api.post("/v1/templates:prune", {"cache": True}).expect(200)
+    build = lab.pull(reference, login)
+    return build.succeed(), re.search(r"pulling layer 1 of 1 \((\w+)", build.log)[1]
+
+
 @pytest.mark.smoke
-def test_a_pulled_image_is_the_imported_one_and_runs(lab, rootfs):
-    assert lab.pull(f"{BEARER}/private/app", LOGIN).succeed() == rootfs
-    box = lab.server.api.create(template="pulled")
-    assert box.sh("echo $FROM") == "registry"
-    box.delete()
+def test_a_pulled_image_is_the_imported_one(lab, image, rootfs):
+    pulled, layer = pull_afresh(lab, f"{BEARER}/private/app", LOGIN)
+    assert pulled == rootfs
+    assert layer in image.manifest["layers"][0]["digest"]
+    assert release_of(lab.server, "pulled")["config"]["env"] == {"FROM": "registry"}
 
 
 def test_each_kind_of_registry_and_manifest_gives_the_same_template(lab, image, rootfs):
@@ -127,14 +135,20 @@ def test_each_kind_of_registry_and_manifest_gives_the_same_template(lab, image, 
     both = lab.layout.multi_platform("both", {"linux/arm64": arm, "linux/amd64": image})
     lab.push(both, "public/app:index")
     lab.push(both, "public/app:list", "--format", "v2s2")
-    lab.push(image, "public/zstd:latest", "--dest-compress-format", "zstd")
     for reference, login in [
-        (f"{PLAIN}/public/zstd", None),
         (f"{BEARER}/public/app:list", None),
         (f"{BASIC}/public/app:index", LOGIN),
         (f"{BASIC}/public/app@{both.descriptor['digest']}", LOGIN),
     ]:
-        assert lab.pull(reference, login).succeed() == rootfs, reference
+        assert pull_afresh(lab, reference, login)[0] == rootfs, reference
+
+
+def test_zstd_layers_come_from_a_plain_registry(lab, image, rootfs):
+    packed = image.with_zstd()
+    lab.push(packed, "public/zstd:latest", "--preserve-digests")
+    pulled, layer = pull_afresh(lab, f"{PLAIN}/public/zstd", None)
+    assert pulled == rootfs
+    assert layer in packed.manifest["layers"][0]["digest"]
 
 
 @pytest.mark.parametrize(
@@ -169,12 +183,13 @@ def test_a_redirect_to_another_origin_carries_no_login(lab, mock):
     mock.routes["/stored"] = mock.routes[mock.layer]
     mock.routes[mock.layer] = redirect("/nearby")
     mock.routes["/nearby"] = redirect("https://api.test:8443/other-port")
-    mock.routes["/other-port"] = redirect("https://cdn.test/stored?signature=a%2Fb")
+    mock.routes["/by-address"] = redirect("https://cdn.test/stored?signature=a%2Fb")
+    mock.routes["/other-port"] = redirect("https://203.0.113.10/by-address")
     mock.demand("Basic", lambda header: header == BASIC_HEADER)
     lab.pull(mock.name, LOGIN).succeed()
-    hops = [mock.requests(path)[0] for path in ("/nearby", "/other-port", "/stored")]
-    assert [hop.header("authorization") for hop in hops] == [BASIC_HEADER, None, None]
-    assert (hops[2].host, hops[2].target) == ("cdn.test", "/stored?signature=a%2Fb")
+    hops = [mock.requests(path)[0] for path in ("/nearby", "/other-port", "/by-address", "/stored")]
+    assert [hop.header("authorization") for hop in hops] == [BASIC_HEADER, None, None, None]
+    assert (hops[-1].host, hops[-1].target) == ("cdn.test", "/stored?signature=a%2Fb")
 
 
 def challenge(realm):
@@ -322,13 +337,26 @@ def test_the_imager_is_confined_and_ends_with_its_build(lab, held):
     wait_until(lambda: not imager.alive, "the imager to end")
 
 
-def test_an_imager_that_dies_fails_its_build_alone(lab, mock, held):
+@pytest.mark.smoke
+def test_an_imager_that_crashes_fails_its_build_alone(lab, mock, held):
     build, imager = held
-    os.kill(imager.pid, signal.SIGKILL)
+    os.kill(imager.pid, signal.SIGABRT)
     assert "imager.log" in build.fail()
-    assert (lab.server.state / "data/imager.log").exists()
+    assert "crashed with signal 06" in (lab.server.state / "data/imager.log").read_text()
     mock.routes[mock.layer] = Reply(mock.data)
     lab.pull(mock.name).succeed()
+
+
+@pytest.mark.slow
+def test_an_imager_without_a_heartbeat_is_given_up(held):
+    build, imager = held
+    os.kill(imager.pid, signal.SIGSTOP)
+    try:
+        wait_until(lambda: build.api.get(build.path).json["state"] == "failed", "a failure", 300)
+    finally:
+        os.kill(imager.pid, signal.SIGCONT)
+    assert "did nothing for 180 s" in build.fail()
+    wait_until(lambda: not imager.alive, "the imager to end")
 
 
 @pytest.mark.slow

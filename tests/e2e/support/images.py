@@ -7,6 +7,7 @@ import json
 import shutil
 import subprocess
 import tarfile
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -114,6 +115,13 @@ class Image:
         """To anywhere that skopeo can write."""
         source = f"oci:{self.layout.path}:{self.tag}"
         tool("skopeo", "--insecure-policy", "copy", "--quiet", *flags, source, destination)
+
+    def with_zstd(self):
+        """Made in a new layout, or skopeo would reuse the layers that are there."""
+        packed = Image(Layout(tempfile.mkdtemp(dir=self.layout.path.parent)), self.tag)
+        self.copy(f"oci:{packed.layout.path}:{self.tag}", "--dest-compress-format", "zstd")
+        assert all(layer["mediaType"].endswith("+zstd") for layer in packed.manifest["layers"])
+        return packed
 
     def archive(self, transport="oci-archive", *flags):
         """The path of a tar; with "docker-archive", as from `docker save`."""

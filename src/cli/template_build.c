@@ -176,7 +176,8 @@ static bool send_context(struct template_order *order, const struct context *con
             return false;
         json_object_set_new(step, "archive", json_string(uploads[i].digest));
     }
-    return send_uploads(order, uploads, count, err);
+    return plan_check(json_object_get(order->request, "plan"), err) &&
+           send_uploads(order, uploads, count, err);
 }
 
 static void warn(const char *text)

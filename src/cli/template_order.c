@@ -113,13 +113,14 @@ bool template_order_set_plan(struct template_order *order, json_t *plan, struct 
     return add_start(order, steps, err) && logins_add(&order->login, images, order->request, err);
 }
 
-static void set_amount(json_t *recipe, const char *key, json_int_t amount)
+static void set_amount(json_t *recipe, const char *key, uint64_t amount)
 {
     if (!amount)
         return;
     if (!json_is_object(json_object_get(recipe, "build_config")))
         json_object_set_new(recipe, "build_config", json_object());
-    json_object_set_new(json_object_get(recipe, "build_config"), key, json_integer(amount));
+    json_object_set_new(json_object_get(recipe, "build_config"), key,
+                        json_integer((json_int_t)amount));
 }
 
 bool template_order_set_recipe(struct template_order *order, json_t *recipe, struct error *err)
@@ -128,8 +129,8 @@ bool template_order_set_recipe(struct template_order *order, json_t *recipe, str
         order->ready_timeout.given)
         return fail(err, ERR_INVALID, "a recipe says what to start in its step set_runtime");
     set_amount(recipe, "vcpu", order->shape.vcpus);
-    set_amount(recipe, "memory_bytes", (json_int_t)(order->shape.memory_mib * MIB));
-    set_amount(recipe, "disk_bytes", (json_int_t)(order->shape.disk_mib * MIB));
+    set_amount(recipe, "memory_bytes", (uint64_t)order->shape.memory_mib * MIB);
+    set_amount(recipe, "disk_bytes", (uint64_t)order->shape.disk_mib * MIB);
     const json_t *origin = json_object_get(json_object_get(recipe, "origin"), "from_oci");
     json_auto_t *images = json_pack("[s*]", json_text_at(origin, "image"));
     json_object_set(order->request, "recipe", recipe);

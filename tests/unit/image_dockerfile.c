@@ -65,7 +65,7 @@ static void every_way_to_save_a_file_gives_the_same_steps(void **state)
         "[\"a\"]",
         "# syntax=docker/dockerfile:1\n\n  from\tbusybox  as one \nRun echo a \\ \t\n  # caf\xe9 "
         "\\\n"
-        "\n  && echo b  \ncopy  <<EOF   /f\nx\n\n# y\nEOF\nlabel a=b\nexpose 80\nmaintainer me\n"
+        "\n  && echo b  \ncopy  <<EOF   /f\nx\n\n# y\nEOF \nlabel a=b\nexpose 80\nmaintainer me\n"
         "cmd [\"a\"]\n\n",
         "#Escape = `\nFROM busybox AS one\nRUN echo a `\n  && echo b\nCOPY <<EOF /f\nx\n\n# "
         "y\nEOF\n"
@@ -250,6 +250,7 @@ static void errors_name_the_line_and_the_cause(void **state)
         {"RUN a\nFROM a", ":1: RUN comes before the first FROM"},
         {"# escape=x\nFROM a", ":1: the escape character"},
         {"# airlock-cpus=1\n# airlock-cpus=2", ":2: the directive cpus is given twice"},
+        {"FROM\u00a0image", ":1: there is a no-break space"},
         {"FROM a b", ":1: FROM takes an image"},
         {"FROM a AS 1", ":1: a stage's name"},
         {"\nFROM $NONE", ":2: the image's name is empty"},
@@ -267,7 +268,7 @@ static void errors_name_the_line_and_the_cause(void **state)
         {"FROM a\nCOPY x", ":2: COPY takes a source and a destination"},
         {"FROM a\nCOPY x <<E\nE", ":2: a heredoc cannot be the destination"},
         {"FROM a\nENV B=$HOME\nCOPY $B/ /x", ":3: $B is needed before the image's variables"},
-        {"FROM a\nRUN <<E\nx\nE \n", ":2: this heredoc never ends"},
+        {"FROM a\nRUN <<E\nx\n E\n", ":2: this heredoc never ends"},
         {"FROM a\nRUN [1]", ":2: a JSON array here holds only strings"},
         {"FROM a\nRUN", ":2: RUN needs an argument"},
         {"FROM a\nRUN a \\\n caf\xe9", ":3: this line is not text in UTF-8"},

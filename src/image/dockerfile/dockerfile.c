@@ -4,6 +4,8 @@
 #include "image/dockerfile/parser.h"
 #include "image/dockerfile/quoting.h"
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 struct keyword {
     const char *name;
     bool (*parse)(struct parser *parser); /* NULL if it does nothing */
@@ -75,6 +77,9 @@ static bool take_flags(struct parser *parser, const struct keyword *keyword)
 static bool parse_instruction(struct parser *parser)
 {
     const char *name = parser->instruction.keyword;
+    if (strstr(name, NO_BREAK_SPACE))
+        return fail(parser->err, ERR_INVALID,
+                    "there is a no-break space, as from a web page, in place of a plain one");
     const struct keyword *keyword = keywords;
     while (!text_equal(keyword->name, name))
         if (++keyword == keywords + COUNT_OF(keywords))

@@ -200,12 +200,14 @@ static bool read_body(struct line_reader *reader, size_t first_line, struct here
             return false;
         const char *text = buf_text(&line);
         text += heredoc->drops_tabs ? strspn(text, "\t") : 0;
-        if (text_equal(text, heredoc->name))
+        /* Docker would read on past spaces that nobody can see. */
+        size_t size = strlen(heredoc->name);
+        if (text_starts(text, heredoc->name) && !text[size + strspn(text + size, BLANKS)])
             return true;
         buf_printf(&heredoc->body, "%s\n", text);
     }
     reader->line = first_line;
-    return fail(err, ERR_INVALID, "this heredoc never ends: no line holds just %s, without spaces",
+    return fail(err, ERR_INVALID, "this heredoc never ends: no line holds just %s, unindented",
                 heredoc->name);
 }
 

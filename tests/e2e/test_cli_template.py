@@ -116,7 +116,8 @@ def app(cli, box, tmp_path_factory):
 
 def test_a_dockerfile_becomes_a_template_with_its_command_running(cli, app):
     script = """id -un; pwd; cat made greeted notes; echo "$GREETING ${WHO-unset}"
-        find src | sort; stat -c '%u:%g' src/main.py unpacked/inner/file; pgrep -c sleep"""
+        find src | sort; stat -c '%u:%g' src/main.py unpacked/inner/file
+        grep -l ^sleep /proc/[0-9]*/cmdline | wc -l"""
     assert cli.shell("app", script).splitlines() == [
         *("user", "/app", "by awk", "you: hello, you", "$kept", "hello, you unset"),
         *("src", "src/deep", "src/keep.log", "src/main.py", "1000:1000", "1234:1234", "1"),

@@ -296,7 +296,13 @@ static int build_log_main(int argc, char **argv)
               (list ? list_builds(&job, &err)
                     : (job.id || find_last_build(&job, &err)) &&
                           template_job_show(&job, LOG_STDOUT, follow, &err));
-    return ok ? 0 : cli_fail(&err);
+    if (!ok)
+        return cli_fail(&err);
+    if (json_text_at(job.build, "error")) {
+        autofree char *outcome = must_format("failed: %s", reply_text(job.build, "error"));
+        output_line(outcome);
+    }
+    return 0;
 }
 
 int template_main(int argc, char **argv)

@@ -95,7 +95,6 @@ static void print_line(const json_t *line, FILE *to)
             text_equal(kind, "step")      ? "=> "
             : text_equal(kind, "output")  ? "   | "
             : text_equal(kind, "warning") ? "   warning: "
-            : text_equal(kind, "error")   ? "   error: "
                                           : "   ",
             safe);
 }
@@ -106,14 +105,12 @@ static bool has_ended(const json_t *build)
     return !text_equal(state, "pending") && !text_equal(state, "running");
 }
 
-static void print_lines(const struct template_job *job, const json_t *lines, enum log_place place)
+static void print_lines(const json_t *lines, enum log_place place)
 {
     for (size_t i = 0; place != LOG_NOWHERE && i < json_array_size(lines); i++) {
         const json_t *line = json_array_get(lines, i);
-        /* Whoever follows on standard error says that one last. */
-        bool is_outcome = text_equal(reply_text(line, "kind"), "error") &&
-                          text_equal(reply_text(line, "text"), reply_text(job->build, "error"));
-        if (place == LOG_STDOUT || !is_outcome)
+        /* That kind is the build's outcome, which callers say last, also if the log lacks it. */
+        if (!text_equal(reply_text(line, "kind"), "error"))
             print_line(line, place == LOG_STDOUT ? stdout : stderr);
     }
     fflush(stdout);
@@ -135,7 +132,7 @@ bool template_job_show(struct template_job *job, enum log_place place, bool foll
         job->build = json_incref(json_object_get(page, "build"));
         const json_t *lines = json_object_get(page, "data");
         size_t count = json_array_size(lines);
-        print_lines(job, lines, place);
+        print_lines(lines, place);
         if (count)
             after = json_integer_value(json_object_get(json_array_get(lines, count - 1), "seq"));
         else if (!follow || has_ended(job->build))

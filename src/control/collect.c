@@ -6,13 +6,16 @@
 #include "store/templates.h"
 
 /* A removed template's image would otherwise stay in the cache, and free no space. */
-static bool release_blobs(struct transaction *tx, const json_t *manifests, struct error *err)
+static bool release_blobs(struct transaction *tx, const json_t *dropped, struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(manifests); i++) {
-        const char *rootfs = json_text_at(json_array_get(manifests, i), "rootfs");
+    for (size_t i = 0; i < json_array_size(dropped); i++) {
+        const json_t *release = json_array_get(dropped, i);
+        const char *org_id = json_string_value(json_array_get(release, 0));
+        const char *rootfs = json_text_at(json_array_get(release, 1), "rootfs");
         uint64_t ignored = 0;
         if (rootfs && digest_valid(rootfs) &&
-            !(store_note_blob(tx, rootfs, err) && store_uncache_root(tx, rootfs, &ignored, err)))
+            !(store_note_blob(tx, rootfs, true, err) &&
+              store_uncache_root(tx, org_id, rootfs, &ignored, err)))
             return false;
     }
     return true;
@@ -20,14 +23,14 @@ static bool release_blobs(struct transaction *tx, const json_t *manifests, struc
 
 static bool drop_records(struct control *control, bool *dropped, struct error *err)
 {
-    json_auto_t *manifests = json_array();
+    json_auto_t *releases = json_array();
     uint64_t expired = 0;
     autorollback struct transaction tx = {0};
     if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
         !store_expire_cached(&tx, clock_wall_ms(), &expired, err) ||
-        !store_drop_retired(&tx, manifests, err) || !release_blobs(&tx, manifests, err))
+        !store_drop_retired(&tx, releases, err) || !release_blobs(&tx, releases, err))
         return false;
-    *dropped = expired || json_array_size(manifests);
+    *dropped = expired || json_array_size(releases);
     return !*dropped || store_commit(&tx, err);
 }
 
@@ -44,28 +47,29 @@ static void spare_named(void *garbage, const json_t *manifest)
 /* `garbage` is an object with the digests for keys. */
 static bool find_garbage(struct control *control, json_t *garbage, struct error *err)
 {
-    autonames struct names uncached = {0};
     autorollback struct transaction tx = {0};
     if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
-        !store_list_uncached_blobs(&tx, &uncached, err))
+        !store_list_uncached_blobs(&tx, garbage, err))
         return false;
-    for (size_t i = 0; i < uncached.count; i++)
-        json_object_set_new(garbage, uncached.name[i], json_null());
     for (const struct loan *loan = control->library.loans; loan; loan = loan->next)
         for (size_t i = 0; i < loan->digests.count; i++)
             json_object_del(garbage, loan->digests.name[i]);
     return !json_object_size(garbage) || store_list_manifests(&tx, spare_named, garbage, err);
 }
 
-static bool remove_blob(struct control *control, const char *digest, uint64_t *freed,
-                        struct error *err)
+/* An upload may have had the very bytes of the kernel, which machines need without any record. */
+static bool remove_blob(struct control *control, const char *digest, bool was_template,
+                        uint64_t *freed, struct error *err)
 {
+    int folder = control->library.folder;
     uint64_t size = 0;
-    control->node->op->forget_blob(control->node, digest);
-    if (blob_size(control->library.folder, digest, &size))
-        *freed += size;
-    if (!file_remove_tree(control->library.folder, digest, err))
-        return false;
+    if (was_template || !blob_is_installed(folder, digest)) {
+        control->node->op->forget_blob(control->node, digest);
+        if (blob_size(folder, digest, &size))
+            *freed += size;
+        if (!file_remove_tree(folder, digest, err))
+            return false;
+    }
     fault_point("blob.removed");
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_NOTE, &tx, err) &&
@@ -87,10 +91,32 @@ bool collect_garbage(struct control *control, bool thorough, uint64_t *freed, st
     if (!find_garbage(control, garbage, err) || !store_sync(control->store, err))
         return false;
     const char *digest = NULL;
-    json_t *unused = NULL;
-    json_object_foreach (garbage, digest, unused)
-        if (!remove_blob(control, digest, freed, err))
+    json_t *was_template = NULL;
+    json_object_foreach (garbage, digest, was_template)
+        if (!remove_blob(control, digest, json_is_true(was_template), freed, err))
             return false;
     library->has_orphans = false;
+    return true;
+}
+
+static bool evict_one(struct control *control, uint64_t *count, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
+           store_evict_cached(&tx, count, err) && (!*count || store_commit(&tx, err));
+}
+
+bool cache_yield_room(struct control *control, struct error *err)
+{
+    uint64_t freed = 0;
+    while (!control->stopping &&
+           !file_check_room(control->library.folder, CACHE_YIELDS_BELOW_MIB * MIB, err)) {
+        uint64_t evicted = 0;
+        if (!evict_one(control, &evicted, err) ||
+            (evicted && !collect_garbage(control, true, &freed, err)))
+            return false;
+        if (!evicted)
+            break;
+    }
     return true;
 }

@@ -35,8 +35,8 @@ void loan_end(struct loan *loan)
 
 static int64_t end_of(struct cache_key key)
 {
-    bool uploaded = key.kind == CACHE_UPLOAD || key.kind == CACHE_ALIAS;
-    return clock_wall_ms() + (uploaded ? UPLOAD_KEPT_MS : CACHE_KEPT_MS);
+    bool brief = key.kind == CACHE_UPLOAD || key.kind == CACHE_ALIAS || key.kind == CACHE_FLAT;
+    return clock_wall_ms() + (brief ? CACHE_BRIEFLY_KEPT_MS : CACHE_KEPT_MS);
 }
 
 bool loan_find(struct loan *loan, struct cache_key key, struct cache_entry *out, struct error *err)
@@ -72,7 +72,7 @@ static bool hold_new(struct loan *loan, const char *digest, struct error *err)
     names_add(&loan->digests, digest);
     autorollback struct transaction tx = {0};
     return store_begin(loan->library->store, ACCESS_PROMISE, &tx, err) &&
-           store_note_blob(&tx, digest, err) && store_commit(&tx, err);
+           store_note_blob(&tx, digest, false, err) && store_commit(&tx, err);
 }
 
 bool loan_add(struct loan *loan, struct blob_draft *draft, const char *expected,

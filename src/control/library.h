@@ -10,8 +10,9 @@
 #include "store/cache.h"
 
 enum {
-    UPLOAD_KEPT_MS = 24 * HOUR_MS,
+    CACHE_BRIEFLY_KEPT_MS = 24 * HOUR_MS, /* uploads, and large files that are soon made again */
     CACHE_KEPT_MS = 7 * 24 * HOUR_MS,
+    CACHE_YIELDS_BELOW_MIB = 2048, /* of room on the disk */
 };
 
 struct library {

@@ -65,7 +65,7 @@ static bool resolve(struct control *control, struct transaction *tx, struct pool
         !template_resolve(tx, setting->org_id, setting->template_reference, digest, why) ||
         !template_load(tx, setting->org_id, digest, &manifest, &why->error))
         return false;
-    pool->spec = manifest_spec(&manifest, *shape);
+    pool->spec = manifest_spec(&manifest, manifest_resources(&manifest, *shape));
     text_copy(pool->template_digest, DIGEST_SIZE, digest);
     return true;
 }
@@ -167,16 +167,6 @@ void control_list_pools(struct control *control, const struct caller *caller, st
     }
 }
 
-static void fill_in_defaults(struct transaction *tx, struct stored_pool *setting)
-{
-    automanifest struct manifest manifest = {0};
-    char digest[DIGEST_SIZE];
-    struct refusal has_none = {0};
-    IGNORE(template_resolve(tx, setting->org_id, setting->template_reference, digest, &has_none) &&
-           template_load(tx, setting->org_id, digest, &manifest, &has_none.error));
-    setting->resources = manifest_resources(&manifest, setting->resources);
-}
-
 /* Puts `pool` in its normal form. One that no sandbox could use any more can still be removed. */
 static bool identify(struct pools *pools, struct transaction *tx, const char *reference,
                      struct pool_status *pool, struct refusal *why)
@@ -185,7 +175,9 @@ static bool identify(struct pools *pools, struct transaction *tx, const char *re
     struct refusal unusable = {0};
     if (!template_normal_reference(reference, "", setting->template_reference, &why->error))
         return false;
-    fill_in_defaults(tx, setting);
+    /* Another template's defaults may change with its tag, so they are filled in at each change. */
+    if (template_is_stock(setting->template_reference))
+        setting->resources = resources_or(setting->resources, RESOURCES_USUAL);
     if (resolve(pools->control, tx, pool, &unusable))
         return template_normal_reference(reference, pool->template_digest,
                                          setting->template_reference, &why->error);

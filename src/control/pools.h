@@ -17,7 +17,7 @@ enum {
 struct pools;
 
 struct pool_status {
-    struct stored_pool setting; /* in its normal form, with no default left out */
+    struct stored_pool setting; /* in its normal form, where 0 is the template's own amount */
     bool from_flag;
     char template_digest[DIGEST_SIZE]; /* "" if no sandbox could use it, so it is kept empty */
     struct machine_spec spec;

@@ -154,7 +154,9 @@ bool control_prune_templates(struct control *control, const struct caller *calle
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
            store_retire_untagged(&tx, caller->org_id, &out->releases, err) &&
-           (!cache || clear_cache(&tx, caller->org_id, &out->cache_entries, err)) &&
+           (cache
+                ? clear_cache(&tx, caller->org_id, &out->cache_entries, err)
+                : store_clear_cached(&tx, caller->org_id, CACHE_FLAT, &out->cache_entries, err)) &&
            store_commit(&tx, err) && releases_changed(control, err) &&
            collect_garbage(control, true, &out->freed_bytes, err);
 }

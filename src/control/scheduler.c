@@ -7,6 +7,7 @@ enum crew {
     CREW_CHANGE,
     CREW_DELETE,
     CREW_BOOT,
+    CREW_LAUNCH,
     CREW_REVIEW,
     CREW_COUNT
 };
@@ -39,8 +40,8 @@ struct scheduler {
     struct lane *lanes; /* in the order of their turns */
     struct scheduler_load load;
     bool stopping;
-    struct worker
-        worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS + BOOT_WORKERS + REVIEW_WORKERS];
+    struct worker worker[CREATE_WORKERS + CHANGE_WORKERS + DELETE_WORKERS + BOOT_WORKERS +
+                         LAUNCH_WORKERS + REVIEW_WORKERS];
     size_t worker_count;
 };
 
@@ -85,7 +86,7 @@ static enum crew crew_for(const struct lane *lane)
     if (is_cut_short(lane))
         return CREW_DELETE;
     if (job_is(job, VERB_CREATE))
-        return CREW_CREATE;
+        return job->is_launch ? CREW_LAUNCH : CREW_CREATE;
     if (may_boot(job))
         return CREW_BOOT;
     if (job->kind == JOB_REVIEW)
@@ -170,15 +171,27 @@ static void drop_first_job(struct scheduler *scheduler, struct lane **link)
     pthread_cond_signal(&scheduler->work_ready[crew_for(lane)]);
 }
 
+static void hand_over(struct scheduler *scheduler, struct lane *lane)
+{
+    lane->first->job.begun = lane->first->job.is_launch = true;
+    lane->worker = NULL;
+    pthread_cond_signal(&scheduler->work_ready[crew_for(lane)]);
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
     struct scheduler *scheduler = worker->scheduler;
     struct job job;
     while (claim_job(worker, &job)) {
-        scheduler->run(scheduler->context, &job, wait_until_canceled(worker->cancel_fd));
+        bool done =
+            scheduler->run(scheduler->context, &job, wait_until_canceled(worker->cancel_fd));
         HOLD(&scheduler->mutex);
-        drop_first_job(scheduler, find_lane(scheduler, job.sandbox_id));
+        struct lane **link = find_lane(scheduler, job.sandbox_id);
+        if (done)
+            drop_first_job(scheduler, link);
+        else
+            hand_over(scheduler, *link);
     }
     return NULL;
 }
@@ -217,6 +230,7 @@ bool scheduler_start(struct scheduler *scheduler, struct error *err)
            hire(scheduler, CREW_CHANGE, CHANGE_WORKERS, err) &&
            hire(scheduler, CREW_DELETE, DELETE_WORKERS, err) &&
            hire(scheduler, CREW_BOOT, BOOT_WORKERS, err) &&
+           hire(scheduler, CREW_LAUNCH, LAUNCH_WORKERS, err) &&
            hire(scheduler, CREW_REVIEW, REVIEW_WORKERS, err);
 }
 

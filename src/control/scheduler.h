@@ -1,6 +1,6 @@
 /*
- * Runs jobs: those of one sandbox in order, others side by side. Creates, deletes, what may
- * boot, reviews and all else each have a crew of their own, so that none can starve another.
+ * Runs jobs: those of one sandbox in order, others side by side. Creates, launches, deletes, what
+ * may boot, reviews and all else each have a crew of their own, so that none can starve another.
  */
 #pragma once
 
@@ -12,6 +12,7 @@ enum {
     CHANGE_WORKERS = 16,
     DELETE_WORKERS = 4,
     BOOT_WORKERS = 8,
+    LAUNCH_WORKERS = 8,
     REVIEW_WORKERS = 4,
 };
 
@@ -27,12 +28,15 @@ struct job {
     /* Of an operation. */
     char operation_id[ID_SIZE];
     enum verb verb;
-    bool begun; /* this server has recorded its start already */
+    bool begun;     /* this server has recorded its start already */
+    bool is_launch; /* a create that has to wait for its template's start commands */
 };
 
-/* `wait` is canceled when the scheduler stops, and for what may boot also when a delete follows it.
+/*
+ * `wait` is canceled when the scheduler stops, and for what may boot also when a delete follows it.
+ * Returns false for a create that it has begun, to be given it again as a launch.
  */
-typedef void job_runner(void *context, const struct job *job, struct wait wait);
+typedef bool job_runner(void *context, const struct job *job, struct wait wait);
 
 struct scheduler;
 

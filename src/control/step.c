@@ -100,12 +100,24 @@ static bool advance_fork(struct step *step, struct error *err)
                         operation->verb == VERB_FORK ? operation->id : operation->cause_id, err);
 }
 
+/* Start commands may take minutes, in which other creates are not to wait for a worker. */
+static bool needs_launch(const struct step *step)
+{
+    struct node *node = step->control->node;
+    if (step->operation.verb != VERB_CREATE || !step->calls_node || step->checkpoint.id[0] ||
+        !step->spec.startup[0] || step->job->is_launch)
+        return false;
+    autofree struct template_usage *usage = must_alloc(sizeof(*usage));
+    node->op->inspect_template(node, &step->spec, usage);
+    for (size_t i = 0; i < usage->base_count; i++)
+        if (spec_equal(usage->base[i].spec, spec_of_base(step->spec)))
+            return false;
+    return true;
+}
+
 static void run_operation(struct step *step, struct wait wait)
 {
     const struct operation *operation = &step->operation;
-    fault_point("operation.accepted");
-    if (!persist(step, record_start))
-        return;
     if (!operation->position) {
         /* An earlier server may have died between a child's end and the fork's. */
         persist(step, advance_fork);
@@ -128,13 +140,20 @@ static void run_operation(struct step *step, struct wait wait)
         persist(step, check_machine);
 }
 
-void run_job(void *context, const struct job *job, struct wait wait)
+bool run_job(void *context, const struct job *job, struct wait wait)
 {
     __attribute__((cleanup(step_free))) struct step step = {.control = context, .job = job};
-    if (job->kind == JOB_OPERATION)
+    if (job->kind == JOB_OPERATION) {
+        fault_point("operation.accepted");
+        if (!persist(&step, record_start))
+            return true;
+        if (needs_launch(&step))
+            return false;
         run_operation(&step, wait);
-    else if (job->kind == JOB_RECONCILE)
+    } else if (job->kind == JOB_RECONCILE) {
         persist(&step, check_machine);
-    else
+    } else {
         timekeeper_review(context, job, wait);
+    }
+    return true;
 }

@@ -94,10 +94,15 @@ bool template_normal_reference(const char *reference, const char *digest,
     return true;
 }
 
+bool template_is_stock(const char *reference)
+{
+    autofree char *name = must_strndup(reference, strcspn(reference, ":@"));
+    return text_equal(name, "seed") || text_equal(name, "base");
+}
+
 bool template_check_not_stock(const char *name, const char *tag, struct refusal *why)
 {
-    return !(text_equal(name, "seed") || text_equal(name, "base")) ||
-           !text_equal(tag, TEMPLATE_DEFAULT_TAG) ||
+    return !template_is_stock(name) || !text_equal(tag, TEMPLATE_DEFAULT_TAG) ||
            fail(&why->error, ERR_CONFLICT,
                 "%s:%s is the stock template, which the server keeps as it is", name, tag);
 }

@@ -33,6 +33,8 @@ MUST_USE bool template_normal_reference(const char *reference, const char *diges
 
 /* Whether a release may be given this name and each of `tags`, an array. */
 MUST_USE bool template_check_target(const char *name, const json_t *tags, struct refusal *why);
+/* By the name that it starts with. */
+bool template_is_stock(const char *reference);
 /* Each start of the server sets the stock template's tags anew. */
 MUST_USE bool template_check_not_stock(const char *name, const char *tag, struct refusal *why);
 

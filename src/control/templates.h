@@ -60,6 +60,6 @@ struct pruning {
     uint64_t releases, cache_entries, freed_bytes;
 };
 
-/* Removes the releases that have no tag and, with `cache`, the build cache and the uploads. */
+/* Removes untagged releases and half-way images; with `cache`, all of the cache and the uploads. */
 MUST_USE bool control_prune_templates(struct control *control, const struct caller *caller,
                                       bool cache, struct pruning *out, struct error *err);

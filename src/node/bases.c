@@ -43,13 +43,15 @@ static void remove_files(struct bases *bases, const char *key)
         log_warning("remove base %s: %s", key, err.text);
 }
 
+/* Those with start commands are counted apart, so that the bases of builds do not push them out. */
 static void evict(struct bases *bases)
 {
-    size_t kept = 0;
+    size_t plain = 0, started = 0;
     for (struct base **link = &bases->first; *link;) {
         struct base *base = *link;
-        if (base->users || (base->ready && kept < BASES_MAX)) {
-            kept++;
+        size_t *kept = base->spec.startup[0] ? &started : &plain;
+        if (base->users || (base->ready && *kept < BASES_MAX)) {
+            ++*kept;
             link = &base->next;
             continue;
         }

@@ -197,7 +197,7 @@ struct node_operations {
      */
     bool (*prepare)(struct node *node, const struct machine_spec *spec,
                     const struct boot_listener *listener, struct wait wait, struct error *err);
-    /* For a blob that no machine will need again: removes the bases that came from it. */
+    /* Removes the bases that came from it, but for one that is being booted or cloned. */
     void (*forget_blob)(struct node *node, const char *digest);
 
     /*

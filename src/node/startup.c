@@ -13,6 +13,8 @@ enum {
     CHECK_PAUSE_MAX_MS = 1000,
     /* With nothing to ask, this is the commands' time to get going. */
     SETTLE_MS = 1000,
+    /* A sandbox that boots goes on whatever the check says, so it does not wait long for that. */
+    OWN_BOOT_READY_MAX_MS = 60 * 1000,
     TAIL_SIZE = 256,
 };
 
@@ -59,7 +61,7 @@ static bool start(const struct launch *launch, const json_t *command, const char
     autofree const char **argv = json_text_list(json_object_get(command, "argv"));
     autofree const char **env = json_text_list(json_object_get(command, "env"));
     const struct process_spec spec = {argv, env, json_text_at(command, "cwd"),
-                                      json_text_at(command, "user")};
+                                      json_text_at(command, "user"), .make_cwd = true};
     const struct wait wait = wait_within(launch->wait, ANSWER_MS);
     if (!guest_call_begin(call, launch->fleet, launch->machine_id, wait, err))
         return false;
@@ -230,12 +232,13 @@ bool startup_run(struct site *site, const char *machine_id, const char *digest,
     if (json_is_object(json_object_get(startup, "egress")))
         json_append(&own_egress, json_object_get(startup, "egress"));
     const json_t *ready = json_object_get(startup, "ready");
+    int64_t timeout_ms = json_integer_value(json_object_get(startup, "timeout_ms"));
+    if (egress)
+        timeout_ms = MIN_OF(timeout_ms, (int64_t)OWN_BOOT_READY_MAX_MS);
     return gateways_add(gateways, machine_id, err) &&
            gateways_configure(gateways, machine_id, egress ? *egress : buf_slice(&own_egress),
                               err) &&
            start_apps(&launch, json_object_get(startup, "apps"), err) &&
-           (json_is_object(ready)
-                ? await_ready(&launch, ready,
-                              json_integer_value(json_object_get(startup, "timeout_ms")), err)
-                : settle(&launch, err));
+           (json_is_object(ready) ? await_ready(&launch, ready, timeout_ms, err)
+                                  : settle(&launch, err));
 }

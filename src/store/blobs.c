@@ -92,6 +92,12 @@ bool blob_open(int folder, const char *digest, int *out, struct error *err)
     return file_open(folder, digest, O_RDONLY, out, err) || fail_wrap(err, "open a stored file");
 }
 
+bool blob_is_installed(int folder, const char *digest)
+{
+    struct stat status;
+    return fstatat(folder, digest, &status, 0) == 0 && status.st_uid != geteuid();
+}
+
 bool blob_size(int folder, const char *digest, uint64_t *out)
 {
     struct stat status;

@@ -32,5 +32,7 @@ MUST_USE bool blob_draft_publish(struct blob_draft *draft, const char *digest, s
 MUST_USE bool blob_open_scratch(int folder, int *out, struct error *err);
 
 MUST_USE bool blob_open(int folder, const char *digest, int *out, struct error *err);
+/* Whether it was put there at the server's start, as the kernel and the stock template are. */
+bool blob_is_installed(int folder, const char *digest);
 /* False if there is none. */
 bool blob_size(int folder, const char *digest, uint64_t *out);

@@ -32,6 +32,18 @@ void build_end(struct build *build, const char *error)
     build->completed_at = clock_wall_ms();
     text_copy(build->error, sizeof(build->error), error ? error : "");
     json_object_clear(build->options);
+    const json_t *steps = json_object_get(build->plan, "steps");
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        json_t *step = json_array_get(steps, i);
+        const char *key = NULL;
+        json_t *value = NULL;
+        void *next = NULL;
+        json_object_foreach_safe(step, next, key, value)
+        {
+            if (!text_equal(key, "do") && !text_equal(key, "label"))
+                json_object_del(step, key);
+        }
+    }
 }
 
 bool store_put_build(struct transaction *tx, const struct build *build, struct error *err)

@@ -38,7 +38,7 @@ static inline bool build_finished(const struct build *build)
     return build->state == BUILD_SUCCEEDED || build->state == BUILD_FAILED;
 }
 
-/* Ends it now: as failed, unless `error` is NULL. */
+/* Ends it now: as failed, unless `error` is NULL. Its steps keep only "do" and "label". */
 void build_end(struct build *build, const char *error);
 
 /* Returns false to end the listing. It runs inside the transaction: be quick, and start none. */

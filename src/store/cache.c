@@ -6,7 +6,7 @@
 
 static const char *const kind_names[CACHE_KIND_COUNT] = {
     [CACHE_UPLOAD] = "upload", [CACHE_ALIAS] = "alias", [CACHE_PULLED] = "pulled",
-    [CACHE_STEP] = "step",     [CACHE_ROOT] = "root",
+    [CACHE_STEP] = "step",     [CACHE_ROOT] = "root",   [CACHE_FLAT] = "flat",
 };
 
 void cache_entry_free(struct cache_entry *entry)
@@ -62,18 +62,31 @@ bool store_clear_cached(struct transaction *tx, const char *org_id, enum cache_k
                       err);
 }
 
-bool store_uncache_root(struct transaction *tx, const char *digest, uint64_t *count,
-                        struct error *err)
+bool store_evict_cached(struct transaction *tx, uint64_t *count, struct error *err)
 {
-    return query_rows(tx, "DELETE FROM cache_entries WHERE digest = $1 AND kind = $2 RETURNING 1",
-                      SQL_VALUES(SQL_TEXT(digest), SQL_TEXT(kind_names[CACHE_ROOT])), count_row,
-                      count, err);
+    return query_rows(tx,
+                      "DELETE FROM cache_entries WHERE (org_id, kind, key) IN (SELECT org_id, kind,"
+                      " key FROM cache_entries WHERE kind NOT IN ('upload', 'alias')"
+                      " ORDER BY expires_at LIMIT 1) RETURNING 1",
+                      SQL_NO_VALUES, count_row, count, err);
 }
 
-bool store_note_blob(struct transaction *tx, const char *digest, struct error *err)
+bool store_uncache_root(struct transaction *tx, const char *org_id, const char *digest,
+                        uint64_t *count, struct error *err)
 {
-    return query_run(tx, "INSERT INTO blobs (digest) VALUES ($1) ON CONFLICT (digest) DO NOTHING",
-                     SQL_VALUES(SQL_TEXT(digest)), err);
+    return query_rows(tx,
+                      "DELETE FROM cache_entries WHERE digest = $2 AND org_id = $1"
+                      " AND kind IN ('root', 'flat') RETURNING 1",
+                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(digest)), count_row, count, err);
+}
+
+bool store_note_blob(struct transaction *tx, const char *digest, bool was_template,
+                     struct error *err)
+{
+    return query_run(tx,
+                     "INSERT INTO blobs (digest, was_template) VALUES ($1, $2) ON CONFLICT (digest)"
+                     " DO UPDATE SET was_template = blobs.was_template | $2",
+                     SQL_VALUES(SQL_TEXT(digest), SQL_NUMBER(was_template)), err);
 }
 
 bool store_forget_blob(struct transaction *tx, const char *digest, struct error *err)
@@ -81,10 +94,18 @@ bool store_forget_blob(struct transaction *tx, const char *digest, struct error 
     return query_run(tx, "DELETE FROM blobs WHERE digest = $1", SQL_VALUES(SQL_TEXT(digest)), err);
 }
 
-bool store_list_uncached_blobs(struct transaction *tx, struct names *out, struct error *err)
+static bool read_blob(struct row *row, void *blobs)
+{
+    char digest[DIGEST_SIZE];
+    ROW_TEXT(row, digest);
+    json_object_set_new(blobs, digest, json_boolean(row_number(row)));
+    return true;
+}
+
+bool store_list_uncached_blobs(struct transaction *tx, json_t *out, struct error *err)
 {
     return query_rows(tx,
-                      "SELECT digest FROM blobs WHERE NOT EXISTS"
+                      "SELECT digest, was_template FROM blobs WHERE NOT EXISTS"
                       " (SELECT 1 FROM cache_entries WHERE cache_entries.digest = blobs.digest)",
-                      SQL_NO_VALUES, collect_digest, out, err);
+                      SQL_NO_VALUES, read_blob, out, err);
 }

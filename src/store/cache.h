@@ -8,7 +8,8 @@ enum cache_kind {
     CACHE_ALIAS,  /* an upload, by the digest of a client's key for it */
     CACHE_PULLED, /* a registry's layer, by its own digest */
     CACHE_STEP,   /* what a step changed */
-    CACHE_ROOT,   /* a root filesystem */
+    CACHE_ROOT,   /* an image's root filesystem */
+    CACHE_FLAT,   /* a root filesystem with the layers of steps */
     CACHE_KIND_COUNT
 };
 
@@ -33,17 +34,19 @@ MUST_USE bool store_put_cached(struct transaction *tx, struct cache_key key,
 /* Also puts its end off. */
 MUST_USE bool store_use_cached(struct transaction *tx, struct cache_key key, int64_t expires_at,
                                struct cache_entry *out, struct error *err);
-/* These three add what they remove to `*count`. */
+/* These four add what they remove to `*count`. */
 MUST_USE bool store_expire_cached(struct transaction *tx, int64_t now, uint64_t *count,
                                   struct error *err);
 MUST_USE bool store_clear_cached(struct transaction *tx, const char *org_id, enum cache_kind kind,
                                  uint64_t *count, struct error *err);
-MUST_USE bool store_uncache_root(struct transaction *tx, const char *digest, uint64_t *count,
-                                 struct error *err);
+/* Of what can be made again, the entry that would expire first. */
+MUST_USE bool store_evict_cached(struct transaction *tx, uint64_t *count, struct error *err);
+MUST_USE bool store_uncache_root(struct transaction *tx, const char *org_id, const char *digest,
+                                 uint64_t *count, struct error *err);
 
 /* Only the blobs that are noted here are ever removed. */
-MUST_USE bool store_note_blob(struct transaction *tx, const char *digest, struct error *err);
+MUST_USE bool store_note_blob(struct transaction *tx, const char *digest, bool was_template,
+                              struct error *err);
 MUST_USE bool store_forget_blob(struct transaction *tx, const char *digest, struct error *err);
-/* Those that no entry names. */
-MUST_USE bool store_list_uncached_blobs(struct transaction *tx, struct names *out,
-                                        struct error *err);
+/* Those that no entry names: sets each digest in an object to whether it ever was a template. */
+MUST_USE bool store_list_uncached_blobs(struct transaction *tx, json_t *out, struct error *err);

@@ -38,8 +38,8 @@ struct sql_value sql_json(struct buf *text, const json_t *value);
 
 /* Readers for a row of one column, into an int64_t, a char[ID_SIZE] and a char[DIGEST_SIZE]. */
 row_reader read_number, read_id, read_digest;
-/* For any number of rows: one adds 1 to a uint64_t, the other a digest to a struct names. */
-row_reader count_row, collect_digest;
+/* Adds 1 to a uint64_t. */
+row_reader count_row;
 
 MUST_USE bool schema_migrate(struct transaction *tx, struct error *err);
 

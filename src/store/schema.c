@@ -172,7 +172,7 @@ static const char *const migrations[] = {
     "CREATE INDEX cache_entries_by_digest ON cache_entries (digest);"
     "CREATE INDEX cache_entries_by_expiry ON cache_entries (expires_at);"
 
-    "CREATE TABLE blobs (digest TEXT PRIMARY KEY);",
+    "CREATE TABLE blobs (digest TEXT PRIMARY KEY, was_template BIGINT NOT NULL);",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

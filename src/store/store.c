@@ -230,11 +230,3 @@ bool count_row(struct row *row, void *context)
     ++*(uint64_t *)context;
     return true;
 }
-
-bool collect_digest(struct row *row, void *context)
-{
-    char digest[DIGEST_SIZE];
-    ROW_TEXT(row, digest);
-    names_add(context, digest);
-    return true;
-}

@@ -233,20 +233,25 @@ static bool visit_manifest(struct row *row, void *context)
     return true;
 }
 
-static void collect_manifest(void *manifests, const json_t *manifest)
+static bool collect_dropped(struct row *row, void *dropped)
 {
-    json_array_append_new(manifests, json_deep_copy(manifest));
+    char org_id[ID_SIZE];
+    json_t *manifest = NULL;
+    ROW_TEXT(row, org_id);
+    row_json(row, &manifest);
+    json_array_append_new(dropped, json_pack("[so?]", org_id, manifest));
+    return true;
 }
 
-bool store_drop_retired(struct transaction *tx, json_t *manifests, struct error *err)
+bool store_drop_retired(struct transaction *tx, json_t *dropped, struct error *err)
 {
     return query_rows(
         tx,
         "DELETE FROM releases WHERE org_id IN (SELECT id FROM orgs) AND name = ''"
         " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE template_digest = releases.digest)"
         " AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE template_digest = releases.digest)"
-        " RETURNING manifest",
-        SQL_NO_VALUES, visit_manifest, &(struct manifest_walk){collect_manifest, manifests}, err);
+        " RETURNING org_id, manifest",
+        SQL_NO_VALUES, collect_dropped, dropped, err);
 }
 
 bool store_list_manifests(struct transaction *tx, manifest_visitor *visit, void *context,

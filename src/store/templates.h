@@ -54,8 +54,8 @@ MUST_USE bool store_retire_releases(struct transaction *tx, struct release_key k
 /* Those that no tag and no pool names. */
 MUST_USE bool store_retire_untagged(struct transaction *tx, const char *org_id, uint64_t *count,
                                     struct error *err);
-/* Deletes the retired releases that nothing came from, and appends their manifests to an array. */
-MUST_USE bool store_drop_retired(struct transaction *tx, json_t *manifests, struct error *err);
+/* Deletes the retired releases that nothing came from, and appends [org_id, manifest] for each. */
+MUST_USE bool store_drop_retired(struct transaction *tx, json_t *dropped, struct error *err);
 
 typedef void manifest_visitor(void *context, const json_t *manifest);
 

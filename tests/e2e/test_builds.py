@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import wait_until
+from support import Sandbox, wait_until
 from support.images import busybox_archive, release_of, start_import
 from support.lab_http import Reply
 from support.lab_policy import credential, policy
@@ -171,3 +171,36 @@ def test_a_template_that_never_gets_ready_fails_with_its_output(lab, tiny, scrip
     assert "\nport taken\n" in build.log
     assert lab.api.get("/v1/templates/unready").status == 404
     assert machines(lab.server) == before
+
+
+@pytest.mark.slow
+def test_a_pool_follows_a_new_shape_and_force_starts_anew(lab, tiny):
+    steps = [tiny, start("echo started; sleep 600", "true")]
+    PlanBuild(lab.server, "grows", *steps).succeed()
+    pool = {"template": "grows", "size": 1}
+    lab.api.request("PUT", "/v1/pools", pool).expect(200)
+    larger = {"resources": {"memory_mib": 576}}
+    PlanBuild(lab.server, "grows", *steps, plan=larger).succeed()
+    (kept,) = (item for item in lab.api.items("/v1/pools") if item["template"] == "grows:latest")
+    assert kept["resources"]["memory_mib"] == 576
+    lab.api.request("PUT", "/v1/pools", pool | {"size": 0}).expect(200)
+    assert len(lab.api.items("/v1/pools")) == 1
+
+    for force in (False, True):
+        build = PlanBuild(lab.server, "grows", *steps, force=force)
+        build.succeed()
+        assert ("\nstarted" in build.log) == force
+
+
+@pytest.mark.slow
+def test_creates_that_wait_for_start_commands_hold_up_no_other(lab, world, tiny):
+    gate = [tiny, start("true", "wget -q -O- http://api.test/gate")]
+    PlanBuild(lab.server, "gated", *gate).succeed()
+    world.routes["/gate"] = Reply(status=503)
+    shape = {"memory_mib": 520}
+    waiting = [lab.api.begin_create(template="gated", resources=shape) for _ in range(9)]
+    assert lab.api.create().sh("echo through") == "through"
+    assert {Sandbox(lab.api, each["sandbox_id"]).state for each in waiting} == {"creating"}
+    del world.routes["/gate"]
+    for accepted in waiting:
+        lab.api.succeed(accepted)

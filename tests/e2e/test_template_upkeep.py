@@ -1,12 +1,13 @@
 """Clean-up that spares what is in use, and builds that outlast their server."""
 
 import contextlib
+import shutil
 
 import pytest
 
 from support import Sandbox, Server, wait_until
 from support.faults import BUILD_POINTS, NO_ANSWER, Faults
-from support.images import busybox_archive, read_in, release_of, rootfs_of, start_import
+from support.images import busybox_archive, read_in, release_of, rootfs_of, start_import, tool
 from support.plans import PlanBuild, on, run, start
 
 pytestmark = pytest.mark.slow
@@ -136,3 +137,30 @@ def test_a_death_at_any_point_loses_no_build_and_leaves_no_file(faults, archive)
     api.delete("/v1/templates/tiny").expect(204)
     prune(api)
     assert stored(server) == at_first
+
+
+def test_an_upload_of_the_kernels_own_bytes_does_not_get_it_removed(faults):
+    server, raw = faults.server, {"Content-Type": "application/octet-stream"}
+    at_first = stored(server)
+    smallest = min((server.state / "data/blobs").iterdir(), key=lambda path: path.stat().st_size)
+    for data in (smallest.read_bytes(), b"other"):
+        server.api.post("/admin/api/v1/blobs", data, headers=raw).expect(201)
+    assert prune(server.api)["freed_bytes"] == len(b"other")
+    assert stored(server) == at_first
+
+
+def test_the_cache_gives_way_on_a_disk_that_is_nearly_full(archive):
+    with contextlib.ExitStack() as cleanup:
+        server = Server("--pool", 0)
+        server.state.mkdir()
+        tool("mount", "-t", "tmpfs", "-o", "size=1500m,mode=755", "small", server.state)
+        cleanup.callback(shutil.rmtree, server.folder, ignore_errors=True)
+        cleanup.callback(tool, "umount", server.state)
+        cleanup.callback(server.run, "serve", "--stop", "--purge")
+        server.start()
+        cleanup.callback(server.stop)
+        first = start_import(server, "one", archive)
+        rootfs = first.succeed()
+        second = start_import(server, "two", archive)
+        assert second.succeed() == rootfs
+        assert "cached" not in second.log

@@ -46,7 +46,7 @@ static bool render_template(struct e2b_call *call, const struct template_status 
     if (!control_list_builds(call->control, &call->caller, template->name, "", BUILDS_COUNTED_MAX,
                              add_to_history, &history, &call->problem.why.error))
         return false;
-    bool is_stock = text_equal(template->name, "base") || text_equal(template->name, "seed");
+    bool is_stock = template_is_stock(template->name);
     *out = json_pack(
         "{ss s[s] ss* sb sb so so si ss}", "templateID", template->name, "names", template->name,
         "description", status->description[0] ? status->description : NULL, "public", false,

@@ -61,7 +61,7 @@ bool stage_flatten(struct work *work, const struct stage *stage, char rootfs[DIG
                    struct error *err)
 {
     json_auto_t *inputs = json_pack("[sss]", IMAGE_LAYOUT, "stage", stage->state);
-    const struct making making = {CACHE_ROOT, inputs, .make = make_flat, .context = stage};
+    const struct making making = {CACHE_FLAT, inputs, .make = make_flat, .context = stage};
     autoentry struct cache_entry entry = {0};
     bool cached = false;
     if (!stage->layers.count)

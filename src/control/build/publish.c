@@ -52,6 +52,8 @@ static bool try_start(struct work *work, const struct machine_spec *spec, struct
     const struct boot_listener listener = {hear, &work->log};
     build_log_say(&work->log, LINE_STEP,
                   "Starting the template, to save it with its commands running");
+    if (work->forced)
+        node->op->forget_blob(node, spec->startup);
     bool started = false;
     for (int64_t since = 0; !(started = node->op->prepare(node, spec, &listener, work->wait, err));)
         if (!work_await_room(work, &since, err))
@@ -90,20 +92,26 @@ static json_t *spell_steps(const json_t *plan)
         json_t *step = json_array_get(steps, i);
         json_object_del(step, "base64");
         json_object_del(step, "text");
-        json_object_del(step, "value");
+        if (json_object_del(step, "value") == 0)
+            json_object_del(step, "label");
     }
     return steps;
 }
 
+json_t *work_provenance(const struct work *work)
+{
+    const struct build *build = &work->build;
+    return json_pack("{ss ss ss? sO so}", "build_id", build->id, "source",
+                     json_text_at(build->plan, "source"), "description",
+                     json_text_at(build->plan, "description"), "origins", work->origins, "steps",
+                     spell_steps(build->plan));
+}
+
 bool work_add_release(const struct work *work, struct transaction *tx, const char *manifest,
-                      struct error *err)
+                      const json_t *provenance, struct error *err)
 {
     const struct build *build = &work->build;
     const struct release_key key = {build->org_id, build->name, build->digest};
-    json_auto_t *provenance = json_pack("{ss ss ss? sO so}", "build_id", build->id, "source",
-                                        json_text_at(build->plan, "source"), "description",
-                                        json_text_at(build->plan, "description"), "origins",
-                                        work->origins, "steps", spell_steps(build->plan));
     if (!store_add_release(tx, key, manifest, provenance, err))
         return false;
     for (size_t i = 0; i < json_array_size(build->tags); i++)

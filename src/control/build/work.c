@@ -103,7 +103,8 @@ static bool record_start(struct work *work, const char *org_id, const char *id, 
 }
 
 /* `manifest` is NULL for a failure. A build that was canceled meanwhile stays as it is. */
-static bool record_end(struct work *work, const char *manifest, struct error *err)
+static bool record_end(struct work *work, const char *manifest, const json_t *provenance,
+                       struct error *err)
 {
     const struct build *build = &work->build;
     autobuild struct build stored = {0};
@@ -111,7 +112,7 @@ static bool record_end(struct work *work, const char *manifest, struct error *er
     return store_begin(work->control->store, ACCESS_PROMISE, &tx, err) &&
            store_get_build(&tx, build->org_id, build->id, &stored, err) &&
            (build_finished(&stored) ||
-            ((!manifest || work_add_release(work, &tx, manifest, err)) &&
+            ((!manifest || work_add_release(work, &tx, manifest, provenance, err)) &&
              store_put_build(&tx, build, err) && store_commit(&tx, err)));
 }
 
@@ -157,7 +158,7 @@ static bool perform(struct work *work, struct buf *manifest, struct error *err)
     if (attempts_of(&work->build) > 1)
         build_log_say(&work->log, LINE_NOTE, "the server was restarted: going on from the cache");
     work->forced = json_is_true(json_object_get(work->build.options, "force"));
-    bool stepped = take_steps(work, err);
+    bool stepped = cache_yield_room(work->control, err) && take_steps(work, err);
     workshop_close(work);
     if (stepped && work_finish_template(work, manifest, err))
         return true;
@@ -190,9 +191,10 @@ void work_on_build(struct control *control, const char *org_id, const char *id, 
         digest_bytes(build->digest, buf_slice(&manifest));
     else
         build_log_say(&work->log, LINE_ERROR, "%s", err.text);
+    json_auto_t *provenance = work_provenance(work);
     build_end(build, built ? NULL : err.text);
     fault_point("build.done");
-    while (!record_end(work, built ? buf_text(&manifest) : NULL, &err))
+    while (!record_end(work, built ? buf_text(&manifest) : NULL, provenance, &err))
         if (!try_again(work, id, &logged, &err))
             return;
     if (!releases_changed(control, &err))

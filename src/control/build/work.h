@@ -103,5 +103,7 @@ MUST_USE bool work_take_step(struct work *work, const json_t *step, struct error
 /* publish.c */
 /* Makes the last stage's blobs, and proves that it starts. `manifest` gets its text. */
 MUST_USE bool work_finish_template(struct work *work, struct buf *manifest, struct error *err);
+/* A new object. */
+json_t *work_provenance(const struct work *work);
 MUST_USE bool work_add_release(const struct work *work, struct transaction *tx,
-                               const char *manifest, struct error *err);
+                               const char *manifest, const json_t *provenance, struct error *err);

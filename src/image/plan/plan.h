@@ -16,9 +16,10 @@
  * "mode"?: NUMBER, and one of "archive": BLOB, "sources": [TEXT], "keep_owners"?: BOOL   (a tar,
  * maybe gzipped) "stage": STAGE, "sources": [WORD] "name": TEXT, with "file": BLOB, "base64": TEXT
  * or "text": WORD   (one file) env         "vars": {NAME: WORD}, all expanded before any is set arg
- * "name": NAME, "value"?: WORD: a variable for this stage's steps alone workdir     "path": WORD,
- * which is made if it is missing user        "user": WORD entrypoint  "argv": [TEXT]; as in a
- * Dockerfile, it clears a cmd that the stage inherited cmd         "argv": [TEXT] start "apps"?:
+ * "name": NAME, "value"?: WORD: a variable for steps, here and in stages made from this one workdir
+ * "path": WORD, which is made if it is missing user        "user": WORD entrypoint  "argv": [TEXT];
+ * as in a Dockerfile, it clears a cmd that the stage inherited cmd         "argv": [TEXT] start
+ * "apps"?:
  * [{"argv": [TEXT], "user"?: TEXT, "cwd"?: TEXT, "env"?: {NAME: TEXT}}], "image_command"?: BOOL
  * (entrypoint and cmd are one more app), "ready"?: [TEXT], "timeout_ms"?: NUMBER. It replaces what
  * the stage inherited, and comes last.

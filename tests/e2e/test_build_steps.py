@@ -263,8 +263,38 @@ def test_a_copy_from_another_stage_and_of_a_link_to_what_is_not_copied(builder, 
     )
     sandbox = builder.boot(build["template_name"]).sandbox
     assert_same_tree(sandbox)
-    assert sandbox.sh("cd /t/got; ls; cat name").split() == ["a", "cat", "name", "pipe", "contents"]
+    assert sandbox.sh("cd /t/got; echo * $(cat name)") == "a cat gone name pipe contents"
     assert f"{CAP_NET_RAW:016x}" in sandbox.sh("/t/got/cat /proc/self/status", user="user")
+
+
+@pytest.mark.slow
+def test_a_whole_stage_is_copied_into_nothing_and_then_runs(builder, steps):
+    # Version 2, then the entries of the owner, of user 1000, of the group, the mask and the others.
+    entries = [(1, 6, -1), (2, 4, 1000), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    secret = Layer().file("secret", "read", mode=0o640, xattrs={"system.posix_acl_access": acl})
+    build = builder.build(
+        *steps[:3],
+        builder.copy(secret, ["."], "/t/"),
+        {"do": "from"},
+        {"do": "copy", "stage": 0, "sources": ["/"], "dest": "/"},
+        run("ip link add needs-a-module type dummy; list-tree >/seen"),
+    )
+    sandbox = builder.boot(build["template_name"]).sandbox
+    assert_same_tree(sandbox)
+    assert sandbox.sh("cat /t/secret", user="user") == "read"
+    assert sandbox.exec("cat", "/t/secret", user="1001").exit_code
+
+
+@pytest.mark.slow
+def test_debian_s_own_profile_keeps_the_path(builder):
+    restore = run("cp /usr/share/base-files/profile /etc/profile; grep -q PATH= /etc/profile")
+    path = {"do": "env", "vars": {"PATH": "/opt/tools:/usr/bin"}}
+    build = builder.build({"do": "from", "template": "seed"}, restore, path)
+    sandbox = builder.boot(build["template_name"]).sandbox
+    for shell in ("bash", "dash"):
+        said = sandbox.exec(shell, "-l", "-c", "echo $PATH ${AIRLOCK_LOGIN_PATH-}")
+        assert said.stdout == b"/opt/tools:/usr/bin\n"
 
 
 @pytest.mark.slow

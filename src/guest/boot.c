@@ -84,6 +84,8 @@ bool boot(int *listener, struct error *err)
         log_warning("airlock agent: %s", err->text);
     if (!login_path_install(err))
         log_warning("airlock agent: %s", err->text);
+    /* Images leave this to what runs them, and fusermount cannot unmount without it. */
+    IGNORE(symlink("../proc/self/mounts", "/etc/mtab"));
 
     struct memory_plan plan;
     if (!set_limits(err) || !activation_open(err) || !memory_plan_make(&plan, err) ||

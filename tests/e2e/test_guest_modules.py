@@ -38,6 +38,8 @@ def test_an_ordinary_user_mounts_fuse(new_sandbox):
     assert "fuse" not in loaded(sandbox)
     script = "python3 - /mnt && cat /mnt/greeting"
     assert sandbox.sh(f"unshare -Urm sh -c '{script}'", input=FUSE_SERVER) == GREETING
+    # Where fusermount looks a mount up.
+    sandbox.sh("cmp /etc/mtab /proc/mounts")
 
 
 @pytest.mark.usefixtures("sweep")

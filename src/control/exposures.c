@@ -3,8 +3,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/internal.h"
+#include "control/template.h"
 
 #define PORT_VARIABLE "${PORT}"
+#define INTERPRETER_VARIABLE "AIRLOCK_CODE_INTERPRETER"
 #define WITHHELD_KEY "withheld_ports"
 
 /* Leaves `*exposure` as it is if there is none. */
@@ -131,6 +133,19 @@ static void apply_ingress(const struct ingress *ingress, uint16_t port, struct p
     text_format(rule->host, sizeof(rule->host), "%s%s", buf_text(&host), rest);
 }
 
+/* By a variable, since templates that are built on this one inherit those. */
+static bool find_interpreter(struct transaction *tx, const struct sandbox *sandbox, bool *found,
+                             struct error *err)
+{
+    automanifest struct manifest manifest = {0};
+    if (sandbox->template_digest[0] &&
+        !template_load(tx, sandbox->org_id, sandbox->template_digest, &manifest, err))
+        return false;
+    const char *value = json_text_at(manifest.env, INTERPRETER_VARIABLE);
+    *found = value && value[0];
+    return true;
+}
+
 bool control_port_rule(struct control *control, const char *sandbox_id, uint16_t port,
                        struct port_rule *out, struct error *err)
 {
@@ -149,5 +164,5 @@ bool control_port_rule(struct control *control, const char *sandbox_id, uint16_t
         out->visibility = exposure.is_public ? VISIBILITY_PUBLIC : VISIBILITY_PRIVATE;
     else if (exposure.created_at)
         out->visibility = VISIBILITY_NONE;
-    return true;
+    return port != INTERPRETER_PORT || find_interpreter(&tx, &sandbox, &out->runs_code, err);
 }

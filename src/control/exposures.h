@@ -4,6 +4,10 @@
 #include "control/ports.h"
 #include "store/exposures.h"
 
+enum {
+    INTERPRETER_PORT = 49999
+};
+
 /* VISIBILITY_NONE closes the port. Relays that are open are told to look again. */
 MUST_USE bool control_expose(struct control *control, const struct caller *caller,
                              const char *sandbox_id, uint16_t port, enum visibility visibility,
@@ -18,6 +22,7 @@ struct port_rule {
     struct caller owner;
     enum visibility visibility;
     bool speaks_tls;
+    bool runs_code; /* it is INTERPRETER_PORT, and the template says that it has that server */
     char host[INGRESS_HOST_SIZE]; /* as in the ingress, with the port filled in */
 };
 

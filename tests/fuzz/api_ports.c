@@ -46,6 +46,7 @@ static void check_rewriting(const struct http_head *head, bool by_session)
         require(http_header_count(&seen->headers, "X-Forwarded-For") == 1);
         require(!http_header(&seen->headers, TRAFFIC_TOKEN_HEADER));
         require(!http_header(&seen->headers, E2B_TRAFFIC_TOKEN_HEADER));
+        require(!http_header(&seen->headers, ENVIRONMENT_HEADER));
     } else {
         require(err.kind == ERR_LIMIT || text_equal(head->method, "CONNECT"));
     }

@@ -21,6 +21,7 @@ static const char *const withheld_names[] = {
     "e2b-sandbox-port",
     "expect",
     /* A server believes these to come from its proxy. */
+    "airlock-environment",
     "forwarded",
     "x-forwarded-for",
     "x-forwarded-host",
@@ -128,6 +129,8 @@ void port_request_put(struct buf *out, const struct port_request *request)
         http_put_header(out, "X-Forwarded-Host", given_host);
     if (*prefix)
         http_put_header(out, "X-Forwarded-Prefix", prefix);
+    if (request->environment)
+        http_put_header(out, ENVIRONMENT_HEADER, request->environment);
     put_framing(out, head);
     http_put_end(out);
 }

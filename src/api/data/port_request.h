@@ -5,6 +5,7 @@
 
 #define TRAFFIC_TOKEN_HEADER "Airlock-Traffic-Token"
 #define E2B_TRAFFIC_TOKEN_HEADER "E2B-Traffic-Access-Token"
+#define ENVIRONMENT_HEADER "Airlock-Environment"
 
 struct port_request {
     const struct http_head *head; /* url_without_origin accepts its target */
@@ -12,7 +13,8 @@ struct port_request {
     const char *client_address;   /* numeric */
     const char *scheme;           /* by which the client came */
     const char *agent_token;      /* the sandbox's, which E2B's clients also send to its ports */
-    bool by_session; /* its path starts with the session's, and it has an attach token */
+    bool by_session;         /* its path starts with the session's, and it has an attach token */
+    const char *environment; /* for ENVIRONMENT_HEADER, or NULL */
 };
 
 /* The length of "/v1/sessions/{id}/proxy", however it is spelt, at the start of a raw path. */

@@ -1,6 +1,7 @@
 /* Who is let through to a guest's port, and what the others are told. */
 #include "api/data/ports.h"
 
+#include "api/data/interpreter.h"
 #include "api/data/port_relay.h"
 #include "api/data/problem.h"
 #include "base/log.h"
@@ -38,14 +39,9 @@ static bool has_traffic_token(const struct passage *passage, const char *header)
                                     exchange_header(passage->exchange, header));
 }
 
-/* This only reads, so one who is refused has neither woken the sandbox nor kept it awake. */
-static bool admit(void *context, struct refusal *why)
+static bool is_visible(const struct passage *passage, struct refusal *why)
 {
-    struct passage *passage = context;
-    if (!control_port_rule(passage->control, passage->sandbox_id, passage->port, &passage->rule,
-                           &why->error))
-        return false;
-    if (passage->by_session || passage->rule.visibility == VISIBILITY_PUBLIC)
+    if (passage->rule.visibility == VISIBILITY_PUBLIC)
         return true;
     if (passage->rule.visibility == VISIBILITY_NONE)
         return refuse(why, ERR_CLOSED, REASON_PORT_CLOSED,
@@ -55,6 +51,20 @@ static bool admit(void *context, struct refusal *why)
            refuse(why, ERR_DENIED, REASON_BAD_TOKEN,
                   "the port is private: send this sandbox's traffic access token in "
                   "" TRAFFIC_TOKEN_HEADER " or " E2B_TRAFFIC_TOKEN_HEADER);
+}
+
+/* This only reads, so one who is refused has neither woken the sandbox nor kept it awake. */
+static bool admit(void *context, struct refusal *why)
+{
+    struct passage *passage = context;
+    if (!control_port_rule(passage->control, passage->sandbox_id, passage->port, &passage->rule,
+                           &why->error))
+        return false;
+    if (passage->by_session)
+        return true;
+    return is_visible(passage, why) &&
+           (!passage->rule.runs_code ||
+            interpreter_admit(passage->control, passage->exchange, passage->sandbox_id, why));
 }
 
 /* A listener on every address sees IPv4 clients as ::ffff:192.0.2.1. */
@@ -79,6 +89,12 @@ static bool pass(struct passage *passage, struct refusal *why)
                            passage->port, &visit, wait_until_canceled(exchange_cancel_fd(exchange)),
                            why))
         return false;
+    /* A sandbox that was still being made had no template to tell by. */
+    autobuf struct buf environment = {0};
+    if ((passage->port == INTERPRETER_PORT && !admit(passage, why)) ||
+        (passage->rule.runs_code && !interpreter_environment(passage->control, passage->sandbox_id,
+                                                             &environment, &why->error)))
+        return false;
 
     char address[NI_MAXHOST];
     char agent_token[TOKEN_SIZE];
@@ -96,7 +112,8 @@ static bool pass(struct passage *passage, struct refusal *why)
                     .client_address = client_address(exchange_stream(exchange)->fd, address),
                     .scheme = exchange_is_secure(exchange) ? "https" : "http",
                     .agent_token = agent_token,
-                    .by_session = passage->by_session},
+                    .by_session = passage->by_session,
+                    .environment = environment.size ? buf_text(&environment) : NULL},
         .speaks_tls = passage->rule.speaks_tls,
         .still_allowed = admit,
         .context = passage,

@@ -40,6 +40,14 @@ void e2b_template_id(const struct sandbox *sandbox, char out[TEMPLATE_REFERENCE_
         text_format(out, TEMPLATE_REFERENCE_SIZE, "%.*s", name_size(reference), reference);
 }
 
+json_t *e2b_identity_env(const char *sandbox_id, const char *template_id)
+{
+    char id[ID_SIZE];
+    id_compact(sandbox_id, id);
+    return json_pack("{ss ss ss}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", id, "E2B_TEMPLATE_ID",
+                     template_id);
+}
+
 static void set(json_t *object, const char *key, json_t *value)
 {
     json_object_set_new(object, key, value);

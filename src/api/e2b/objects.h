@@ -18,6 +18,8 @@ enum e2b_state {
 enum e2b_state e2b_state_of(const struct sandbox *sandbox);
 /* Its snapshot's id, or else its template's name. */
 void e2b_template_id(const struct sandbox *sandbox, char out[TEMPLATE_REFERENCE_SIZE]);
+/* The variables by which code in a sandbox knows where it is. */
+json_t *e2b_identity_env(const char *sandbox_id, const char *template_id);
 /* With every value as a string. */
 json_t *e2b_render_metadata(const struct sandbox *sandbox);
 

@@ -1,4 +1,5 @@
 /* The Process service. */
+#include "api/e2b/objects.h"
 #include "api/envd/process_events.h"
 #include "api/envd/process_requests.h"
 #include "base/clock.h"
@@ -13,14 +14,6 @@ enum {
     DEATH_WAIT_MS = 2 * 1000,
 };
 
-static json_t *base_env(const struct envd_call *call)
-{
-    char id[ID_SIZE];
-    id_compact(call->address.sandbox_id, id);
-    return json_pack("{ss ss ss}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", id, "E2B_TEMPLATE_ID",
-                     call->template_id);
-}
-
 static bool start_command(struct envd_call *call, const struct start_request *request,
                           struct attachment *out)
 {
@@ -30,7 +23,7 @@ static bool start_command(struct envd_call *call, const struct start_request *re
         int64_t left_ms = call->wait.deadline_ms - clock_steady_ms();
         command.timeout_ms = (uint64_t)MAX_OF(left_ms, 1);
     }
-    json_auto_t *env = base_env(call);
+    json_auto_t *env = e2b_identity_env(call->address.sandbox_id, call->template_id);
     return control_spawn(call->control, &call->owner, call->address.sandbox_id, &command,
                          &(struct command_marks){request->tag, env}, out, call->wait, &call->why);
 }

@@ -1,0 +1,1 @@
+"""What runs inside the kernels' processes. The server imports none of it."""

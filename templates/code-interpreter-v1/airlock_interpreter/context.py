@@ -68,7 +68,8 @@ class Context:
     async def warm_up(self) -> None:
         async with self._turn():
             kernel = await self._living_kernel({})
-            await kernel.run_quietly(python_call("warm_up"))
+            # The build has the limit. Under emulation this takes minutes.
+            await kernel.run_quietly(python_call("warm_up"), seconds=None)
 
     async def execute(
         self, cell: Cell, sandbox: Variables, listener: Listener, unwanted: asyncio.Event

@@ -202,7 +202,7 @@ class Kernel:
         except TimeoutError:
             await self.kill(f"a cell ran on for {INTERRUPT_SECONDS} s after it was interrupted")
 
-    async def run_quietly(self, code: str) -> None:
+    async def run_quietly(self, code: str, seconds: int | None = START_SECONDS) -> None:
         """For the server's own code. A kernel that fails at it is of no more use."""
         failures: list[str] = []
 
@@ -211,10 +211,10 @@ class Kernel:
                 failures.append(event["traceback"][-LAST_WORDS_MAX:])
 
         try:
-            async with asyncio.timeout(START_SECONDS):
+            async with asyncio.timeout(seconds):
                 await self._execute(code, note, silent=True).ended.wait()
         except TimeoutError:
-            failures.append(f"it gave no answer within {START_SECONDS} s")
+            failures.append(f"it gave no answer within {seconds} s")
         if failures:
             await self.kill(f"the kernel could not be prepared: {failures[0]}")
         if self.death:

@@ -128,7 +128,6 @@ static bool read_target(struct scan *scan, ext2_ino_t number, struct ext2_inode 
 
 struct xattr_scan {
     struct scan *scan;
-    struct ext2_xattr_handle *handle;
     struct attributes *attributes;
 };
 
@@ -136,14 +135,13 @@ static int take_xattr(char *name, char *value, size_t size, void *context)
 {
     const struct xattr_scan *xattrs = context;
     struct scan *scan = xattrs->scan;
-    /* An ACL has another form on disk, which only this call converts. */
-    autofree void *acl = NULL;
-    if (xattr_is_acl(name) && (size < sizeof(uint32_t) || size % sizeof(uint32_t) ||
-                               ext2fs_xattr_get(xattrs->handle, name, &acl, &size)))
+    struct slice stored = {(const uint8_t *)value, size};
+    autobuf struct buf acl = {0};
+    if (xattr_is_acl(name) && !acl_from_ext4(stored, &acl))
         scan->failed = !damaged(scan, "an ACL");
     else
         scan->failed = !xattr_add(scan->tree, xattrs->attributes, name,
-                                  (struct slice){acl ? acl : (void *)value, size}, scan->err);
+                                  acl.size ? buf_slice(&acl) : stored, scan->err);
     return scan->failed ? XATTR_ABORT : 0;
 }
 
@@ -169,8 +167,7 @@ static bool read_attributes(struct scan *scan, ext2_ino_t number, struct ext2_in
     autoxattrs struct ext2_xattr_handle *handle = NULL;
     return check(scan, ext2fs_xattrs_open(scan->fs, number, &handle)) &&
            check(scan, ext2fs_xattrs_read(handle)) &&
-           check(scan, ext2fs_xattrs_iterate(handle, take_xattr,
-                                             &(struct xattr_scan){scan, handle, out}));
+           check(scan, ext2fs_xattrs_iterate(handle, take_xattr, &(struct xattr_scan){scan, out}));
 }
 
 static bool fill_inode(struct scan *scan, ext2_ino_t number, struct ext2_inode *raw,

@@ -10,7 +10,7 @@ enum {
     FS_BLOCK_SIZE = 4096,
     TREE_MAX_DEPTH = 1024,
     /* For names, attributes and maps of contents. A usual entry takes about 300 bytes. */
-    TREE_MAX_MEMORY = 1024 * MIB,
+    TREE_MAX_MEMORY = 1536 * MIB,
 };
 
 /* e2fsck insists on this folder in the root, so each image is given one. */
@@ -112,6 +112,9 @@ MUST_USE bool inode_set_runs(struct tree *tree, struct inode *file, int source, 
 MUST_USE bool xattr_add(struct tree *tree, struct attributes *attributes, const char *name,
                         struct slice value, struct error *err);
 bool xattr_is_acl(const char *name);
+/* From the form on disk. libext2fs 1.47.0 has this too, but overruns its buffers on a damaged one.
+ */
+MUST_USE bool acl_from_ext4(struct slice stored, struct buf *out);
 
 struct dentry *folder_find(const struct inode *folder, const char *name);
 /* Replaces whatever has the name. A folder may be put only once. */

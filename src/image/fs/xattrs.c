@@ -10,6 +10,7 @@ enum {
     /* Of one file's. It only bounds the work here: ext4 has room for about half as much. */
     XATTRS_MAX_SIZE = 2 * FS_BLOCK_SIZE,
     XATTR_OVERHEAD = 16,
+    EXT4_ACL_FORMAT = 1,
 };
 
 static const char access_acl[] = "system.posix_acl_access";
@@ -58,6 +59,23 @@ static bool acl_valid(struct slice value)
         previous = tag;
     }
     return (seen & required) == required && (!(seen & named) || seen & ACL_MASK);
+}
+
+bool acl_from_ext4(struct slice stored, struct buf *out)
+{
+    struct reader reader = rd_start(stored);
+    if (rd_le(&reader, 4) != EXT4_ACL_FORMAT)
+        return false;
+    const struct posix_acl_xattr_header header = {POSIX_ACL_XATTR_VERSION};
+    buf_append(out, &header, sizeof(header));
+    while (reader.left && !reader.bad) {
+        struct posix_acl_xattr_entry entry = {.e_tag = (uint16_t)rd_le(&reader, 2)};
+        entry.e_perm = (uint16_t)rd_le(&reader, 2);
+        bool is_named = entry.e_tag == ACL_USER || entry.e_tag == ACL_GROUP;
+        entry.e_id = is_named ? (uint32_t)rd_le(&reader, 4) : UINT32_MAX;
+        buf_append(out, &entry, sizeof(entry));
+    }
+    return !reader.bad;
 }
 
 static size_t size_of(const char *name, struct slice value)

@@ -19,6 +19,7 @@ class Airlock:
     def __init__(self, state: Path, env: dict[str, str], pid: int) -> None:
         self.pid = pid
         self.state = state
+        self.env = env
         self._address = env["AIRLOCK_URL"].removeprefix("http://")
         self._token = env["AIRLOCK_TOKEN"]
 

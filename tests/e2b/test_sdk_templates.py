@@ -70,8 +70,8 @@ def test_a_template_from_build_to_delete(sdk, api, tiny, name, context, new_box)
     assert sdk.Template.get_build_status(built).status == "ready"
 
     box = new_box(name)
-    script = "wget -qO- 127.0.0.1:8000; echo; pwd; cat ran; printenv ODD; stat -c %U deep/note.txt"
-    assert lines_of(box, f"{script} /opt/bin/tool.sh") == [
+    script = 'wget -qO- 127.0.0.1:8000; echo; pwd; cat ran; echo "$ODD"'
+    assert lines_of(box, f"{script}; stat -c %U deep/note.txt /opt/bin/tool.sh") == [
         *("page", "/home/user/www", "user", "tool", "root", "a\\b 'c' $(d)", "user", "root")
     ]
 

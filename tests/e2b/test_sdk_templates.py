@@ -106,6 +106,7 @@ def test_a_template_from_build_to_delete(sdk, api, tiny, name, context, new_box)
 
 
 @pytest.mark.slow
+@pytest.mark.newest  # the old one stops reading the log when it sees the end
 def test_a_failing_step_raises_from_its_line_after_all_its_output(sdk, tiny, name):
     template = sdk.Template.raw().from_template(tiny).set_envs({"A": "b"})
     template.run_cmd("seq 250; exit 7")
@@ -117,8 +118,7 @@ def test_a_failing_step_raises_from_its_line_after_all_its_output(sdk, tiny, nam
     assert numbers == [str(number) for number in range(1, 251)]
     assert log[-2].level == "error"
     assert not sdk.Template.exists(name)
-    if sdk.is_newest:
-        assert "seq 250" in str(raised.traceback[-1].statement)
+    assert "seq 250" in str(raised.traceback[-1].statement)
 
 
 @pytest.mark.slow
@@ -180,7 +180,7 @@ def test_an_image_in_a_private_registry_gains_the_user(variant, registries, use_
 DOCKERFILE = """\
 FROM e2bdev/base
 ARG PLACE=/srv
-ENV GREETING="hello from $PLACE"
+ENV GREETING=hello:$PLACE
 WORKDIR $PLACE/app
 COPY site .
 RUN [[ -f deep/note.txt ]] && id -un >ran
@@ -189,7 +189,7 @@ RUN [[ -f deep/note.txt ]] && id -un >ran
 
 def check_dockerfile_template(box):
     script = "echo $GREETING; pwd; cat ran; id -un; sudo id -un"
-    assert lines_of(box, script) == ["hello from /srv", "/srv/app", "root", "user", "root"]
+    assert lines_of(box, script) == ["hello:/srv", "/srv/app", "root", "user", "root"]
 
 
 @pytest.mark.slow

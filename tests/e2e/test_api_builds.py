@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import uuid
 from urllib.parse import urlsplit
 
@@ -147,6 +148,7 @@ def test_builds_are_listed_and_belong_to_their_template(api, name):
     api.get(f"{builds(name)}/{uuid.uuid4()}/logs").expect_error(404, "not_found")
     api.get(f"{builds(name)}/7").expect_error(400, "invalid_request")
     api.get(f"{paths[0]}/logs?after=-1").expect_error(400, "invalid_request")
+    api.get(builds("a:b")).expect_error(400, "invalid_request")
     for bad in ("a%20b", "a:b", f"snap_{uuid.uuid4()}"):
         api.post(builds(bad), {"recipe": recipe()}).expect_error(400, "invalid_request")
 
@@ -231,6 +233,45 @@ def test_packages_reach_their_managers_as_arguments(api, busybox, name):
     assert "<--global>" in output[-3]
     assert output[-2:] == ["0 playwright <install> <--with-deps> <firefox>", "/opt/ms-playwright"]
     api.get(f"/v1/templates/{name}").expect_error(404, "not_found")
+
+
+MAKE_PACKAGES = r"""
+rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*
+mkdir -p deb/DEBIAN w-1.dist-info js
+printf '%s: %s\n' Package d Version 1 Architecture all Maintainer m Description d >control
+mv control deb/DEBIAN
+dpkg-deb --build deb d.deb
+printf 'Metadata-Version: 2.1\nName: w\nVersion: 1\n' >w-1.dist-info/METADATA
+printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' >w-1.dist-info/WHEEL
+touch w-1.dist-info/RECORD
+python3 -m zipfile -c w-1-py3-none-any.whl w-1.dist-info
+echo '{"name": "j", "version": "1.0.0"}' >js/package.json
+"""
+
+
+@pytest.mark.slow
+def test_the_real_managers_install_packages(api, name):
+    def install(manager, package, *options):
+        return {
+            "package_install": {"manager": manager, "packages": [package], "extra_args": options}
+        }
+
+    # The last step fails, which spares the test the making of a large image.
+    show = "dpkg -s d && ls -d node_modules/j /usr/local/lib/{node_modules/j,py*/*/w-1*} && exit 3"
+    made = recipe(
+        {"workdir": {"path": "/work"}},
+        {"run": {"command": MAKE_PACKAGES}},
+        install("apt", "./d.deb"),
+        install("pip", "w>=1", "--no-index", "--find-links", "."),
+        install("npm", "./js", "--offline"),
+        install("npm_global", "./js", "--offline"),
+        {"run": {"command": show}},
+        origin={"from_template": {"base": "seed"}},
+    )
+    closed = {"egress": {"default_action": "deny"}}
+    build, lines = follow(api, start(api, name, made, network_policy=closed))
+    assert build["failed_step"] == 8, lines[-10:]
+    assert re.search(r"\b3\b", build["error"]), lines[-10:]
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import uuid
 import pytest
 from test_e2b_api import message
 
-from support import new_key
+from support import ROOT, new_key
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +122,17 @@ def test_a_template_and_a_snapshot_never_share_a_name(api):
     tagging.expect_error(409, "conflict")
     tagging = api.post("/templates/tags", {"target": "taken:a", "tags": ["b"]})
     assert "a snapshot" in message(tagging, 501)
+
+
+@pytest.mark.slow
+def test_the_added_user_is_one_that_debian_accepts(new_sandbox):
+    script = (ROOT / "src/api/e2b/add-user.sh").read_text()
+    sandbox = new_sandbox()
+    forget = "userdel -r user 2>/dev/null; rm /etc/sudoers.d/user"
+    use = "pwck -qr && grpck -r && su - user -c 'id; pwd; sudo -n id -un'"
+    twice = 'sh -c "$1" && sh -c "$1"'
+    result = sandbox.exec("sh", "-c", f"{forget}; {twice} && {use}", "sh", script, user="root")
+    assert (result.stdout.decode().splitlines(), result.stderr) == (
+        ["uid=1000(user) gid=1000(user) groups=1000(user)", "/home/user", "root"],
+        b"",
+    )

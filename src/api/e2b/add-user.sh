@@ -31,7 +31,10 @@ fi
 if ! has /etc/passwd user; then
     id=1000
     while has /etc/passwd $id || has /etc/group $id; do id=$((id + 1)); done
-    has /etc/group user || append /etc/group "user:x:$id:"
+    if ! has /etc/group user; then
+        append /etc/group "user:x:$id:"
+        if [ -f /etc/gshadow ]; then append /etc/gshadow 'user:*::'; fi
+    fi
     append /etc/passwd "user:x:$id:$id::/home/user:$shell"
     if [ -f /etc/shadow ]; then append /etc/shadow 'user:*:::::::'; fi
     mkdir -p /home/user

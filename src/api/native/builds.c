@@ -130,7 +130,12 @@ static bool list_builds(struct call *call)
     digest_bytes(name_digest, text_slice(call->template_name));
     autofree char *list = must_format("builds %s", name_digest);
     autopage struct page page = {0};
-    return page_open(call, list, &page) &&
+    struct template_reference parts;
+    return template_parse_reference(call->template_name, &parts, &call->problem.why.error) &&
+           (text_equal(parts.name, call->template_name) ||
+            reject(&call->problem, STATUS_BAD_REQUEST,
+                   "name the template without a tag or a digest")) &&
+           page_open(call, list, &page) &&
            control_list_builds(call->control, &call->caller, call->template_name, page.after,
                                page.limit + 1, add_build, &page, &call->problem.why.error) &&
            page_respond(call, &page);

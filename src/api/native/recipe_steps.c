@@ -17,7 +17,7 @@ enum {
 
 /* Names reach these scripts as arguments, and never as part of their text. */
 #define APT_SCRIPT                                                                                 \
-    "export DEBIAN_FRONTEND=noninteractive; apt-get update --error-on=any && "                     \
+    "export DEBIAN_FRONTEND=noninteractive; apt-get update -o APT::Update::Error-Mode=any && "     \
     "apt-get install -y --no-install-recommends \"$@\" && apt-get clean && "                       \
     "rm -rf /var/lib/apt/lists/*"
 #define PIP_SCRIPT                                                                                 \

@@ -46,7 +46,7 @@ def test_runs_that_queue_all_get_their_turn(new_server):
 
     for flags in ([], ["--queue", "1s"]):
         refused = run(*flags)
-        assert refused.returncode == 125 and "memory" in refused.stderr
+        assert refused.returncode == 125 and "the host is full" in refused.stderr
     with ThreadPoolExecutor() as threads:
         runs = [threads.submit(run, "--queue", "2m") for _ in range(3)]
         wait_until(lambda: len(server.api.sandboxes()) > 1, "an attempt")

@@ -35,6 +35,10 @@ def stored(server):
     }
 
 
+def remove(api, reference):
+    assert api.delete(f"/v1/templates/{reference}").status == 204
+
+
 def prune(api):
     return api.post("/v1/templates:prune", {"cache": True}).expect(200)
 
@@ -50,7 +54,7 @@ def test_clean_up_spares_what_a_sandbox_or_a_snapshot_needs(faults, archive):
     sandbox.suspend()
 
     for name in ("app", "tiny"):
-        api.delete(f"/v1/templates/{name}").expect(204)
+        remove(api, name)
     assert prune(api)["freed_bytes"] > 0
     assert [template["name"] for template in api.items("/v1/templates")] == ["base", "seed"]
     api.fail(api.begin_create(template="app"), "not_found")
@@ -86,7 +90,7 @@ def test_prune_takes_only_releases_without_a_tag_and_spares_a_running_build(faul
     steps = [on("app"), run("echo a >/a"), run("echo now; sleep 5; echo b >/b")]
     build = PlanBuild(server, "child", *steps)
     build.await_output("now")
-    api.delete("/v1/templates/app").expect(204)
+    remove(api, "app")
     prune(api)
     rootfs = build.succeed()
     assert [read_in(rootfs, path) for path in ("/version", "/a", "/b")] == ["2\n", "a\n", "b\n"]
@@ -115,7 +119,7 @@ def test_a_death_at_any_point_loses_no_build_and_leaves_no_file(faults, archive)
         build = PlanBuild(server, "app", on("tiny"), run(f"echo {word} >/word"))
         with contextlib.suppress(*NO_ANSWER):
             build.finish()
-            api.delete("/v1/templates/app").expect(204)
+            remove(api, "app")
         return build
 
     faults.clear()
@@ -132,9 +136,9 @@ def test_a_death_at_any_point_loses_no_build_and_leaves_no_file(faults, archive)
             assert api.get("/v1/templates/app").status == 404
         else:
             assert read_in(build.succeed(), "/word") == f"{index}\n"
-            api.delete("/v1/templates/app").expect(204)
+            remove(api, "app")
 
-    api.delete("/v1/templates/tiny").expect(204)
+    remove(api, "tiny")
     prune(api)
     assert stored(server) == at_first
 

@@ -53,15 +53,25 @@ static bool find_dockerfile(const char *folder, char **out, struct error *err)
                 folder);
 }
 
-static bool read_ignored(const char *folder, const char *dockerfile, struct names *rules,
+/* The first that exists counts: the file's own before the folder's, and its own kind first. */
+static bool read_ignored(const char *folder, const char *dockerfile, struct context *context,
                          struct error *err)
 {
-    autofree char *own = must_format("%s.dockerignore", dockerfile);
-    autofree char *shared = path_in(folder, ".dockerignore");
-    const char *path = file_exists(AT_FDCWD, own) ? own : shared;
-    autobuf struct buf text = {0};
-    return !file_exists(AT_FDCWD, path) || (read_text(path, IGNORE_MAX_SIZE, &text, err) &&
-                                            ignore_parse(buf_slice(&text), path, rules, err));
+    static const char *const names[] = {".dockerignore", ".containerignore"};
+    const char *slash = strrchr(dockerfile, '/');
+    size_t first = strstr(slash ? slash : dockerfile, "Containerfile") != NULL;
+    for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
+        const char *name = names[(first + i) % COUNT_OF(names)];
+        autofree char *path =
+            i < COUNT_OF(names) ? must_format("%s%s", dockerfile, name) : path_in(folder, name);
+        if (!file_exists(AT_FDCWD, path))
+            continue;
+        autobuf struct buf text = {0};
+        context->ignore_name = name;
+        return read_text(path, IGNORE_MAX_SIZE, &text, err) &&
+               ignore_parse(buf_slice(&text), path, &context->ignored, err);
+    }
+    return true;
 }
 
 static bool gather_build_args(const struct arguments *arguments, json_t *into, struct error *err)
@@ -211,7 +221,7 @@ static bool prepare_dockerfile(struct template_order *order, const struct build_
            read_text(path, DOCKERFILE_MAX_SIZE, &text, err) &&
            dockerfile_parse(buf_slice(&text), &parsing, &dockerfile, err) &&
            obey_dockerfile(order, &dockerfile, context.dockerfile_name, err) &&
-           read_ignored(folder, path, &context.ignored, err) &&
+           read_ignored(folder, path, &context, err) &&
            context_gather(&context, dockerfile.steps, steps, err) &&
            template_order_set_plan(order, plan, err) && send_context(order, &context, err);
 }

@@ -40,8 +40,8 @@ MUST_USE bool template_check_not_stock(const char *name, const char *tag, struct
 
 /*
  * A release's digest is that of its manifest: {"format", "rootfs": BLOB, "env": {}}, and where they
- * are set "user", "workdir", "entrypoint", "cmd", "resources", "start", and "startup": BLOB, which
- * is "start" as the node takes it. The fields point into `json`. Start from {0}.
+ * are set "user", "workdir", "entrypoint", "cmd", "shell", "resources", "start", and "startup":
+ * BLOB, which is "start" as the node takes it. The fields point into `json`. Start from {0}.
  */
 struct manifest {
     json_t *json;

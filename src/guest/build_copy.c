@@ -134,8 +134,7 @@ static bool copy_to(struct copier *copier, const char *name, const char *target,
         return true;
     }
     placement->folder = archive_entry_filetype(entry) == AE_IFDIR;
-    placement->modified =
-        (struct timespec){archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+    placement->modified = placing_time(&copier->copying->placing, entry);
     if (!place_entry(&copier->copying->placing, target, entry, *filler, copier->err))
         return false;
     *filler = (struct filler){fill_from_path, placement->target};

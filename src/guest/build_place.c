@@ -69,6 +69,13 @@ static bool set_attributes(const char *path, struct archive_entry *entry, struct
     return true;
 }
 
+struct timespec placing_time(const struct placing *placing, struct archive_entry *entry)
+{
+    return placing->modified.tv_sec
+               ? placing->modified
+               : (struct timespec){archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+}
+
 /* In this order, since a new owner clears the setuid bit and the capabilities. */
 static bool describe(const struct placing *placing, const char *path, struct archive_entry *entry,
                      struct error *err)
@@ -85,7 +92,7 @@ static bool describe(const struct placing *placing, const char *path, struct arc
     if (!set_attributes(path, entry, err))
         return false;
     const mode_t mode = placing->has_mode ? placing->mode : archive_entry_perm(entry);
-    const struct timespec modified = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+    const struct timespec modified = placing_time(placing, entry);
     const struct timespec times[] = {modified, modified};
     return ((archive_entry_filetype(entry) == AE_IFLNK || chmod(path, mode & ALLPERMS) == 0) &&
             utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW) == 0) ||

@@ -14,7 +14,10 @@ struct placing {
     bool keep_owners;   /* an entry's own counts instead */
     bool has_mode;
     mode_t mode;
+    struct timespec modified; /* unless it is 0, it counts instead of an entry's own */
 };
+
+struct timespec placing_time(const struct placing *placing, struct archive_entry *entry);
 
 /* Writes a regular file's contents to the empty `fd`. */
 struct filler {

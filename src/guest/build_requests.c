@@ -80,7 +80,7 @@ static bool find_owner(const struct worker *worker, const char *text, struct own
     return true;
 }
 
-/* Docker's rule for COPY: without a group, the group has the user's number. */
+/* Docker's rule for COPY without a group: a name has its account's, and a number is both ids. */
 static bool read_placing(const struct worker *worker, const struct wire_message *request,
                          struct placing *out, struct error *err)
 {
@@ -90,10 +90,12 @@ static bool read_placing(const struct worker *worker, const struct wire_message 
         .has_mode = wire_has(request, FILE_TAG_MODE),
         .mode = wire_number(request, FILE_TAG_MODE) & FILE_MODE_BITS,
     };
+    if (wire_number(request, BUILD_TAG_TOUCH))
+        clock_gettime(CLOCK_REALTIME, &out->modified);
     if (!find_owner(worker, owner, &out->owner, err))
         return false;
-    const char *colon = strchr(owner, ':');
-    if (!colon || !colon[1])
+    const char *after_number = owner + strspn(owner, "0123456789");
+    if (!*after_number || text_equal(after_number, ":"))
         out->owner.gid = out->owner.uid;
     return true;
 }

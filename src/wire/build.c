@@ -65,6 +65,8 @@ static bool put_copy(struct buf *out, const struct copy_request *request, struct
         if (!files_put_path(out, BUILD_TAG_SOURCE, request->sources->name[i], err))
             return false;
     wire_put_number(out, BUILD_TAG_KEEP_OWNERS, request->keep_owners);
+    if (request->touch)
+        wire_put_number(out, BUILD_TAG_TOUCH, true);
     if (request->has_mode)
         wire_put_number(out, FILE_TAG_MODE, request->mode);
     return files_put_path(out, FILE_TAG_PATH, request->dest, err) &&

@@ -26,6 +26,7 @@ struct copy_request {
     bool keep_owners;  /* with no `owner`: those in the tar */
     bool has_mode;
     uint32_t mode;
+    bool touch; /* all gets one time, the present, in place of those in the tar */
 };
 
 /*

@@ -9,7 +9,7 @@
 enum build_message {
     BUILD_TAKE_LAYER = AGENT_BUILDS, /* NOTE_ONLY; gives chunks, and FILE_BUSY between them */
     /*
-     * FILE_TAG_PATH, SOURCE for each or NAME, OWNER?, KEEP_OWNERS, FILE_TAG_MODE?; gives
+     * FILE_TAG_PATH, SOURCE for each or NAME, OWNER?, KEEP_OWNERS, TOUCH?, FILE_TAG_MODE?; gives
      * FILE_OPENED, and takes chunks and FILE_END. One more FILE_OPENED asks for it all again.
      */
     BUILD_COPY = 1025,
@@ -23,6 +23,7 @@ enum build_tag {
     BUILD_TAG_NAME = 1026,
     BUILD_TAG_OWNER = 1027,
     BUILD_TAG_KEEP_OWNERS = 1028,
+    BUILD_TAG_TOUCH = 1029,
 };
 
 enum {

@@ -213,6 +213,43 @@ def test_options_choose_the_stage_the_shape_and_what_starts(cli, app, tmp_path):
     assert cli.shell("idle", "ls /src; test ! -e /tmp/started") == "a.log\ndeep\nkeep.log\n"
 
 
+BASE_WITH_A_SHELL = """\
+FROM template:box
+SHELL ["/bin/env", "VIA=shell", "/bin/sh", "-c"]
+ENV VERSION=20
+RUN echo odd:x:1500:1600::/:/bin/sh >>/etc/passwd && touch /built
+"""
+CONTAINERFILE = """\
+FROM template:shelled AS parent
+ARG VERSION=18
+FROM parent AS wanted
+COPY --from=parent /none* /nothing/
+COPY --from=parent /none* /built /some/
+COPY --chown=odd src /named
+COPY --chown=1500 src /numbered
+RUN echo $VIA $VERSION >/seen
+FROM wanted
+VOLUME /data
+"""
+
+
+@pytest.mark.slow
+def test_a_build_on_a_built_template_follows_dockers_rules(cli, box, tmp_path):
+    cli.build("shelled", write(tmp_path / "base", {"Dockerfile": BASE_WITH_A_SHELL}))
+    files = {"Containerfile": CONTAINERFILE, ".containerignore": "**/*.key"}
+    folder = write(tmp_path / "child", files | {"src/fix.c": "", "src/secret.key": ""})
+    cli.build("child", folder, "--target", "wanted")
+    script = """cat /seen; echo $VERSION; ls /some; ls /named; test ! -e /nothing
+        stat -c %u:%g /named/fix.c /numbered/fix.c
+        test $(stat -c %Y /named/fix.c) -ge $(stat -c %Y /built)
+        test "$(stat -c %y /some/built)" = "$(stat -c %y /built)"
+    """
+    seen = cli.shell("child", script).splitlines()
+    for name in ("child", "shelled"):
+        cli.template("rm", name)
+    assert seen == ["shell 18", "20", "built", "fix.c", "1500:1600", "1500:1500"]
+
+
 @pytest.mark.slow
 def test_a_recipe_takes_files_from_beside_it(cli, box, tmp_path):
     recipe = {

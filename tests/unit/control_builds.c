@@ -67,7 +67,19 @@ static void settings_follow_a_dockerfiles_rules(void **unused)
     expect_config("{'env': {'A': 'env'}}",
                   "[{'do': 'arg', 'name': 'A', 'value': 'arg'}, {'do': 'arg', 'name': 'B',"
                   " 'value': 'b'}, {'do': 'user', 'user': '$A-$B'}]",
-                  "{'env': {'A': 'env'}, 'user': 'env-b'}");
+                  "{'env': {'A': 'env'}, 'user': 'arg-b'}");
+    expect_config(
+        "{}",
+        "[{'do': 'arg', 'name': 'A', 'value': 'arg'}, {'do': 'env', 'vars': {'A': '$A-env'}},"
+        " {'do': 'user', 'user': '$A'}]",
+        "{'env': {'A': 'arg-env'}, 'user': 'arg-env'}");
+    expect_config("{'shell': []}", "[{'do': 'cmd', 'argv': ['c'], 'in_shell': true}]",
+                  "{'env': {}, 'shell': [], 'cmd': ['/bin/sh', '-c', 'c']}");
+    expect_config(
+        "{'shell': ['old']}",
+        "[{'do': 'entrypoint', 'argv': ['e'], 'in_shell': true},"
+        " {'do': 'shell', 'argv': ['new']}, {'do': 'cmd', 'argv': ['c'], 'in_shell': true}]",
+        "{'env': {}, 'shell': ['new'], 'entrypoint': ['old', 'e'], 'cmd': ['new', 'c']}");
     expect_config("{'workdir': '/a/b'}", "[{'do': 'workdir', 'path': '../c/./d//'}]",
                   "{'env': {}, 'workdir': '/a/c/d'}");
     expect_config("{}", "[{'do': 'workdir', 'path': '../..'}]", "{'env': {}, 'workdir': '/'}");

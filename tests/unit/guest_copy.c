@@ -139,6 +139,14 @@ static void archives_may_be_gzipped_empty_or_lack_folders(void **state)
     expect_output("ls", "new");
 }
 
+static void a_given_time_replaces_those_of_files_and_folders(void **state)
+{
+    (void)state;
+    placing.modified = (struct timespec){1234567890};
+    assert_true(copy("dir", "new"));
+    expect_output("stat -c %Y new/x new/sub new/sub/y.py", "1234567890 1234567890 1234567890");
+}
+
 static void a_later_source_wins_and_one_file_may_go_twice(void **state)
 {
     (void)state;
@@ -213,6 +221,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(sources_land_where_docker_puts_them),
         TEST(archives_may_be_gzipped_empty_or_lack_folders),
+        TEST(a_given_time_replaces_those_of_files_and_folders),
         TEST(a_later_source_wins_and_one_file_may_go_twice),
         TEST(hard_links_hold_even_if_the_first_name_is_not_copied),
         TEST(modes_and_times_are_kept_but_not_given_to_the_destination),

@@ -133,21 +133,18 @@ static bool collect(void *tar, struct slice bytes, struct error *unused)
 }
 
 /* Returns the time of the last entry. */
-static time_t list_tar(const struct buf *tar, struct buf *out)
+static void list_tar(const struct buf *tar, struct buf *out)
 {
     struct archive *archive = archive_read_new();
     struct archive_entry *entry = NULL;
-    time_t modified = 0;
     archive_read_support_format_tar(archive);
     assert_int_equal(archive_read_open_memory(archive, tar->data, tar->size), ARCHIVE_OK);
     while (archive_read_next_header(archive, &entry) == ARCHIVE_OK) {
         assert_int_equal(archive_entry_uid(entry), 0);
         buf_printf(out, " %s%s", archive_entry_pathname(entry),
                    archive_entry_symlink(entry) ? "@" : "");
-        modified = archive_entry_mtime(entry);
     }
     archive_read_free(archive);
-    return modified;
 }
 
 static void each_step_gets_just_what_it_names(void **state)
@@ -187,6 +184,8 @@ static void each_step_gets_just_what_it_names(void **state)
             list_tar(&tar, &seen);
             assert_int_equal(json_is_true(json_object_get(parcel->step, "keep_owners")),
                              parcel->archive_path != NULL);
+            assert_int_equal(json_is_true(json_object_get(parcel->step, "touch")),
+                             !parcel->archive_path);
         }
         assert_string_equal(buf_text(&seen), cases[i][2]);
     }
@@ -218,32 +217,27 @@ static void a_source_that_is_missing_ignored_or_outside_is_an_error(void **state
     }
 }
 
-static time_t pack(const char *instruction, struct buf *tar)
+static void pack(const char *instruction, struct buf *tar)
 {
     autocontext struct context context = {-1};
     json_auto_t *steps = json_array();
     autobuf struct buf names = {0};
     assert_true(gather(instruction, "", &context, steps) &&
                 parcel_write(&context, context.parcel, (struct byte_sink){collect, tar}, &err));
-    return list_tar(tar, &names);
+    list_tar(tar, &names);
 }
 
-static void a_touch_changes_nothing_but_an_edit_of_python_changes_its_time(void **state)
+static void a_touch_changes_nothing(void **state)
 {
     (void)state;
-    autobuf struct buf first = {0}, touched = {0}, edited = {0}, other = {0};
-    time_t before = pack("COPY a.txt src/m.py /d/", &first);
+    autobuf struct buf first = {0}, touched = {0};
+    pack("COPY a.txt src/m.py /d/", &first);
     const struct timespec times[] = {{1}, {1}};
     assert_false(utimensat(AT_FDCWD, "a.txt", times, 0) ||
                  utimensat(AT_FDCWD, "src/m.py", times, 0));
     pack("COPY a.txt src/m.py /d/", &touched);
     assert_int_equal(first.size, touched.size);
     assert_memory_equal(first.data, touched.data, first.size);
-
-    put("src/m.py", "x = 2");
-    time_t after = pack("COPY a.txt src/m.py /d/", &edited);
-    assert_int_not_equal(before, after);
-    assert_true(after <= pack("COPY a.txt /d/", &other));
 }
 
 int main(void)
@@ -253,7 +247,7 @@ int main(void)
         cmocka_unit_test(a_malformed_pattern_is_an_error_with_its_line),
         cmocka_unit_test(each_step_gets_just_what_it_names),
         cmocka_unit_test(a_source_that_is_missing_ignored_or_outside_is_an_error),
-        cmocka_unit_test(a_touch_changes_nothing_but_an_edit_of_python_changes_its_time),
+        cmocka_unit_test(a_touch_changes_nothing),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -74,7 +74,7 @@ static void every_way_to_save_a_file_gives_the_same_steps(void **state)
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         json_auto_t *steps = steps_with(forms[i], "{}", NULL);
         assert_json(steps, "[{'do': 'from', 'image': 'busybox', 'label': 'FROM busybox AS one'},"
-                           " {'do': 'run', 'argv': ['/bin/sh', '-c', 'echo a   && echo b'],"
+                           " {'do': 'run', 'argv': ['echo a   && echo b'], 'in_shell': true,"
                            "  'label': 'RUN echo a && echo b'},"
                            " {'do': 'copy', 'name': 'EOF', 'text': 'x\\n\\n# y\\n', 'dest': '/f',"
                            "  'label': 'COPY <<EOF /f'},"
@@ -126,18 +126,21 @@ static void commands_take_each_form(void **state)
     (void)state;
     static const char *const cases[][2] = {
         {"RUN [\"a\", \"$B\"]", "['a', '$B']"},
-        {"RUN [ -f x ]", "['/bin/sh', '-c', '[ -f x ]']"},
-        {"SHELL [\"bash\", \"-ec\"]\nCMD a $B", "['bash', '-ec', 'a $B']"},
+        {"RUN [ -f x ]", "['SHELL', '[ -f x ]']"},
+        {"SHELL [\"bash\", \"-ec\"]", "['bash', '-ec']"},
+        {"CMD a $B", "['SHELL', 'a $B']"},
+        {"RUN <<E\nE", "['SHELL', '\\n']"},
         {"ENTRYPOINT [\"\"]", "[]"},
-        {"RUN a \\\\", "['/bin/sh', '-c', 'a \\\\\\\\']"},
-        {"RUN <<E\na \\\n# b\nE", "['/bin/sh', '-c', 'a \\\\\\n# b\\n']"},
+        {"RUN a \\\\", "['SHELL', 'a \\\\\\\\']"},
+        {"RUN <<E\na \\\n# b\nE", "['SHELL', 'a \\\\\\n# b\\n']"},
         {"RUN a <<-A && b 3<<B>c\n\t1\n\tA\n2\nB",
-         "['/bin/sh', '-c', 'a <<-A && b 3<<B>c\\n1\\nA\\n2\\nB']"},
-        {"RUN a \" <<E\" <<<b $(( c << d ))",
-         "['/bin/sh', '-c', 'a \\\" <<E\\\" <<<b $(( c << d ))']"},
+         "['SHELL', 'a <<-A && b 3<<B>c\\n1\\nA\\n2\\nB']"},
+        {"RUN a \" <<E\" <<<b $(( c << d ))", "['SHELL', 'a \\\" <<E\\\" <<<b $(( c << d ))']"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         json_auto_t *step = last_step(cases[i][0]);
+        if (json_is_true(json_object_get(step, "in_shell")))
+            json_array_insert_new(json_object_get(step, "argv"), 0, json_string("SHELL"));
         assert_json(json_object_get(step, "argv"), cases[i][1]);
     }
     json_auto_t *step = last_step("RUN <<E\n#! /usr/bin/env -S a  b \nc\nE");
@@ -151,12 +154,14 @@ static void copies_keep_words_for_the_build_and_expand_the_contexts_sources(void
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"ARG S=src\nENV T=$S/x\nCOPY --link --chown=$U:g --chmod=0750 $T ${N:-n} $D",
+        {"ARG S=src N\nENV T=$S/x\nCOPY --link --chown=$U:g --chmod=0750 $T ${N:-n} $D",
          "{'do': 'copy', 'context': 'copy', 'sources': ['src/x', 'n'], 'dest': '${D}/',"
          " 'owner': '${U}:g', 'mode': 488}"},
         {"ADD [\"a b\", \".\"]",
          "{'do': 'copy', 'context': 'add', 'sources': ['a b'], 'dest': './'}"},
         {"ENV S=env\nARG S=arg\nARG U\nCOPY $S$U b",
+         "{'do': 'copy', 'context': 'copy', 'sources': ['arg'], 'dest': 'b'}"},
+        {"ARG S=arg\nENV S=env\nCOPY $S b",
          "{'do': 'copy', 'context': 'copy', 'sources': ['env'], 'dest': 'b'}"},
         {"FROM scratch\nCOPY --from=0 $S /d",
          "{'do': 'copy', 'stage': 0, 'sources': ['${S}'], 'dest': '/d'}"},
@@ -190,6 +195,14 @@ static void only_the_stages_that_are_needed_stay(void **state)
     assert_string_equal(err.text, "Dockerfile: it has no stage named 'missing'");
 }
 
+static void what_is_unsupported_may_be_in_a_stage_that_is_dropped(void **state)
+{
+    (void)state;
+    assert_plan("FROM a AS dev\nRUN --mount=type=cache,target=/x y\nENV A=${B%.*}\nCOPY $A /\n"
+                "FROM b AS wanted\nFROM wanted\nHEALTHCHECK NONE\n",
+                "{}", "wanted", "[{'do': 'from', 'image': 'b'}]");
+}
+
 static void arguments_have_dockers_scopes(void **state)
 {
     (void)state;
@@ -202,8 +215,6 @@ static void arguments_have_dockers_scopes(void **state)
     assert_plan(text, given, NULL,
                 "[{'do': 'from', 'image': 'a:2'}, {'do': 'arg', 'name': 'W', 'value': '2w'},"
                 " {'do': 'arg', 'name': 'GIVEN', 'value': '\\\\$x'}, {'do': 'from', 'stage': 0},"
-                " {'do': 'arg', 'name': 'W', 'value': '2w'},"
-                " {'do': 'arg', 'name': 'GIVEN', 'value': '\\\\$x'},"
                 " {'do': 'arg', 'name': 'TARGETARCH', 'value': 'amd64'},"
                 " {'do': 'arg', 'name': 'LATE', 'value': '${PATH}'}]");
     autodockerfile struct dockerfile dockerfile = {0};
@@ -257,7 +268,10 @@ static void errors_name_the_line_and_the_cause(void **state)
         {"FROM --platform=linux/arm64 a", ":1: sandboxes run linux/amd64"},
         {"FROM a\nRUN a \\\n b\n\n  && c", ":5: '&&' is not an instruction"},
         {"FROM a\nhealthcheck \\\n CMD x", ":2: HEALTHCHECK is not supported: give its command"},
-        {"FROM a\nVOLUME /x\nFROM b", ":2: VOLUME is not supported"},
+        {"FROM a AS a\nVOLUME /x\nSTOPSIGNAL 9\nFROM a", ":2: VOLUME is not supported"},
+        {"FROM a\nVOLUME /x\nFROM b\nCOPY --from=0 x y", ":2: VOLUME is not supported"},
+        {"FROM a\nVOLUME /x\nRUM y\nFROM b", ":3: 'RUM' is not an instruction"},
+        {"FROM a\nCOPY conf-${B:-x} /x", ":2: $B is needed before the image's variables"},
         {"FROM a\nRUN --mount=type=cache,target=/x y", ":2: RUN --mount is not supported"},
         {"FROM a\nADD --from=b x y", ":2: ADD --from is not supported"},
         {"FROM a\nCOPY --from b x y", ":2: --from needs a value"},
@@ -317,6 +331,7 @@ int main(void)
         cmocka_unit_test(commands_take_each_form),
         cmocka_unit_test(copies_keep_words_for_the_build_and_expand_the_contexts_sources),
         cmocka_unit_test(only_the_stages_that_are_needed_stay),
+        cmocka_unit_test(what_is_unsupported_may_be_in_a_stage_that_is_dropped),
         cmocka_unit_test(arguments_have_dockers_scopes),
         cmocka_unit_test(a_command_counts_if_the_last_stage_still_has_it),
         cmocka_unit_test(our_directives_may_follow_comments_and_dockers_may_not),

@@ -72,7 +72,8 @@ static void an_image_of_many_packets_arrives_after_its_notes(void **state)
     (void)state;
     autoimageinfo struct image_info sent = {
         HEX, HEX,
-        json_of("{'env':{'A':'b=c'},'user':'u','workdir':'','entrypoint':['','e'],'cmd':['c']}"),
+        json_of("{'env':{'A':'b=c'},'user':'u','workdir':'','entrypoint':['','e'],'cmd':['c'],"
+                "'shell':['s'],'onbuild':['RUN x']}"),
         IMAGE_MAX_LAYERS};
     for (size_t i = 0; i < IMAGE_MAX_LAYERS; i++)
         sent.layer[i] = (struct image_layer){HEX, HEX, i};

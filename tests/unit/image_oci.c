@@ -124,11 +124,14 @@ static void a_configuration_comes_out_in_one_form(void **state)
     struct error err;
     const char *manifest = manifest_of(
         "{" AMD64 "," ROOTFS ",'config':{'Env':['A=1','B=x=y','A=2','BARE','=x','E='],"
-        "'User':'u:g','WorkingDir':'/w','Entrypoint':['a',''],'Cmd':'one text','Labels':null}}",
+        "'User':'u:g','WorkingDir':'/w','Entrypoint':['a',''],'Cmd':'one text','Labels':null,"
+        "'Shell':['bash','-c'],'OnBuild':['RUN x']}}",
         GZIP_LAYER);
     assert_true(find(manifest, &info, &err));
-    assert_json(info.config, "{'env':{'A':'2','B':'x=y','E':''},'user':'u:g','workdir':'/w',"
-                             "'entrypoint':['a',''],'cmd':['one text']}");
+    assert_json(
+        info.config,
+        "{'env':{'A':'2','B':'x=y','E':''},'user':'u:g','workdir':'/w',"
+        "'entrypoint':['a',''],'cmd':['one text'],'shell':['bash','-c'],'onbuild':['RUN x']}");
     char digest[DIGEST_SIZE];
     digest_bytes(digest, text_slice(double_quoted(manifest)));
     assert_string_equal(info.digest, digest);
@@ -141,7 +144,9 @@ static void a_configuration_comes_out_in_one_form(void **state)
                                  "'config':{'Env':null,'User':null,'Cmd':null}}",
                                  ""),
                      &info, &err));
-    assert_json(info.config, "{'env':{},'user':'','workdir':'','entrypoint':[],'cmd':[]}");
+    assert_json(
+        info.config,
+        "{'env':{},'user':'','workdir':'','entrypoint':[],'cmd':[],'shell':[],'onbuild':[]}");
     assert_int_equal(info.layer_count, 0);
 }
 

@@ -113,7 +113,11 @@ static bool begin_on(struct work *work, const struct making *making, json_t *ori
         build_log_say(&work->log, LINE_NOTE, "cached");
     json_object_update_missing_new(
         origin, json_pack("{sO*}", "digest", json_object_get(entry.detail, "digest")));
-    stage_begin(out, entry.digest, json_object_get(entry.detail, "config"));
+    const json_t *config = json_object_get(entry.detail, "config");
+    if (json_array_size(json_object_get(config, "onbuild")))
+        build_log_say(&work->log, LINE_WARNING,
+                      "the image has ONBUILD triggers, which are not run: add them as steps");
+    stage_begin(out, entry.digest, config);
     return true;
 }
 

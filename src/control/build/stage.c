@@ -19,8 +19,8 @@ void stage_free(struct stage *stage)
 
 void stage_begin(struct stage *stage, const char *origin, const json_t *config)
 {
-    static const char *const inherited[] = {"user", "workdir", "env",      "entrypoint",
-                                            "cmd",  "start",   "resources"};
+    static const char *const inherited[] = {"user", "workdir", "env",       "entrypoint",
+                                            "cmd",  "start",   "resources", "shell"};
     *stage = (struct stage){
         .config = json_pack("{s{}}", "env"), .args = json_object(), .inherits_cmd = true};
     text_copy(stage->origin, DIGEST_SIZE, origin);
@@ -49,9 +49,21 @@ void stage_add_layer(struct stage *stage, const char *digest)
 
 json_t *stage_variables(const struct stage *stage)
 {
-    json_t *variables = json_copy(stage->args);
-    json_object_update(variables, json_object_get(stage->config, "env"));
+    json_t *variables = json_copy(json_object_get(stage->config, "env"));
+    json_object_update(variables, stage->args);
     return variables;
+}
+
+json_t *stage_command(const struct stage *stage, const json_t *step)
+{
+    json_t *argv = json_object_get(step, "argv");
+    json_t *shell = json_object_get(stage->config, "shell");
+    if (!json_is_true(json_object_get(step, "in_shell")))
+        return json_copy(argv);
+    json_t *command =
+        json_array_size(shell) ? json_copy(shell) : json_pack("[ss]", "/bin/sh", "-c");
+    json_array_extend(command, argv);
+    return command;
 }
 
 bool stage_expand(const struct stage *stage, const char *word, json_t **out, struct error *err)
@@ -93,6 +105,9 @@ static bool set_variables(const struct stage *stage, json_t *to, json_t *words, 
         if (!check_variables(values, err))
             return false;
     }
+    /* Of an env and an arg of one name, the later counts. */
+    json_object_foreach (words, name, word)
+        json_object_del(stage->args, name);
     json_object_update(to, values);
     json_auto_t *all = stage_variables(stage);
     return check_variables(all, err);
@@ -178,7 +193,6 @@ static void set_start(struct stage *stage, const json_t *step)
 
 bool stage_configure(struct stage *stage, const json_t *step, struct error *err)
 {
-    json_t *argv = json_object_get(step, "argv");
     switch (plan_verb_of(step)) {
     case PLAN_ENV:
         return set_variables(stage, json_object_get(stage->config, "env"),
@@ -189,13 +203,16 @@ bool stage_configure(struct stage *stage, const json_t *step, struct error *err)
         return set_text(stage, "workdir", json_text_at(step, "path"), err);
     case PLAN_USER:
         return set_text(stage, "user", json_text_at(step, "user"), err);
+    case PLAN_SHELL:
+        json_object_set(stage->config, "shell", json_object_get(step, "argv"));
+        return true;
     case PLAN_ENTRYPOINT:
-        json_object_set(stage->config, "entrypoint", argv);
+        json_object_set_new(stage->config, "entrypoint", stage_command(stage, step));
         if (stage->inherits_cmd)
             json_object_del(stage->config, "cmd");
         return true;
     case PLAN_CMD:
-        json_object_set(stage->config, "cmd", argv);
+        json_object_set_new(stage->config, "cmd", stage_command(stage, step));
         stage->inherits_cmd = false;
         return true;
     case PLAN_START:

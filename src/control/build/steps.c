@@ -8,6 +8,13 @@
 #include "image/plan/plan.h"
 #include "wire/build.h"
 
+#include <sys/stat.h>
+
+enum {
+    /* The two blocks that end every tar. */
+    EMPTY_TAR_SIZE = 1024
+};
+
 static struct stage *current(const struct work *work)
 {
     return &work->stages[work->stage_count - 1];
@@ -111,8 +118,11 @@ static bool reduce(const struct work *work, json_t *action, struct error *err)
     if (plan_verb_of(action) == PLAN_COPY)
         return reduce_copy(work, action, err);
     json_object_del(action, "path");
-    if (plan_verb_of(action) == PLAN_RUN)
+    if (plan_verb_of(action) == PLAN_RUN) {
         json_object_set_new(action, "env", stage_variables(current(work)));
+        json_object_set_new(action, "argv", stage_command(current(work), action));
+        json_object_del(action, "in_shell");
+    }
     if (!fill_in(work, action, "user", false, err))
         return false;
     add_place(work, action);
@@ -174,6 +184,12 @@ static bool open_contents(struct work *work, const struct task *task, struct nam
     return true;
 }
 
+static bool is_empty_tar(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_size <= EMPTY_TAR_SIZE;
+}
+
 static bool copy(struct work *work, const struct task *task, struct error *err)
 {
     const json_t *action = task->action;
@@ -185,6 +201,10 @@ static bool copy(struct work *work, const struct task *task, struct error *err)
     if (!open_contents(work, task, &sources, &contents, err) ||
         !find_destination(work, action, &dest, err))
         return false;
+    if (json_object_get(action, "stage") && is_empty_tar(contents)) {
+        build_log_say(&work->log, LINE_WARNING, "the sources match nothing");
+        return true;
+    }
     const struct copy_request request = {.dest = buf_text(&dest),
                                          .sources = sources.count ? &sources : NULL,
                                          .name = json_text_at(action, "name"),
@@ -192,6 +212,7 @@ static bool copy(struct work *work, const struct task *task, struct error *err)
                                          .keep_owners =
                                              json_is_true(json_object_get(action, "keep_owners")) ||
                                              json_object_get(action, "stage"),
+                                         .touch = json_is_true(json_object_get(action, "touch")),
                                          .has_mode = mode != NULL,
                                          .mode = (uint32_t)json_integer_value(mode)};
     return workshop_dial(work, &link, err) &&

@@ -68,6 +68,8 @@ void stage_copy(struct stage *stage, const struct stage *from);
 void stage_add_layer(struct stage *stage, const char *digest);
 /* A new object: what a step's command gets. */
 json_t *stage_variables(const struct stage *stage);
+/* A new array: the step's "argv", after the stage's shell if it asks for that. */
+json_t *stage_command(const struct stage *stage, const json_t *step);
 /* A new string. */
 MUST_USE bool stage_expand(const struct stage *stage, const char *word, json_t **out,
                            struct error *err);

@@ -209,7 +209,9 @@ static json_int_t line_of(const json_t *step)
 
 static bool report_missing(struct search *search, const char *source)
 {
-    const char *reason = search->met_ignored ? "is left out by .dockerignore"
+    const char *name = search->context->ignore_name;
+    autofree char *ignored = must_format("is left out by %s", name ? name : ".dockerignore");
+    const char *reason = search->met_ignored ? ignored
                          : strstr(source, "..") || *source == '/'
                              ? "is not in the context, and nothing outside it can be copied"
                              : "is not in the context";
@@ -311,6 +313,7 @@ static bool add_files(struct search *search, const json_t *patterns, size_t star
             names_any(json_string_value(json_array_get(patterns, i)), matches, start, end))
             json_array_append(sources, json_array_get(patterns, i));
     struct parcel *parcel = add_parcel(search, sources, out);
+    json_object_set_new(parcel->step, "touch", json_true());
     if (!is_all)
         make_folder_of_dest(parcel->step);
     for (size_t i = start; i < end; i++)

@@ -29,6 +29,7 @@ struct context {
     void (*warn)(const char *text);
     struct parcel *parcel;
     size_t parcel_count;
+    const char *ignore_name; /* where `ignored` is from; NULL is .dockerignore */
 };
 
 #define autocontext __attribute__((cleanup(context_free)))

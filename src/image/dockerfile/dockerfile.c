@@ -74,17 +74,9 @@ static bool take_flags(struct parser *parser, const struct keyword *keyword)
     return true;
 }
 
-static bool parse_instruction(struct parser *parser)
+static bool parse_known(struct parser *parser, const struct keyword *keyword)
 {
-    const char *name = parser->instruction.keyword;
-    if (strstr(name, NO_BREAK_SPACE))
-        return fail(parser->err, ERR_INVALID,
-                    "there is a no-break space, as from a web page, in place of a plain one");
-    const struct keyword *keyword = keywords;
-    while (!text_equal(keyword->name, name))
-        if (++keyword == keywords + COUNT_OF(keywords))
-            return fail(parser->err, ERR_INVALID, "'%s' is not an instruction%s", name,
-                        parser->current ? ". Does the line above lack its backslash?" : "");
+    const char *name = keyword->name;
     if (keyword->refusal)
         return fail(parser->err, ERR_UNSUPPORTED, "%s is not supported: %s", name,
                     keyword->refusal);
@@ -96,6 +88,33 @@ static bool parse_instruction(struct parser *parser)
     if (!*parser->arguments)
         return fail(parser->err, ERR_INVALID, "%s needs an argument", name);
     return !keyword->parse || keyword->parse(parser);
+}
+
+/* What is unsupported spoils only its stage. So do later faults there, which it may have caused. */
+static bool defer_fault(struct parser *parser)
+{
+    struct stage *stage = parser->current;
+    if (!stage || parser->err->kind == ERR_LIMIT)
+        return false;
+    if (!stage->fault.kind && parser->err->kind == ERR_UNSUPPORTED) {
+        stage->fault = *parser->err;
+        stage->line = parser->instruction.line;
+    }
+    return stage->fault.kind != 0;
+}
+
+static bool parse_instruction(struct parser *parser)
+{
+    const char *name = parser->instruction.keyword;
+    if (strstr(name, NO_BREAK_SPACE))
+        return fail(parser->err, ERR_INVALID,
+                    "there is a no-break space, as from a web page, in place of a plain one");
+    const struct keyword *keyword = keywords;
+    while (!text_equal(keyword->name, name))
+        if (++keyword == keywords + COUNT_OF(keywords))
+            return fail(parser->err, ERR_INVALID, "'%s' is not an instruction%s", name,
+                        parser->current ? ". Does the line above lack its backslash?" : "");
+    return parse_known(parser, keyword) || (keyword->parse != parse_from && defer_fault(parser));
 }
 
 static bool parse_all(struct parser *parser, struct dockerfile *out, size_t *line)

@@ -5,13 +5,11 @@
 #include <archive_entry.h>
 #include <limits.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 enum {
     BLOCK_SIZE = 256 * KIB,
-    /* The year 2000: a wheel or another zip file cannot hold a time before 1980. */
+    /* So that a touch changes no byte. The step gives the files its own time. */
     FIXED_TIME = 946684800,
-    PYTHON_TIME_SPAN = 1 << 28,
 };
 
 struct packer {
@@ -53,22 +51,6 @@ static bool archive_failed(const struct packer *packer, const char *path)
                                    reason_of(packer->archive));
 }
 
-/*
- * All files have one time, so none is newer than another to make. But Python takes a .pyc for
- * current if its source's time and size are, so a source gets an earlier time from its contents.
- */
-static time_t time_of(const struct packer *packer, const char *name, int fd)
-{
-    const char *dot = strrchr(name, '.');
-    if (!dot || !text_equal(dot, ".py"))
-        return FIXED_TIME;
-    uLong sum = 0;
-    ssize_t got = 0;
-    for (off_t at = 0; (got = pread(fd, packer->block, BLOCK_SIZE, at)) > 0; at += got)
-        sum = crc32(sum, packer->block, (uInt)got);
-    return FIXED_TIME - (time_t)(sum % PYTHON_TIME_SPAN);
-}
-
 static bool pack_contents(struct packer *packer, int fd, const char *path, off_t size)
 {
     for (off_t at = 0; at < size; at += BLOCK_SIZE) {
@@ -96,7 +78,7 @@ static bool pack_entry(struct packer *packer, const struct context_entry *from)
     archive_entry_copy_pathname(entry, from->name);
     archive_entry_set_mode(entry, status.st_mode);
     archive_entry_set_size(entry, size);
-    archive_entry_set_mtime(entry, fd < 0 ? FIXED_TIME : time_of(packer, from->name, fd), 0);
+    archive_entry_set_mtime(entry, FIXED_TIME, 0);
     if (S_ISLNK(status.st_mode)) {
         char target[PATH_MAX] = "";
         if (readlinkat(place, "", target, sizeof(target) - 1) < 0)

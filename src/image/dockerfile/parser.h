@@ -19,13 +19,10 @@ struct stage {
     json_t *steps; /* their "stage" counts in the parser's stages */
     /* As far as the text tells: a string, false if it is unset, null if the image has a say. */
     json_t *variables;
-    json_t *env_names; /* an object, as a set */
-    json_t *arg_steps; /* by name, for the stages that start from this one */
-    json_t *shell;
     bool has_entrypoint, has_cmd, has_own_cmd;
-    /* A fault in its FROM, which only matters if the stage is needed. */
+    /* A bad FROM or something unsupported, which only matters if the stage is needed. */
     struct error fault;
-    size_t line;
+    size_t line; /* of the fault, or else of its FROM */
 };
 
 struct parser {

@@ -16,9 +16,6 @@ void stages_free(struct parser *parser)
         free(stage->name);
         json_decref(stage->steps);
         json_decref(stage->variables);
-        json_decref(stage->env_names);
-        json_decref(stage->arg_steps);
-        json_decref(stage->shell);
     }
 }
 
@@ -36,12 +33,8 @@ static bool add_stage(struct parser *parser, struct stage **out)
     if (parser->stage_count == STAGES_MAX)
         return fail(parser->err, ERR_LIMIT, "a Dockerfile has at most %d stages", STAGES_MAX);
     *out = &parser->stage[parser->stage_count++];
-    **out = (struct stage){.steps = json_array(),
-                           .variables = json_object(),
-                           .env_names = json_object(),
-                           .arg_steps = json_object(),
-                           .shell = json_pack("[ss]", "/bin/sh", "-c"),
-                           .line = parser->instruction.line};
+    **out = (struct stage){
+        .steps = json_array(), .variables = json_object(), .line = parser->instruction.line};
     return true;
 }
 
@@ -60,25 +53,14 @@ static bool set_origin(json_t *step, const char *name, struct error *err)
     return true;
 }
 
-static bool inherit(struct parser *parser, struct stage *stage, const struct stage *parent)
+static void inherit(struct stage *stage, const struct stage *parent)
 {
     json_object_update(stage->variables, parent->variables);
-    json_object_update(stage->env_names, parent->env_names);
-    json_object_update(stage->arg_steps, parent->arg_steps);
-    json_decref(stage->shell);
-    stage->shell = json_incref(parent->shell);
     stage->has_entrypoint = parent->has_entrypoint;
     stage->has_cmd = parent->has_cmd;
-    /* In a plan an argument ends with its stage, where Docker hands it on. */
-    const char *name = NULL;
-    json_t *step = NULL;
-    json_object_foreach (stage->arg_steps, name, step) {
-        json_t *copy = json_copy(step);
-        json_object_set_new(copy, "label", json_sprintf("ARG %.256s", name));
-        if (!add_step(parser, stage, copy))
-            return false;
-    }
-    return true;
+    stage->fault = parent->fault;
+    if (parent->fault.kind)
+        stage->line = parent->line;
 }
 
 static bool is_stage_name(const char *name)
@@ -140,7 +122,9 @@ bool parse_from(struct parser *parser)
              !is_our_platform(buf_text(&platform)))
         error_set(&stage->fault, ERR_UNSUPPORTED, "sandboxes run linux/amd64, not '%s'",
                   buf_text(&platform));
-    return add_step(parser, stage, step) && (!parent || inherit(parser, stage, parent));
+    if (parent)
+        inherit(stage, parent);
+    return add_step(parser, stage, step);
 }
 
 /* Those that a COPY made for an image have no number in the Dockerfile. */

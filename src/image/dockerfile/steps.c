@@ -50,11 +50,15 @@ bool parse_json_form(struct parser *parser, json_t **out)
     return true;
 }
 
-static json_t *shell_command(const struct parser *parser, const char *text)
+static json_t *exec_form(json_t *argv)
 {
-    json_t *argv = json_copy(parser->current->shell);
-    json_array_append_new(argv, json_string(text));
-    return argv;
+    return json_pack("{s:o}", "argv", argv);
+}
+
+/* Only the build knows the shell, which may be the image's. A plan has no empty command. */
+static json_t *shell_form(const char *text)
+{
+    return json_pack("{s:[s],s:b}", "argv", *text ? text : "\n", "in_shell", true);
 }
 
 /* As Linux reads "#!": the program, and the rest of the line as one argument. */
@@ -74,23 +78,26 @@ static json_t *run_command(const struct parser *parser)
     if (instruction->heredoc_count == 1 && instruction->text + first->start == parser->arguments &&
         !instruction->text[first->end]) {
         const char *body = buf_text(&first->body);
-        return text_starts(body, "#!") ? script_command(body) : shell_command(parser, body);
+        return text_starts(body, "#!") ? exec_form(script_command(body)) : shell_form(body);
     }
     autobuf struct buf text = {0};
     buf_append_text(&text, parser->arguments);
     for (size_t i = 0; i < instruction->heredoc_count; i++)
         buf_printf(&text, "\n%s%s", buf_text(&first[i].body), first[i].name);
-    return shell_command(parser, buf_text(&text));
+    return shell_form(buf_text(&text));
 }
 
-static bool add_command(struct parser *parser, const char *verb, json_t *argv)
+static bool add_command(struct parser *parser, const char *verb, json_t *command)
 {
+    const json_t *argv = json_object_get(command, "argv");
     for (size_t i = 0; i < json_array_size(argv); i++)
         if (json_string_length(json_array_get(argv, i)) > ARGUMENT_MAX_SIZE)
             return fail(parser->err, ERR_LIMIT,
                         "a command has at most %d bytes: COPY a script, and run that",
                         ARGUMENT_MAX_SIZE);
-    return add_step(parser, parser->current, json_pack("{s:s,s:O}", "do", verb, "argv", argv));
+    json_t *step = json_pack("{s:s}", "do", verb);
+    json_object_update(step, command);
+    return add_step(parser, parser->current, step);
 }
 
 bool parse_run(struct parser *parser)
@@ -98,10 +105,10 @@ bool parse_run(struct parser *parser)
     json_auto_t *argv = NULL;
     if (!parse_json_form(parser, &argv))
         return false;
-    if (!argv)
-        argv = run_command(parser);
-    return json_array_size(argv) ? add_command(parser, "run", argv)
-                                 : fail(parser->err, ERR_INVALID, "RUN needs a command");
+    if (argv && !json_array_size(argv))
+        return fail(parser->err, ERR_INVALID, "RUN needs a command");
+    json_auto_t *command = argv ? exec_form(json_incref(argv)) : run_command(parser);
+    return add_command(parser, "run", command);
 }
 
 static bool parse_start_command(struct parser *parser, const char *verb, bool *is_set)
@@ -109,13 +116,12 @@ static bool parse_start_command(struct parser *parser, const char *verb, bool *i
     json_auto_t *argv = NULL;
     if (!parse_json_form(parser, &argv))
         return false;
-    if (!argv)
-        argv = shell_command(parser, parser->arguments);
     /* [""] is a common way to say []. */
     if (json_array_size(argv) == 1 && !json_string_length(json_array_get(argv, 0)))
         json_array_clear(argv);
-    *is_set = json_array_size(argv) > 0;
-    return add_command(parser, verb, argv);
+    *is_set = !argv || json_array_size(argv) > 0;
+    json_auto_t *command = argv ? exec_form(json_incref(argv)) : shell_form(parser->arguments);
+    return add_command(parser, verb, command);
 }
 
 bool parse_cmd(struct parser *parser)
@@ -135,12 +141,11 @@ bool parse_shell(struct parser *parser)
     json_auto_t *argv = NULL;
     if (!parse_json_form(parser, &argv))
         return false;
-    if (!json_array_size(argv))
+    if (!json_string_length(json_array_get(argv, 0)))
         return fail(parser->err, ERR_INVALID,
                     "SHELL takes a JSON array, such as [\"/bin/bash\", \"-c\"]");
-    json_decref(parser->current->shell);
-    parser->current->shell = json_incref(argv);
-    return true;
+    json_auto_t *command = exec_form(json_incref(argv));
+    return add_command(parser, "shell", command);
 }
 
 static bool add_word_step(struct parser *parser, const char *verb, const char *key)

@@ -22,10 +22,7 @@ bool set_word(struct parser *parser, json_t *object, const char *key, const char
     return true;
 }
 
-/*
- * The first variable in a word from quoting.h that only the image could give a value, or NULL. One
- * that the Dockerfile does not set counts as unset if the word provides for that.
- */
+/* The first variable in a word from quoting.h that the image could give a value, or NULL. */
 static const char *find_unknown(const char *word, const json_t *variables)
 {
     for (; *word; word++) {
@@ -35,7 +32,7 @@ static const char *find_unknown(const char *word, const json_t *variables)
             const char *name = word + strlen("${");
             size_t size = word_name_size(name);
             const json_t *value = json_object_getn(variables, name, size);
-            if (json_is_null(value) || (!value && name[size] == '}'))
+            if (!value || json_is_null(value))
                 return name;
         }
     }
@@ -57,7 +54,7 @@ bool expand_now(struct parser *parser, const char *argument, struct buf *out)
         return false;
     const char *unknown = find_unknown(buf_text(&word), variables);
     if (unknown)
-        return fail(parser->err, ERR_INVALID,
+        return fail(parser->err, ERR_UNSUPPORTED,
                     "$%.*s is needed before the image's variables are known: set it by an ARG or "
                     "ENV in this stage",
                     (int)word_name_size(unknown), unknown);
@@ -127,7 +124,6 @@ bool parse_env(struct parser *parser)
     json_t *word = NULL;
     json_object_foreach (vars, name, word) {
         json_object_set_new(values, name, foresee(json_string_value(word), stage->variables));
-        json_object_set_new(stage->env_names, name, json_true());
     }
     json_object_update(stage->variables, values);
     return check_count(parser, stage->variables) &&
@@ -147,11 +143,6 @@ static bool declare_global(struct parser *parser, const char *name, const char *
     return true;
 }
 
-static json_t *arg_step(const char *name, const char *word)
-{
-    return json_pack("{s:s,s:s,s:s}", "do", "arg", "name", name, "value", word);
-}
-
 static bool declare_in_stage(struct parser *parser, const char *name, const char *written)
 {
     struct stage *stage = parser->current;
@@ -161,19 +152,15 @@ static bool declare_in_stage(struct parser *parser, const char *name, const char
             json_object_set_new(stage->variables, name, json_false());
         return true;
     }
-    autobuf struct buf word = {0}, settled = {0};
+    autobuf struct buf word = {0};
     if (given)
         word_quote(&word, given);
     else if (!word_from_argument(&word, written, parser->reader.escape, parser->err))
         return false;
-    json_auto_t *value = foresee(buf_text(&word), stage->variables);
-    if (json_is_string(value))
-        word_quote(&settled, json_string_value(value));
-    json_object_set_new(stage->arg_steps, name,
-                        arg_step(name, buf_text(json_is_string(value) ? &settled : &word)));
-    if (!json_object_get(stage->env_names, name))
-        json_object_set(stage->variables, name, value);
-    return add_step(parser, stage, arg_step(name, buf_text(&word)));
+    json_object_set_new(stage->variables, name, foresee(buf_text(&word), stage->variables));
+    return add_step(
+        parser, stage,
+        json_pack("{s:s,s:s,s:s}", "do", "arg", "name", name, "value", buf_text(&word)));
 }
 
 bool parse_arg(struct parser *parser)

@@ -269,7 +269,7 @@ static bool put_pattern(struct selector *selector, const char *pattern)
                 return path_blame(pattern, selector->err);
         }
     }
-    if (!found.size) {
+    if (!found.size && !strpbrk(pattern, "*?[")) {
         error_set(selector->err, ERR_NOT_FOUND, "no such file or folder");
         return path_blame(pattern, selector->err);
     }

@@ -46,7 +46,8 @@ MUST_USE bool tree_write_ext4(const struct tree *tree, int fd, struct error *err
 /*
  * Fills `fd` with a plain tar of what the patterns match, as COPY --from finds it: links on the
  * way, and one that is matched itself, are followed within the tree. Match number N, counting from
- * 0, is the entry "N/NAME", with all below it. A pattern without a match is ERR_NOT_FOUND.
+ * 0, is the entry "N/NAME", with all below it. A pattern without a match is ERR_NOT_FOUND,
+ * unless it has a wildcard.
  */
 MUST_USE bool tree_write_selection(const struct tree *tree, const struct names *patterns, int fd,
                                    struct error *err);

@@ -45,7 +45,10 @@ MUST_USE bool imager_allow_network(int socket, int dialler_channel, int roots, s
 struct image_info {
     char digest[DIGEST_SIZE];        /* of its manifest; without one, of its configuration */
     char config_digest[DIGEST_SIZE]; /* it covers the diff_ids, and so all of the image */
-    /* Checked: {"env": {NAME: TEXT}, "user": TEXT, "workdir": TEXT, "entrypoint": [], "cmd": []} */
+    /*
+     * Checked: {"env": {NAME: TEXT}, "user": TEXT, "workdir": TEXT, "entrypoint": [], "cmd": [],
+     * "shell": [], "onbuild": []}
+     */
     json_t *config;
     size_t layer_count;
     struct image_layer {

@@ -102,6 +102,8 @@ static bool take_settings(const json_t *config, struct image_info *out, struct e
         [SETTING_WORKDIR] = "WorkingDir",
         [SETTING_ENTRYPOINT] = "Entrypoint",
         [SETTING_CMD] = "Cmd",
+        [SETTING_SHELL] = "Shell",
+        [SETTING_TRIGGER] = "OnBuild",
     };
     if (config && !json_is_null(config) && !json_is_object(config))
         return fail(err, ERR_INVALID, "its \"config\" is not an object");

@@ -4,14 +4,16 @@
 
 static const char *const keys[SETTING_COUNT] = {
     [SETTING_VARIABLE] = "env",          [SETTING_USER] = "user", [SETTING_WORKDIR] = "workdir",
-    [SETTING_ENTRYPOINT] = "entrypoint", [SETTING_CMD] = "cmd",
+    [SETTING_ENTRYPOINT] = "entrypoint", [SETTING_CMD] = "cmd",   [SETTING_SHELL] = "shell",
+    [SETTING_TRIGGER] = "onbuild",
 };
 
 struct settings settings_new(void)
 {
-    return (struct settings){json_pack("{s{} ss ss s[] s[]}", keys[SETTING_VARIABLE],
+    return (struct settings){json_pack("{s{} ss ss s[] s[] s[] s[]}", keys[SETTING_VARIABLE],
                                        keys[SETTING_USER], "", keys[SETTING_WORKDIR], "",
-                                       keys[SETTING_ENTRYPOINT], keys[SETTING_CMD])};
+                                       keys[SETTING_ENTRYPOINT], keys[SETTING_CMD],
+                                       keys[SETTING_SHELL], keys[SETTING_TRIGGER])};
 }
 
 bool settings_add(struct settings *settings, enum setting setting, struct slice text,

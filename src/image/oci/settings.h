@@ -14,6 +14,8 @@ enum setting {
     SETTING_WORKDIR,
     SETTING_ENTRYPOINT, /* one argument */
     SETTING_CMD,        /* likewise */
+    SETTING_SHELL,      /* likewise */
+    SETTING_TRIGGER,    /* one ONBUILD instruction */
     SETTING_COUNT
 };
 

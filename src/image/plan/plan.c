@@ -59,21 +59,24 @@ static const struct {
     [PLAN_FROM] = {"from", FIELDS({"image", SHAPE_FILLED_TEXT}, {"template", SHAPE_FILLED_TEXT},
                                   {"archive", SHAPE_BLOB}, {"pick", SHAPE_FILLED_TEXT},
                                   {"stage", SHAPE_NUMBER})},
-    [PLAN_RUN] = {"run", FIELDS({"argv", SHAPE_COMMAND, true}, {"user", SHAPE_TEXT})},
-    [PLAN_COPY] = {"copy",
-                   FIELDS({"dest", SHAPE_FILLED_TEXT, true}, {"owner", SHAPE_TEXT},
-                          {"mode", SHAPE_NUMBER}, {"archive", SHAPE_BLOB},
-                          {"sources", SHAPE_TEXT_LIST}, {"keep_owners", SHAPE_FLAG},
-                          {"stage", SHAPE_NUMBER}, {"name", SHAPE_FILLED_TEXT},
-                          {"file", SHAPE_BLOB}, {"base64", SHAPE_TEXT}, {"text", SHAPE_TEXT})},
+    [PLAN_RUN] = {"run", FIELDS({"argv", SHAPE_COMMAND, true}, {"in_shell", SHAPE_FLAG},
+                                {"user", SHAPE_TEXT})},
+    [PLAN_COPY] = {"copy", FIELDS({"dest", SHAPE_FILLED_TEXT, true}, {"owner", SHAPE_TEXT},
+                                  {"mode", SHAPE_NUMBER}, {"archive", SHAPE_BLOB},
+                                  {"sources", SHAPE_TEXT_LIST}, {"keep_owners", SHAPE_FLAG},
+                                  {"stage", SHAPE_NUMBER}, {"name", SHAPE_FILLED_TEXT},
+                                  {"file", SHAPE_BLOB}, {"base64", SHAPE_TEXT},
+                                  {"text", SHAPE_TEXT}, {"touch", SHAPE_FLAG})},
     [PLAN_ENV] = {"env", FIELDS({"vars", SHAPE_VARIABLES, true})},
     [PLAN_ARG] = {"arg", FIELDS({"name", SHAPE_FILLED_TEXT, true}, {"value", SHAPE_TEXT})},
     [PLAN_WORKDIR] = {"workdir", FIELDS({"path", SHAPE_FILLED_TEXT, true})},
     [PLAN_USER] = {"user", FIELDS({"user", SHAPE_FILLED_TEXT, true})},
-    [PLAN_ENTRYPOINT] = {"entrypoint", FIELDS({"argv", SHAPE_TEXT_LIST, true})},
-    [PLAN_CMD] = {"cmd", FIELDS({"argv", SHAPE_TEXT_LIST, true})},
+    [PLAN_ENTRYPOINT] = {"entrypoint",
+                         FIELDS({"argv", SHAPE_TEXT_LIST, true}, {"in_shell", SHAPE_FLAG})},
+    [PLAN_CMD] = {"cmd", FIELDS({"argv", SHAPE_TEXT_LIST, true}, {"in_shell", SHAPE_FLAG})},
     [PLAN_START] = {"start", FIELDS({"apps", SHAPE_ARRAY}, {"image_command", SHAPE_FLAG},
                                     {"ready", SHAPE_COMMAND}, {"timeout_ms", SHAPE_NUMBER})},
+    [PLAN_SHELL] = {"shell", FIELDS({"argv", SHAPE_COMMAND, true})},
 };
 
 static bool is_text(const json_t *value)
@@ -248,7 +251,7 @@ static bool check_step(const json_t *step, size_t *stages, bool is_last, struct 
     if (verb == PLAN_VERB_COUNT)
         return fail(
             err, ERR_INVALID,
-            "do must be from, run, copy, env, arg, workdir, user, entrypoint, cmd or start");
+            "do must be from, run, copy, env, arg, workdir, user, shell, entrypoint, cmd or start");
     *stages += verb == PLAN_FROM;
     if (!*stages)
         return fail(err, ERR_INVALID, "the first step must be from");

@@ -10,19 +10,25 @@
  * last stage is the template. A WORD is as in word.h; a BLOB is the SHA-256 of an upload; a STAGE
  * is the number of an earlier stage, from 0.
  *
- *   from        at most one of "image": REFERENCE, "template": REFERENCE, "archive": BLOB (with
- *               "pick"?: TEXT, if it holds several images) and "stage": STAGE; with none, it is
- * empty run         "argv": [TEXT], "user"?: WORD copy        "dest": WORD, "owner"?: WORD,
- * "mode"?: NUMBER, and one of "archive": BLOB, "sources": [TEXT], "keep_owners"?: BOOL   (a tar,
- * maybe gzipped) "stage": STAGE, "sources": [WORD] "name": TEXT, with "file": BLOB, "base64": TEXT
- * or "text": WORD   (one file) env         "vars": {NAME: WORD}, all expanded before any is set arg
- * "name": NAME, "value"?: WORD: a variable for steps, here and in stages made from this one workdir
- * "path": WORD, which is made if it is missing user        "user": WORD entrypoint  "argv": [TEXT];
- * as in a Dockerfile, it clears a cmd that the stage inherited cmd         "argv": [TEXT] start
- * "apps"?:
- * [{"argv": [TEXT], "user"?: TEXT, "cwd"?: TEXT, "env"?: {NAME: TEXT}}], "image_command"?: BOOL
- * (entrypoint and cmd are one more app), "ready"?: [TEXT], "timeout_ms"?: NUMBER. It replaces what
- * the stage inherited, and comes last.
+ * - from: at most one of "image": REFERENCE, "template": REFERENCE, "archive": BLOB (with "pick"?:
+ *   TEXT, if it holds several images) and "stage": STAGE. With none, it is empty.
+ * - run: "argv": [TEXT], "in_shell"?: BOOL (the stage's shell goes before argv), "user"?: WORD.
+ * - copy: "dest": WORD, "owner"?: WORD, "mode"?: NUMBER, "touch"?: BOOL (all that it copies gets
+ *   the time of the step), and one of these:
+ *   - "archive": BLOB (a tar, maybe gzipped), "sources": [TEXT], "keep_owners"?: BOOL.
+ *   - "stage": STAGE, "sources": [WORD], whose wildcards may match nothing.
+ *   - "name": TEXT, with "file": BLOB, "base64": TEXT or "text": WORD, for one file.
+ * - env: "vars": {NAME: WORD}, all expanded before any is set. It ends the args of those names.
+ * - arg: "name": NAME, "value"?: WORD. A variable for steps, here and in stages made from this one.
+ *   For them it hides an earlier env of its name.
+ * - workdir: "path": WORD, which is made if it is missing.
+ * - user: "user": WORD.
+ * - shell: "argv": [TEXT]. Until then it is the origin's, or else /bin/sh -c.
+ * - entrypoint: "argv": [TEXT], "in_shell"?: BOOL. It clears a cmd that the stage inherited.
+ * - cmd: "argv": [TEXT], "in_shell"?: BOOL.
+ * - start: "apps"?: [{"argv": [TEXT], "user"?: TEXT, "cwd"?: TEXT, "env"?: {NAME: TEXT}}],
+ *   "image_command"?: BOOL (entrypoint and cmd are one more app), "ready"?: [TEXT], "timeout_ms"?:
+ *   NUMBER. It replaces what the stage inherited, and comes last.
  */
 #pragma once
 
@@ -49,6 +55,7 @@ enum plan_verb {
     PLAN_ENTRYPOINT,
     PLAN_CMD,
     PLAN_START,
+    PLAN_SHELL,
     PLAN_VERB_COUNT
 };
 

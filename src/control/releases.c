@@ -30,9 +30,10 @@ static json_t *value_or(const json_t *object, const char *key, json_t *fallback)
 static json_t *describe_config(const struct manifest *manifest)
 {
     const struct resources shape = manifest_resources(manifest, (struct resources){0});
-    return json_pack("{ss? ss? so so so so s{si si si}}", "user", manifest->user, "workdir",
+    return json_pack("{ss? ss? so so so so so s{si si si}}", "user", manifest->user, "workdir",
                      manifest->workdir, "env", value_or(manifest->json, "env", json_object()),
-                     "entrypoint", value_or(manifest->json, "entrypoint", json_array()), "cmd",
+                     "shell", value_or(manifest->json, "shell", json_null()), "entrypoint",
+                     value_or(manifest->json, "entrypoint", json_array()), "cmd",
                      value_or(manifest->json, "cmd", json_array()), "start",
                      value_or(manifest->json, "start", json_null()), "resources", "vcpu",
                      shape.vcpus, "memory_mib", shape.memory_mib, "disk_mib", shape.disk_mib);

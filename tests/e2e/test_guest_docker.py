@@ -12,6 +12,7 @@ from support.files import Files, archive
 from support.lab_guest import exit_code_of
 from support.lab_policy import destination, policy
 from support.lab_world import ADDRESSES
+from support.registry import REGISTRY_PROGRAM
 
 pytestmark = pytest.mark.slow
 
@@ -63,7 +64,7 @@ def registry(shared_lab, packages, tmp_path):
             return probe.connect_ex((ADDRESSES[REGISTRY_HOST], REGISTRY_PORT)) == 0
 
     with shared_lab.outside.entered():
-        server = subprocess.Popen(["docker-registry", "serve", tmp_path / "registry.yml"])
+        server = subprocess.Popen([REGISTRY_PROGRAM, "serve", tmp_path / "registry.yml"])
     try:
         with shared_lab.outside.entered():
             wait_until(listens, "the registry to listen")

@@ -116,11 +116,15 @@ def test_a_death_at_any_point_loses_no_build_and_leaves_no_file(faults, archive)
     start_import(server, "tiny", archive).succeed()
 
     def cycle(word):
-        build = PlanBuild(server, "app", on("tiny"), run(f"echo {word} >/word"))
         with contextlib.suppress(*NO_ANSWER):
-            build.finish()
+            PlanBuild(server, "app", on("tiny"), run(f"echo {word} >/word")).finish()
             remove(api, "app")
-        return build
+
+    def newest_succeeded():
+        """The server may have died before it could tell the build's id."""
+        newest = api.items("/admin/api/v1/templates/app/builds")[0]
+        assert newest["state"] != "failed", newest
+        return newest["state"] == "succeeded"
 
     faults.clear()
     cycle("dry")
@@ -129,13 +133,14 @@ def test_a_death_at_any_point_loses_no_build_and_leaves_no_file(faults, archive)
     for index, point in enumerate(passed):
         faults.clear()
         faults.arm(point, passed[: index + 1].count(point))
-        build = cycle(index)
+        cycle(index)
         faults.await_death()
         server.start()
         if point == "blob.removed":
             assert api.get("/v1/templates/app").status == 404
         else:
-            assert read_in(build.succeed(), "/word") == f"{index}\n"
+            wait_until(newest_succeeded, "the build to end")
+            assert read_in(rootfs_of(server, "app"), "/word") == f"{index}\n"
             remove(api, "app")
 
     remove(api, "tiny")

@@ -19,9 +19,10 @@ from .images import Build, Layout
 from .lab_http import Reply
 from .lab_network import SERVICE_ADDRESS, Namespace, join
 from .lab_world import ADDRESSES, World
-from .server import Server
+from .server import ROOT, Server
 from .waiting import wait_until
 
+REGISTRY_PROGRAM = ROOT / "build/registry-root/usr/bin/docker-registry"
 HOST = "api.test"
 # Debian's docker-registry three times over, on the same images.
 PLAIN, BASIC, BEARER = f"{HOST}:5000", f"{HOST}:5001", f"{HOST}:5002"
@@ -117,7 +118,7 @@ class Registries:
             path.write_text(json.dumps(config))
             log = cleanup.enter_context(path.with_suffix(".log").open("w"))
             process = subprocess.Popen(
-                ["docker-registry", "serve", path],
+                [REGISTRY_PROGRAM, "serve", path],
                 stdout=log,
                 stderr=log,
                 env={"PATH": os.environ["PATH"]},

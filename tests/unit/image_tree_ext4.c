@@ -268,6 +268,20 @@ static void what_mke2fs_made_is_read(void **state)
     expect_error(tree_add_ext4(tree, origin, &err), ERR_CONFLICT, "first");
 }
 
+static void how_the_source_had_cut_a_file_up_makes_no_difference(void **state)
+{
+    (void)state;
+    new_image();
+    shell("top=$(mktemp -d); trap 'rm -r $top' EXIT; cd $top; echo 1 >small; seq 99999 >big;"
+          "mke2fs -qF -t ext4 -b 4096 -O ^has_journal $0 2M;"
+          "{ seq -f 'write small %g' 20; seq -f 'rm %g' 1 2 20; echo write big big; } |"
+          "  debugfs -w $0");
+    expect_text(debugfs("ex -n big"), " 0/ 1 ");
+    start_from_image();
+    write_image();
+    expect_round_trip();
+}
+
 static void a_damaged_image_is_refused(void **state)
 {
     (void)state;
@@ -317,8 +331,9 @@ static void a_selection_follows_links_within_the_tree(void **state)
     assert_string_equal(shell("tar xOf $0 1/l 2>/dev/null"), "1");
     expect_text(shell("tar tvf $0"), "0/bin/l -> a");
     assert_string_equal(select_paths("*/b?n/[^l]*", NULL), "0/.b 1/a\n");
+    assert_string_equal(select_paths("z*", "bin/a"), "0/a\n");
     assert_null(strstr(select_paths(".", NULL), "lost+found"));
-    static const char *const missing[] = {"x", "none", "loop", "bin/a/x", "z*"};
+    static const char *const missing[] = {"x", "none", "loop", "bin/a/x"};
     for (size_t i = 0; i < COUNT_OF(missing); i++)
         expect_error(select_paths("bin", missing[i]), ERR_NOT_FOUND, missing[i]);
 
@@ -366,6 +381,7 @@ int main(void)
         cmocka_unit_test(an_images_own_lost_and_found_is_kept),
         cmocka_unit_test(the_image_depends_on_the_tree_alone),
         cmocka_unit_test(what_mke2fs_made_is_read),
+        cmocka_unit_test(how_the_source_had_cut_a_file_up_makes_no_difference),
         cmocka_unit_test(a_damaged_image_is_refused),
         cmocka_unit_test(a_selection_follows_links_within_the_tree),
         cmocka_unit_test(a_selection_keeps_all_of_a_folder),

@@ -21,6 +21,17 @@ struct writer {
     struct error *err;
 };
 
+/* Runs with no hole between them count as one: the image must not depend on the source's layout. */
+static void measure_file(const struct inode *file, uint64_t *run_count, uint64_t *blocks)
+{
+    const struct run *runs = file->file.runs;
+    *run_count = *blocks = 0;
+    for (uint32_t i = 0; i < file->file.run_count; i++) {
+        *run_count += i == 0 || runs[i - 1].first + runs[i - 1].count != runs[i].first;
+        *blocks += runs[i].count;
+    }
+}
+
 static bool count_blocks(const struct writer *writer, uint64_t max_size, uint64_t *out)
 {
     const struct table *table = writer->table;
@@ -37,9 +48,7 @@ static bool count_blocks(const struct writer *writer, uint64_t max_size, uint64_
         } else if (inode_is(inode, S_IFLNK)) {
             blocks = strlen(inode->target) >= SHORT_TARGET_SIZE;
         } else if (inode_is(inode, S_IFREG)) {
-            runs = inode->file.run_count;
-            for (uint32_t i = 0; i < runs; i++)
-                blocks += inode->file.runs[i].count;
+            measure_file(inode, &runs, &blocks);
             contents += blocks;
         }
         total += blocks + space_map_blocks(runs, blocks) + (inode->attributes.xattrs != NULL);

@@ -9,7 +9,7 @@
 enum {
     FS_BLOCK_SIZE = 4096,
     TREE_MAX_DEPTH = 1024,
-    /* For names, attributes and maps of contents. A usual entry takes about 300 bytes. */
+    /* For names, attributes and maps of contents. A usual entry takes about 400 bytes. */
     TREE_MAX_MEMORY = 1536 * MIB,
 };
 

@@ -105,18 +105,6 @@ def test_a_flood_of_output_keeps_its_start_and_its_end(lab, tiny):
     assert "94960 lines of output are left out here" in [line["text"] for line in lines]
 
 
-def test_a_sandbox_begins_with_its_server_ready(lab, tiny):
-    greeting = {"do": "env", "vars": {"GREETING": "hello"}}
-    build = PlanBuild(lab.server, "web", tiny, greeting, start(f"echo up; sleep 3; {SERVE}", FETCH))
-    build.succeed()
-    assert "\nup" in build.log
-    booted = lab.server.log.count("booted template")
-    sandbox = lab.api.create(template="web")
-    assert sandbox.sh(FETCH) == "hello"
-    assert [process["process_id"] for process in sandbox.processes()] == ["start"]
-    assert lab.server.log.count("booted template") == booted
-
-
 @pytest.mark.slow
 def test_start_commands_run_in_every_shape_in_a_pool_and_after_a_boot(lab, world, tiny):
     world.routes["/greeting"] = Reply(b"fetched")

@@ -9,11 +9,15 @@ FROM template:base
 ARG PIP_INDEX_URL
 ARG PIP_TRUSTED_HOST
 
-# Into the system's Python, so that cells see what a later "pip install" adds. Compiling every file
-# would take minutes under emulation.
+# Into the system's Python, so that cells see what a later "pip install" adds. Under emulation, pip
+# would take minutes over what uv does in seconds.
 COPY requirements.txt /opt/code-interpreter/
-RUN pip install --no-compile --no-deps --only-binary :all: --no-cache-dir --progress-bar off \
-    --disable-pip-version-check --requirement /opt/code-interpreter/requirements.txt
+RUN pip install --no-cache-dir --progress-bar off --disable-pip-version-check \
+        "$(grep '^uv==' /opt/code-interpreter/requirements.txt)" && \
+    uv pip install --system --no-deps --only-binary :all: --no-cache \
+        ${PIP_INDEX_URL:+--default-index "$PIP_INDEX_URL"} \
+        ${PIP_TRUSTED_HOST:+--allow-insecure-host "$PIP_TRUSTED_HOST"} \
+        --requirements /opt/code-interpreter/requirements.txt
 
 COPY --chown=user:user airlock_interpreter /opt/code-interpreter/airlock_interpreter
 COPY --chmod=755 start.sh /opt/code-interpreter/

@@ -363,8 +363,10 @@ def test_clones_differ():
     with create() as one, create(network={"allow_public_traffic": False}) as other:
         numbers = [run(each, code).results[0].json for each in (one, other)]
         assert len({*numbers[0], *numbers[1]}) == 4
+        code = "echo $RANDOM $RANDOM $RANDOM"
+        assert printed(one, code, language="bash") != printed(other, code, language="bash")
         assert request(other, "GET", "/contexts").status_code == 403
-        assert [it.language for it in other.list_code_contexts()] == ["python"]
+        assert [it.language for it in other.list_code_contexts()] == ["python", "bash"]
 
 
 def test_state_outlasts_a_pause_and_passes_to_a_snapshot():

@@ -1,4 +1,4 @@
-"""Listens once the default Python kernel is warm, so an open port means a ready template."""
+"""Listens once the default Python and bash kernels run, so an open port means a ready template."""
 
 import argparse
 import asyncio
@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from .contexts import Contexts
-from .languages import PYTHON
+from .languages import BASH, PYTHON, python_call
 from .routes import listen
 
 PORT = 49999
@@ -18,7 +18,8 @@ async def serve(port: int, warm_only: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="code-interpreter-", dir="/dev/shm") as folder:
         contexts = Contexts(Path(folder), Path.home())
         try:
-            await contexts.default(PYTHON).warm_up()
+            await contexts.default(PYTHON).warm_up(python_call("warm_up"))
+            await contexts.default(BASH).warm_up()
             if not warm_only:
                 listen(contexts, port)
                 await asyncio.Event().wait()

@@ -11,7 +11,7 @@ from . import events
 from .errors import KernelDied, Refusal
 from .inputs import Cell
 from .kernel import Kernel, Listener
-from .languages import Language, Variables, python_call
+from .languages import Language, Variables
 
 REQUESTS_MAX = 64
 REMOVED = "the context was removed"
@@ -65,11 +65,12 @@ class Context:
             await kernel.run_quietly(self.language.call("adopt", changed))
         self._adopted = sandbox
 
-    async def warm_up(self) -> None:
+    async def warm_up(self, code: str = "") -> None:
         async with self._turn():
             kernel = await self._living_kernel({})
-            # The build has the limit. Under emulation this takes minutes.
-            await kernel.run_quietly(python_call("warm_up"), seconds=None)
+            if code:
+                # The build has the limit. Under emulation this takes minutes.
+                await kernel.run_quietly(code, seconds=None)
 
     async def execute(
         self, cell: Cell, sandbox: Variables, listener: Listener, unwanted: asyncio.Event

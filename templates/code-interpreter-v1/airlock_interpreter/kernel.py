@@ -23,7 +23,7 @@ from .languages import Language, Variables
 from .process import Process
 
 START_SECONDS = 240
-GREETING_SECONDS = 0.5
+GREETING_SECONDS = 0.2
 INTERRUPT_SECONDS = 10
 LAST_WORDS_MAX = 2000
 # The host relays requests for any port to 127.0.0.1, and none to this address.
@@ -51,6 +51,7 @@ class Kernel:
         self._readers: list[asyncio.Task[None]] = []
         self._watcher: asyncio.Task[None] | None = None
         self._request: Request | None = None
+        self._replied = asyncio.Event()
         self._heard = asyncio.Event()
         self._last_words = ""
 
@@ -100,7 +101,10 @@ class Kernel:
     async def _greet(self) -> None:
         """A subscription takes effect some time after it is made. An answer shows that it has."""
         while not self._heard.is_set() and not self.death:
+            # One at a time, or a kernel that starts slowly would have a heap of them to answer.
+            self._replied.clear()
             self._send("shell", "kernel_info_request", {})
+            await self._replied.wait()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._heard.wait(), GREETING_SECONDS)
 
@@ -125,6 +129,8 @@ class Kernel:
         idle = kind == "status" and content["execution_state"] == "idle"
         if idle:
             self._heard.set()
+        elif kind == "kernel_info_reply":
+            self._replied.set()
         if not request or message["parent_header"].get("msg_id") != request.id:
             return
         # What the code printed before it sent this message comes first.
@@ -152,6 +158,7 @@ class Kernel:
         ending = await self._process.ending()
         self.death = self.death or f"the kernel {ending}"
         self._release()
+        self._replied.set()
         self._end_request()
 
     def _release(self) -> None:

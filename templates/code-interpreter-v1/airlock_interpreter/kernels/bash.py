@@ -7,10 +7,11 @@ from a file, and writes to the server's pipes.
 import json
 import os
 import re
+import secrets
 import shlex
 from typing import Any
 
-from bash_kernel.kernel import BashKernel
+from bash_kernel import kernel
 
 from .launch import launch
 
@@ -22,7 +23,7 @@ def _exports(variables: dict[str, str]) -> str:
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
 
 
-class Shell(BashKernel):
+class Shell(kernel.BashKernel):
     _lent: tuple[str, ...] = ()
     _failure: str | None = None
 
@@ -49,7 +50,8 @@ class Shell(BashKernel):
         variables = {name: value for name, value in given.items() if IDENTIFIER.fullmatch(name)}
         if verb == "adopt":
             os.environ.update(given)  # for the next shell
-            return _exports(variables)
+            # The shell may be a copy of the template's.
+            return f"RANDOM={secrets.randbits(31)}\n" + _exports(variables)
         if verb == "lend":
             self._lent = tuple(variables)
             saves = (f"[[ ! -v {name} ]] || {SAVED}{name}=${name}\n" for name in variables)
@@ -82,4 +84,6 @@ class Shell(BashKernel):
         return reply
 
 
+# Its display functions work only through the terminal, and take seconds to type.
+kernel.build_cmds = lambda: ":"
 launch({"IPKernelApp": {"kernel_class": Shell}})

@@ -392,8 +392,9 @@ def test_the_server_comes_back_after_a_kill():
 
 
 def test_the_npm_package(variables, tmp_path):
+    # After a refused call, the client's timer would keep the process alive.
     subprocess.run(
-        [NODE, "--test-reporter=spec", TESTS / "interpreter.js"],
+        [NODE, "--test-reporter=spec", "--test-force-exit", TESTS / "interpreter.js"],
         env=node_environment(variables | {"GUARD_SECONDS": str(guard(300))}, tmp_path),
         stdin=subprocess.DEVNULL,
         timeout=guard(900),

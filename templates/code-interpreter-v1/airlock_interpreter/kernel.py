@@ -24,7 +24,7 @@ from .process import Process
 
 START_SECONDS = 240
 GREETING_SECONDS = 0.2
-INTERRUPT_SECONDS = 10
+INTERRUPT_SECONDS = 20
 LAST_WORDS_MAX = 2000
 # The host relays requests for any port to 127.0.0.1, and none to this address.
 PRIVATE_ADDRESS = "127.0.0.2"

@@ -10,6 +10,8 @@ import sys
 import time
 from typing import Any
 
+from IPython import get_ipython
+
 from .formatters import add_formatters
 
 _before_loan: dict[str, str | None] = {}
@@ -35,6 +37,11 @@ def warm_up() -> None:
     table.to_html()
     table.plot(title="a").figure.savefig(io.BytesIO(), format="png")
     pyplot.close("all")
+    # An interrupted cell ends only once its traceback is written, and the first one is slow.
+    try:
+        int("")
+    except ValueError:
+        get_ipython().InteractiveTB.structured_traceback(*sys.exc_info(), tb_offset=0)
 
 
 def _assign(variables: dict[str, str] | dict[str, str | None]) -> None:

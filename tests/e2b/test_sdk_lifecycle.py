@@ -104,6 +104,7 @@ def test_a_pause_lifts_the_timeout_and_connect_sets_it_anew(sdk, new_box):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_ten_pauses_keep_unsynced_lines_and_a_process(new_box):
     box = new_box()
     sandbox_id = box.sandbox_id
@@ -149,6 +150,7 @@ def test_beta_create_pauses_on_timeout(sdk):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_timeout_without_memory_keeps_a_file_written_just_before(new_box):
     box = new_box(lifecycle={"on_timeout": {"action": "pause", "mode": "filesystem"}})
     boot_id = output(box, f"{BOOT_ID} | tee late")

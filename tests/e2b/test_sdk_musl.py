@@ -65,5 +65,7 @@ def test_commands_terminals_and_files_need_no_bash(sdk, new_box):
     with pytest.raises(sdk.InvalidArgumentException, match="cannot enter the folder /absent"):
         box.commands.run("true", cwd="/absent")
     box.files.remove("/bin/sh", user="root")
-    with pytest.raises(sdk.InvalidArgumentException, match="cannot run /bin/sh: No such file"):
+    with pytest.raises(
+        sdk.InvalidArgumentException, match="cannot run /bin/sh: the image has no shell"
+    ):
         box.commands.run("true")

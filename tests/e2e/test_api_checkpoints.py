@@ -307,6 +307,7 @@ def test_unknown_and_malformed_snapshot_ids(api):
         api.get(f"/v1/snapshots?{query}").expect_error(400, "invalid_request")
 
 
+@pytest.mark.slow
 def test_storage_lasts_as_long_as_its_last_user_and_no_longer(new_server):
     server = new_server("--pool", 0)
     api = server.api

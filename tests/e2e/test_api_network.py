@@ -133,6 +133,7 @@ def test_the_log_is_paged_followed_and_summed_up(api, new_sandbox):
     api.get(path).expect_error(404, "not_found")
 
 
+@pytest.mark.slow
 def test_profiles_are_copied_in_at_create_and_all_outlives_a_restart(new_server, tmp_path):
     profile = tmp_path / "profile.json"
     profile.write_text(json.dumps({"egress": {"allow": [{"domain": "Mirror.test"}]}}))

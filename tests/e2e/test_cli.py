@@ -231,6 +231,7 @@ def test_a_command_that_cannot_start_has_its_own_status(cli, sandbox):
     assert "no such sandbox" in cli.complaint("exec", "absent", "true", status=125)
 
 
+@pytest.mark.slow
 def test_a_killed_command_is_explained(cli, sandbox):
     slow = ("--timeout", "300ms", sandbox.id, "sleep", "600")
     assert "timeout of 300ms" in cli.complaint("exec", *slow, status=124)

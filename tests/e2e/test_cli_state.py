@@ -204,6 +204,7 @@ def test_a_command_streams_through_a_checkpoint_and_a_fork(cli, new_sandbox, swe
     cli.text("checkpoint", "rm", *cli.text("checkpoint", "ls", "-q", dev.id).split())
 
 
+@pytest.mark.slow
 def test_commands_carry_on_through_restarts_of_the_server(new_server):
     server = new_server("--pool", 0)
     cli, dev = Cli(server.state), server.api.create()

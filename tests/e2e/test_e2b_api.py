@@ -211,6 +211,7 @@ def test_a_silent_guest_refuses_a_strict_pause_and_a_crashed_one_boots_again(ser
     assert sandbox.sh("cat ~/note") == "kept"
 
 
+@pytest.mark.slow
 def test_memory_that_cannot_be_restored_is_given_up_only_when_asked(server, api, sweep):
     made = create(api)
     sandbox, path = native(api, made), f"/sandboxes/{made['sandboxID']}"

@@ -71,7 +71,9 @@ def test_every_byte_arrives_and_binary_output_is_not_held(envd):
 
 def test_a_process_is_found_by_its_tag(envd):
     tagged = {"process": {"tag": "mine"}}
-    with envd.start("trap 'echo bye; exit 0' TERM; head -c3; read line", tag="mine") as first:
+    # In turns, as bash puts off a trap whose signal comes just before a read.
+    script = "trap 'echo bye; exit 0' TERM; head -c3; while :; do read -t 1 line; done"
+    with envd.start(script, tag="mine") as first:
         pid = first.pid()
         [listed] = envd.call(f"{PROCESS}/List", b"").expect(200)["processes"]
         assert (listed["pid"], listed["tag"], listed["config"]["envs"]) == (pid, "mine", {})

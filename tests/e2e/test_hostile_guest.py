@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from guest import impostor
+import pytest
+
 from support import output_of, wait_until
 
 SILENCES = ["say-nothing", "trickle"]
@@ -69,6 +71,7 @@ def test_garbage_gives_errors(api, server, sandbox, new_sandbox):
     api.get(hostile.path).expect_error(404, "not_found")
 
 
+@pytest.mark.slow
 def test_silence_gives_errors_and_holds_nothing_else_up(api, sandbox, new_sandbox):
     waited_out, deleted = new_sandbox(), new_sandbox()
     for hostile in (waited_out, deleted):

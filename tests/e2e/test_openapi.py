@@ -15,7 +15,7 @@ from schemathesis.specs.openapi import checks
 from support import ROOT, guard, new_key
 
 SOURCE = json.loads((ROOT / "src/api/native/openapi.json").read_text())
-EXAMPLES_PER_OPERATION = 15
+EXAMPLES_PER_OPERATION = [5, pytest.param(15, marks=pytest.mark.slow)]
 CONFORMANCE = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -232,7 +232,8 @@ def real_ids(api, target, sweep):
         or (method, path) == ("put", "/v1/pools")
     ],
 )
-def test_generated_requests(api, schema, real_ids, method, path, mode):
+@pytest.mark.parametrize("examples", EXAMPLES_PER_OPERATION)
+def test_generated_requests(api, schema, real_ids, method, path, mode, examples):
     operation = schema[path][method]
     ids = real_ids(path)
     on_data_plane = path.startswith("/v1/sessions/")
@@ -240,7 +241,7 @@ def test_generated_requests(api, schema, real_ids, method, path, mode):
 
     @hypothesis.seed(1)
     @hypothesis.settings(
-        max_examples=EXAMPLES_PER_OPERATION,
+        max_examples=examples,
         database=None,
         deadline=None,
         phases=[hypothesis.Phase.generate],

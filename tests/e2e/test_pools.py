@@ -75,6 +75,7 @@ def boot_files(server, folder):
     return [(manifest["kernel"], manifest["initramfs"]) for manifest in manifests]
 
 
+@pytest.mark.slow
 def test_a_new_kernel_and_agent_refresh_stored_pools_and_old_snapshots_wake(
     new_server, monkeypatch
 ):

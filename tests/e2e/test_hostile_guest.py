@@ -4,9 +4,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from guest import impostor
 import pytest
 
+from guest import impostor
 from support import output_of, wait_until
 
 SILENCES = ["say-nothing", "trickle"]

@@ -19,6 +19,17 @@ RUNTIME = os.environ.get("AIRLOCK_TEST_RUNTIME")
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 LOG_TAIL_SIZE = 6000
+EXT4_MAGIC_AT, EXT4_MAGIC = 1080, b"\x53\xef"
+
+
+def damage_of(blob):
+    """What e2fsck has against an image that the server made; the stock ones are root's."""
+    with blob.open("rb") as file:
+        file.seek(EXT4_MAGIC_AT)
+        if blob.stat().st_uid == 0 or file.read(len(EXT4_MAGIC)) != EXT4_MAGIC:
+            return ""
+    done = subprocess.run(["e2fsck", "-fn", blob], capture_output=True, text=True, check=False)
+    return done.stdout + done.stderr if done.returncode else ""
 
 
 class Server:
@@ -105,19 +116,22 @@ class Server:
         self.start(*flags)
 
     def close(self):
-        """Leaves nothing behind, and fails on an unclean exit or a sanitizer's report."""
+        """Leaves nothing behind. Fails on an unclean exit, a sanitizer's report or a bad image."""
         try:
             if self.process:
                 self._delete_sandboxes_and_stop()
         finally:
             paths = [*self.folder.glob("*.log"), *self.state.rglob("*.log")]
             logs = [path.read_text(errors="replace") for path in paths]
+            blobs = self.state.glob("data/blobs/" + "[0-9a-f]" * 64)
+            damage = "".join(map(damage_of, blobs))
             purged = self.run("serve", "--purge")
             shutil.rmtree(self.folder)
             for log in logs:
                 if report := SANITIZER_REPORT.search(log):
                     raise AssertionError(log[max(report.start() - 200, 0) :][:LOG_TAIL_SIZE])
         assert purged.returncode == 0, purged.stderr
+        assert not damage, damage
 
     def _delete_sandboxes_and_stop(self):
         try:

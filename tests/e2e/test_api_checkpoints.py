@@ -350,8 +350,10 @@ def test_a_checkpoint_keeps_the_memory_of_a_base_that_the_cache_dropped(new_serv
     checkpoint = source.checkpoint()
     source.delete()
     (base,) = (server.state / "data" / "bases").iterdir()
-    for memory_mib in range(520, 520 + 16 * 8, 8):
-        api.create(resources={"memory_mib": memory_mib}).delete()
+    # The cache has 64. Two boot at a time.
+    for memory_mib in range(520, 520 + 64 * 4, 8):
+        pair = [api.begin_create(resources={"memory_mib": memory_mib + more}) for more in (0, 4)]
+        api.delete_sandboxes([api.succeed(accepted)["target_id"] for accepted in pair])
     assert not base.exists()
     assert_marks(api.create(template=checkpoint), "source")
 

@@ -78,6 +78,7 @@ bool control_start(const struct control_options *options, struct control **out, 
 {
     struct control *control = must_alloc(sizeof(*control));
     control->node = options->node;
+    control->cluster = options->cluster;
     control->min_memory_mib = options->min_memory_mib;
     control->max_sandboxes = options->max_sandboxes;
     control->building = options->building;

@@ -19,6 +19,7 @@ enum {
 };
 
 struct control;
+struct cluster_options;
 
 struct build_settings {
     uint64_t max_size; /* of an upload, an image or a layer */
@@ -27,7 +28,7 @@ struct build_settings {
 };
 
 struct control_options {
-    struct node *node;           /* not started: the controller starts and stops it */
+    struct node *node; /* which the controller starts and stops; NULL for an API replica */
     const char *database_path;   /* may be relative, to a folder whose parents are out of reach */
     const char *blobs_path;      /* likewise; where the node finds them */
     struct slice stock_manifest; /* becomes seed:latest and base:latest */
@@ -36,6 +37,7 @@ struct control_options {
     uint32_t max_sandboxes;      /* per organisation; 0 is no limit */
     json_t *egress_profiles;     /* NULL, or an object of policy fragments by name; is copied */
     struct build_settings building;
+    const struct cluster_options *cluster; /* NULL on a single machine; borrowed until the stop */
 };
 
 /* Opens the store, adopts what the node still runs, and resumes unfinished operations. */
@@ -53,8 +55,19 @@ struct control_status {
 
 void control_status(struct control *control, struct control_status *out);
 
+/* From the least trusted. Each may do all that those before it may. */
+enum role {
+    ROLE_NONE,
+    ROLE_READ_ONLY,
+    ROLE_MEMBER,
+    ROLE_ADMINISTRATOR, /* of one organisation */
+    ROLE_OPERATOR,      /* of the installation */
+    ROLE_COUNT
+};
+
 struct caller {
     char org_id[ID_SIZE];
+    enum role role;
 };
 
 /* A management token for the default organisation, made once per run. Only its hash is stored. */

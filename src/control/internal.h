@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/build/crew.h"
+#include "control/cluster/cluster.h"
 #include "control/command.h"
 #include "control/egress.h"
 #include "control/library.h"
@@ -16,7 +17,8 @@
 #include <stdatomic.h>
 
 struct control {
-    struct node *node;
+    struct node *node;                     /* NULL in an API replica */
+    const struct cluster_options *cluster; /* NULL on a single machine */
     struct store *store;
     struct scheduler *scheduler;
     struct pools *pools;

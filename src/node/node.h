@@ -15,6 +15,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "node/host.h"
 #include "wire/machine.h"
 
 #define MACHINE_ID_PREFIX "vm_"
@@ -91,6 +92,12 @@ struct branch {
     const char *predecessor_id; /* NULL, or the machine whose decisions it carries on */
 };
 
+/* What saved memory depends on. */
+struct host_traits {
+    char runtime[HOST_TEXT_SIZE], snapshot_format[HOST_TEXT_SIZE];
+    char cpu[HOST_TEXT_SIZE], cpu_features[HOST_TEXT_SIZE];
+};
+
 struct node_info {
     const char *id;
     const char *runtime;           /* "firecracker", "qemu-kvm" or "qemu-tcg" */
@@ -98,6 +105,7 @@ struct node_info {
     bool emulated;                 /* not a security boundary */
     uint32_t machine_overhead_mib; /* what a machine is counted at beyond its memory */
     bool copies_memory;            /* each base or capture in use counts its memory once more */
+    struct host_traits traits;
 };
 
 struct node_usage {
@@ -230,6 +238,12 @@ struct node_operations {
     /* Keeps `count` machines of this spec ready, as far as memory allows. */
     void (*set_pool)(struct node *node, const struct machine_spec *spec, uint32_t count);
     uint32_t (*pool_ready)(struct node *node, const struct machine_spec *spec);
+    /*
+     * Of a node that was opened as `leased`: its VMs may run until this time on CLOCK_BOOTTIME.
+     * Then their wardens stand them still, server or no server, until a later call. That is no
+     * pause: `is_paused` does not tell of it.
+     */
+    bool (*extend_lease)(struct node *node, int64_t until_ms, struct error *err);
     /* Empties the pools and ends the crash reports. Sandboxes keep running. */
     void (*stop)(struct node *node);
 };

@@ -34,6 +34,7 @@ struct checkpoint {
     enum checkpoint_state state;
     bool has_memory;
     char machine_id[ID_SIZE]; /* of its capture, once that is made */
+    char archive_id[ID_SIZE]; /* in a cluster: the capture's copy in the bucket */
     int64_t size;
     char template_reference[TEMPLATE_REFERENCE_SIZE], template_digest[DIGEST_SIZE];
     struct resources resources;

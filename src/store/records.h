@@ -167,6 +167,9 @@ struct sandbox {
     char parent_id[ID_SIZE];     /* the sandbox that it was forked from */
     char checkpoint_id[ID_SIZE]; /* or the checkpoint that it was made from */
     char node_id[ID_SIZE], machine_id[ID_SIZE];
+    char archive_id[ID_SIZE]; /* in a cluster: the last copy of it that went to the bucket */
+    bool archived;            /* it has not run since, so a machine is only a cache of that copy */
+    bool stranded;            /* its machine is on a worker that is lost */
     int64_t generation; /* counts the VMs that have run it */
     char failure[ERROR_TEXT_SIZE];
     int64_t created_at, updated_at;
@@ -190,6 +193,7 @@ struct operation {
     bool memory;                 /* with that: otherwise the disk alone */
     bool restart;                /* of a rollback: the sandbox is to run in any case */
     uint32_t count;              /* of a fork and its creates: the children */
+    char node_id[ID_SIZE]; /* in a cluster: the worker that is to run it, once there is one */
 };
 
 /* Start from {0}. */

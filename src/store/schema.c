@@ -173,6 +173,31 @@ static const char *const migrations[] = {
     "CREATE INDEX cache_entries_by_expiry ON cache_entries (expires_at);"
 
     "CREATE TABLE blobs (digest TEXT PRIMARY KEY, was_template BIGINT NOT NULL);",
+
+    /* Workers. */
+    "CREATE TABLE workers ("
+    "  id TEXT PRIMARY KEY, name TEXT NOT NULL, address TEXT NOT NULL, state TEXT NOT NULL,"
+    "  drain TEXT NOT NULL, generation BIGINT NOT NULL, renewals BIGINT NOT NULL,"
+    "  lease_ms BIGINT NOT NULL, joined_at BIGINT NOT NULL, renewed_at BIGINT NOT NULL,"
+    "  report TEXT NOT NULL);"
+    "ALTER TABLE operations ADD COLUMN node_id TEXT NOT NULL DEFAULT '';"
+    "CREATE INDEX operations_by_node ON operations (node_id) WHERE completed_at = 0;"
+    "ALTER TABLE sandboxes ADD COLUMN archive_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN archived BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN stranded BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX sandboxes_by_node ON sandboxes (node_id) WHERE node_id <> '';"
+    "ALTER TABLE checkpoints ADD COLUMN archive_id TEXT NOT NULL DEFAULT '';"
+
+    /* Builds on workers. */
+
+    /* The cluster's keys. */
+
+    /* Archives, and the bucket's objects. */
+
+    /* Users, keys and the audit log. */
+
+    /* The limits of organisations. */
+    ,
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

@@ -53,6 +53,13 @@ bool store_begin(struct store *store, enum access access, struct transaction *ou
     return true;
 }
 
+bool store_begin_for(struct store *store, enum access access, const char *org_id,
+                     struct transaction *out, struct error *err)
+{
+    (void)org_id;
+    return store_begin(store, access, out, err);
+}
+
 static void release(struct transaction *tx)
 {
     pthread_mutex_unlock(&tx->store->transaction_mutex);

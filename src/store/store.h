@@ -1,5 +1,5 @@
 /*
- * The records. Every access is part of a transaction, and transactions run one after another, so
+ * The records. Every access is part of a transaction, and those that write exclude each other, so
  * nothing slow may happen inside one. A `get` of what is not there is ERR_NOT_FOUND; a `put`
  * inserts or replaces.
  */
@@ -10,7 +10,10 @@
 
 struct store;
 
-/* Brings the schema up to date. One that is newer than this build is ERR_PRECONDITION. */
+/*
+ * `path` is a SQLite file, or a postgres:// URL. Brings the schema up to date. One that is newer
+ * than this build is ERR_PRECONDITION.
+ */
 MUST_USE bool store_open(const char *path, struct store **out, struct error *err);
 void store_close(struct store *store);
 
@@ -29,6 +32,13 @@ struct transaction {
 #define autorollback __attribute__((cleanup(store_rollback)))
 MUST_USE bool store_begin(struct store *store, enum access access, struct transaction *out,
                           struct error *err);
+/*
+ * One that writes only to one organisation's records, so that PostgreSQL can run it beside those
+ * of others. With "" it waits for no organisation, and must write to none's.
+ */
+MUST_USE bool store_begin_for(struct store *store, enum access access, const char *org_id,
+                              struct transaction *out, struct error *err);
+/* After ERR_UNAVAILABLE it is not known whether it took effect. */
 MUST_USE bool store_commit(struct transaction *tx, struct error *err);
 void store_rollback(struct transaction *tx);
 /* Makes every committed promise durable; free if they all are. Call it outside a transaction. */

@@ -44,6 +44,7 @@ struct route {
     const char *action; /* what follows a colon at the path's end, or NULL */
     handler *handle;
     bool needs_key;
+    enum role role; /* the least that may call it; by default read-only for GET, else member */
 };
 
 #define SANDBOX_PATH "/v1/sandboxes/{sandbox_id}"

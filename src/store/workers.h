@@ -1,4 +1,4 @@
-/* A cluster's workers, and which of them has which sandbox and operation. */
+/* A cluster's workers. */
 #pragma once
 
 #include "store/store.h"
@@ -60,4 +60,8 @@ MUST_USE bool store_get_worker(struct transaction *tx, const char *id, struct wo
                                struct error *err);
 /* By id. */
 MUST_USE bool store_list_workers(struct transaction *tx, struct worker_list *out,
+                                 struct error *err);
+MUST_USE bool store_delete_worker(struct transaction *tx, const char *id, struct error *err);
+/* Writes the lease, the report and the time, counts a renewal, and reads the drain. */
+MUST_USE bool store_renew_worker(struct transaction *tx, struct worker_record *worker,
                                  struct error *err);

@@ -55,13 +55,22 @@ static bool register_defaults(struct control *control, struct slice stock_manife
            store_commit(&tx, err);
 }
 
+static bool open_vault(struct control *control, const char *database_path, struct error *err)
+{
+    if (control->cluster) {
+        vault_derive(control->cluster->keys->vault, &control->vault);
+        return true;
+    }
+    autofree char *path = must_strdup(database_path);
+    return vault_open(dirname(path), &control->vault, err);
+}
+
 static bool start(struct control *control, const struct control_options *options, struct error *err)
 {
-    autofree char *database_path = must_strdup(options->database_path);
     if (!event_open(&control->stop_fd, err) ||
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
         !store_open(options->database_path, &control->store, err) ||
-        !vault_open(dirname(database_path), &control->vault, err) ||
+        !open_vault(control, options->database_path, err) ||
         !library_open(&control->library, control->store, options->blobs_path, err) ||
         !register_defaults(control, options->stock_manifest, err) || !recover(control, err) ||
         !store_sync(control->store, err) ||

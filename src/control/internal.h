@@ -31,6 +31,7 @@ struct control {
     struct library library;
     struct build_settings building;
     struct crew *crew;
+    struct peers *peers; /* NULL on a single machine */
 
     /* Held from a transaction's start until its job is queued, so both have the same order. */
     pthread_mutex_t submit_mutex;

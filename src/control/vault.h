@@ -13,11 +13,13 @@ struct vault {
     uint8_t sealing_key[VAULT_KEY_SIZE], digest_key[VAULT_KEY_SIZE], token_key[VAULT_KEY_SIZE];
 };
 
-/*
- * Reads the key file in `folder`, or makes it. From then on jansson wipes what it frees, as values
- * pass through it: so call this before other threads use JSON.
- */
+/* From now on jansson wipes what it frees. Call it before other threads use JSON. */
+void vault_wipe_freed_json(void);
+/* Reads the key file in `folder`, or makes it. Calls the above, as values pass through jansson. */
 MUST_USE bool vault_open(const char *folder, struct vault *out, struct error *err);
+/* Its two halves, for a key that is kept elsewhere. */
+MUST_USE bool vault_read_key(int dir, uint8_t out[VAULT_KEY_SIZE], struct error *err);
+void vault_derive(const uint8_t key[VAULT_KEY_SIZE], struct vault *out);
 void vault_close(struct vault *vault);
 
 /* Sets `sealed`, which then opens only with the same id, organisation, name and hosts. */

@@ -294,8 +294,9 @@ bool local_node_open(const struct local_node_options *options, struct node **out
     struct local_node *local = must_alloc(sizeof(*local));
     *local = (struct local_node){
         .node = {&operations,
-                 {LOCAL_NODE_ID, vmm->driver->runtime, vmm->pinned, !vmm->driver->uses_kvm,
-                  vmm->driver->overhead_mib + GATEWAY_COUNTED_MIB, vmm->driver->takes_descriptors}},
+                 {options->id ? options->id : LOCAL_NODE_ID, vmm->driver->runtime, vmm->pinned,
+                  !vmm->driver->uses_kvm, vmm->driver->overhead_mib + GATEWAY_COUNTED_MIB,
+                  vmm->driver->takes_descriptors}},
         .site = {.driver = vmm->driver,
                  .host = manifest_of_host(vmm, options->kernel, options->initramfs),
                  .rates = options->rates,
@@ -310,7 +311,7 @@ bool local_node_open(const struct local_node_options *options, struct node **out
     struct site *site = &local->site;
     if (!fleet_open(&site->fleet, options->launcher, options->capacity_mib, err) ||
         !folder_open(AT_FDCWD, MACHINES_FOLDER, PRIVATE_FOLDER, &site->machines, err) ||
-        !trust_open(&site->trust, options->upstream_roots, err) ||
+        !trust_open(&site->trust, options->guest_root, options->upstream_roots, err) ||
         !gateways_open(&site->fleet.gateways, options->launcher, &site->trust, options->dialler,
                        err)) {
         local_node_close(&local->node);

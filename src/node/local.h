@@ -14,6 +14,11 @@ struct local_node_options {
     struct rate_limits rates;
     const struct dialler_options *dialler;
     struct slice upstream_roots; /* PEM, that origins may chain to besides the host's roots */
+
+    /* Of a cluster's worker. */
+    const char *id;                    /* NULL is "local" */
+    const struct identity *guest_root; /* NULL is the one in AUTHORITY_FILE */
+    bool leased;                       /* its VMs run only as extend_lease allows */
 };
 
 MUST_USE bool local_node_open(const struct local_node_options *options, struct node **out,

@@ -67,19 +67,29 @@ static bool hash_subject(struct trust *trust, struct error *err)
     X509 *certificate = text ? PEM_read_bio_X509(text, NULL, NULL, NULL) : NULL;
     BIO_free(text);
     if (!certificate)
-        return fail(err, ERR_INVALID, AUTHORITY_FILE " is damaged");
+        return fail(err, ERR_INVALID, "the root certificate is damaged");
     trust->subject_hash = (uint32_t)X509_subject_name_hash(certificate);
     X509_free(certificate);
     return true;
 }
 
-bool trust_open(struct trust *trust, struct slice extra_roots, struct error *err)
+static bool take_root(struct trust *trust, const struct identity *root, struct error *err)
+{
+    if (root) {
+        trust->root = (struct identity){must_strdup(root->certificate), must_strdup(root->key)};
+        return true;
+    }
+    autoclose int folder = -1;
+    return file_open(AT_FDCWD, ".", O_RDONLY | O_DIRECTORY, &folder, err) &&
+           authority_open(folder, &trust->root, err);
+}
+
+bool trust_open(struct trust *trust, const struct identity *root, struct slice extra_roots,
+                struct error *err)
 {
     *trust = (struct trust){.origin_roots = -1};
     read_host_roots(&trust->host_roots);
-    autoclose int folder = -1;
-    return file_open(AT_FDCWD, ".", O_RDONLY | O_DIRECTORY, &folder, err) &&
-           authority_open(folder, &trust->root, err) && hash_subject(trust, err) &&
+    return take_root(trust, root, err) && hash_subject(trust, err) &&
            seal_origin_roots(trust, extra_roots, err);
 }
 

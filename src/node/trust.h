@@ -11,8 +11,9 @@ struct trust {
     int origin_roots;      /* a sealed file of those and the operator's, for gateways */
 };
 
-/* Opens the root in the working folder, or makes it. `extra_roots` is PEM. */
-MUST_USE bool trust_open(struct trust *trust, struct slice extra_roots, struct error *err);
+/* Without a `root` to copy, opens the working folder's, or makes it. `extra_roots` is PEM. */
+MUST_USE bool trust_open(struct trust *trust, const struct identity *root, struct slice extra_roots,
+                         struct error *err);
 void trust_close(struct trust *trust);
 
 /* What a guest's agent is given. It points into `trust`. */

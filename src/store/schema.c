@@ -191,6 +191,7 @@ static const char *const migrations[] = {
     /* Builds on workers. */
 
     /* The cluster's keys. */
+    "CREATE TABLE cluster_keys (id BIGINT PRIMARY KEY, sealed TEXT NOT NULL);"
 
     /* Archives, and the bucket's objects. */
 

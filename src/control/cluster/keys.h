@@ -24,12 +24,14 @@ void join_token_new(char out[JOIN_TOKEN_SIZE]);
 /*
  * Start from {0}. The first member makes the keys. With `inherit_from`, a single machine's data
  * folder, two of them are that machine's, and a cluster that has other keys is ERR_CONFLICT;
- * otherwise pass -1. Another token than the cluster's is ERR_DENIED.
+ * otherwise pass -1. Another token than the cluster's is ERR_DENIED. A token is any text of 32
+ * characters or more; white space around it, and a BOM, do not count.
  */
 MUST_USE bool cluster_keys_open(struct store *store, const char *join_token, int inherit_from,
                                 struct cluster_keys *out, struct error *err);
 /* Seals them under a new token. Members that run go on; the next start of each needs the new. */
 MUST_USE bool cluster_keys_reseal(struct store *store, const char *join_token,
                                   const char *new_token, struct error *err);
-/* Wipes them. */
+#define autokeys __attribute__((cleanup(cluster_keys_free)))
+/* Wipes them. Also after a failed open. */
 void cluster_keys_free(struct cluster_keys *keys);

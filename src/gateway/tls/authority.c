@@ -33,6 +33,8 @@ static const struct role intermediate_role = {AUTHORITY_INTERMEDIATE_DAYS,
                                               "critical,keyCertSign,cRLSign", "serverAuth"};
 static const struct role leaf_role = {LEAF_DAYS, "critical,CA:FALSE", "critical,digitalSignature",
                                       "serverAuth"};
+static const struct role member_role = {AUTHORITY_MEMBER_DAYS, "critical,CA:FALSE",
+                                        "critical,digitalSignature", "serverAuth,clientAuth"};
 
 /* An identity, as OpenSSL holds it. */
 struct pair {
@@ -201,6 +203,12 @@ bool authority_issue_leaf(const struct identity *issuer, const char *const hosts
         return fail(err, ERR_INVALID, "a certificate needs a host");
     const char *name = strlen(hosts[0]) <= ub_common_name ? hosts[0] : "Intercepted host";
     return issue(issuer, &leaf_role, name, hosts, out, err);
+}
+
+bool authority_issue_member(const struct identity *root, const char *name, struct identity *out,
+                            struct error *err)
+{
+    return issue(root, &member_role, name, (const char *const[]){name, NULL}, out, err);
 }
 
 static bool store_new_root(int dir, struct error *err)

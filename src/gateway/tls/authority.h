@@ -13,6 +13,7 @@ enum {
     AUTHORITY_INTERMEDIATE_DAYS = 30,
     /* A gateway runs on while the server is down, so its intermediate is replaced long before. */
     AUTHORITY_RENEW_AFTER_DAYS = 1,
+    AUTHORITY_MEMBER_DAYS = 7,
 };
 
 /* Both parts are PEM. Start from {0}. */
@@ -35,3 +36,6 @@ MUST_USE bool authority_issue_intermediate(const struct identity *root, struct i
 /* For a server with these names or addresses; the list ends with NULL. */
 MUST_USE bool authority_issue_leaf(const struct identity *issuer, const char *const hosts[],
                                    struct identity *out, struct error *err);
+/* For a member of a cluster, as a server and as a client. `name` has at most 64 bytes. */
+MUST_USE bool authority_issue_member(const struct identity *root, const char *name,
+                                     struct identity *out, struct error *err);

@@ -1,1 +1,2 @@
-airlock_layer(store base sqlite3)
+find_package(PostgreSQL 14 REQUIRED)
+airlock_layer(store base sqlite3 PostgreSQL::PostgreSQL)

@@ -35,8 +35,8 @@ void store_stop_listening(struct store *store);
 
 /*
  * From now on a writing transaction begins only while this worker's record has this generation,
- * and no transaction that changes that can overlap it. Otherwise the beginning is ERR_CANCELED,
- * and raises `fenced_event`.
+ * and none from store_begin, by which alone that may be changed, can overlap it. Otherwise the
+ * beginning is ERR_CANCELED, and raises `fenced_event`.
  */
 void store_set_fence(struct store *store, const char *worker_id, int64_t generation,
                      int fenced_event);

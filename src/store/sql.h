@@ -7,7 +7,9 @@
 #include "base/error.h"
 
 enum {
-    SQL_MAX_COLUMNS = 48
+    SQL_MAX_COLUMNS = 64,
+    SQL_MAX_PARAMETERS = 64,
+    SQL_MAX_STATEMENTS = 512,
 };
 
 struct sql_value {

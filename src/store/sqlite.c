@@ -12,7 +12,6 @@
 #define VFS_NAME "airlock"
 
 enum {
-    MAX_STATEMENTS = 128,
     BUSY_WAIT_MS = 5000,
     /* Four times the size at which SQLite checkpoints the log and starts it over. */
     LOG_RESERVED_SIZE = 16 * MIB,
@@ -25,7 +24,7 @@ struct sqlite {
     struct {
         const char *text;
         sqlite3_stmt *prepared;
-    } statement[MAX_STATEMENTS];
+    } statement[SQL_MAX_STATEMENTS];
     size_t statement_count;
 };
 
@@ -58,7 +57,7 @@ static bool prepare(struct sqlite *self, const char *text, sqlite3_stmt **out, s
             *out = self->statement[i].prepared;
             return true;
         }
-    if (self->statement_count == MAX_STATEMENTS)
+    if (self->statement_count == SQL_MAX_STATEMENTS)
         abort();
     if (sqlite3_prepare_v3(self->database, text, -1, SQLITE_PREPARE_PERSISTENT, out, NULL))
         return fail_sqlite(self, err);

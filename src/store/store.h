@@ -27,6 +27,7 @@ enum access {
 struct transaction {
     struct store *store;
     enum access access;
+    struct sql *sql;
 };
 
 #define autorollback __attribute__((cleanup(store_rollback)))

@@ -154,10 +154,14 @@ static bool begin_on(struct postgres *postgres, struct link *link, struct postgr
                      struct error *err)
 {
     static const struct link_call reading = {"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"};
-    link->patience_ms = intent.migrating ? MIGRATION_MS : STATEMENT_MS;
-    if (intent.access == ACCESS_READ)
-        return link_run(link, &reading, 1, err);
+    if (intent.access == ACCESS_READ) {
+        link->patience_ms = PROMPT_REPLY_MS;
+        bool begun = link_run(link, &reading, 1, err);
+        link->patience_ms = STATEMENT_MS;
+        return begun;
+    }
     const struct fence fence = current_fence(postgres);
+    link->patience_ms = intent.migrating ? MIGRATION_MS : STATEMENT_MS;
     return begin_writing(link, intent, &fence, err);
 }
 

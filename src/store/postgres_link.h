@@ -11,6 +11,7 @@
 enum {
     /* The server ends a transaction whose member is this slow, as others may wait for its locks. */
     IDLE_IN_TRANSACTION_MS = 5 * 1000,
+    PROMPT_REPLY_MS = 2 * 1000, /* for a statement that waits for nothing */
     LOCK_WAIT_MS = 8 * 1000,
     STATEMENT_MS = 15 * 1000,
     MIGRATION_MS = 30 * 60 * 1000,

@@ -7,7 +7,6 @@
 enum {
     /* Keepalives miss a proxy that has lost the server, so a quiet link is asked for a reply. */
     QUIET_MS = 5 * 1000,
-    REPLY_MS = 3 * 1000,
     FIRST_RETRY_MS = 50,
     LAST_RETRY_MS = 1000,
 };
@@ -90,7 +89,7 @@ static bool subscribe(struct notice_listener *listener, struct error *err)
 {
     if (!link_open(&listener->link, listener->url, err))
         return false;
-    listener->link.patience_ms = REPLY_MS;
+    listener->link.patience_ms = PROMPT_REPLY_MS;
     if (link_script(&listener->link, "LISTEN " NOTICE_CHANNEL, err))
         return true;
     link_close(&listener->link);

@@ -17,7 +17,8 @@
     " FROM sandboxes"
 
 enum {
-    SHORT_ID_DIGITS = 12
+    SHORT_ID_DIGITS = 12,
+    FILTERED_PAGE_ROWS = 256,
 };
 
 static void read_clocks(struct row *row, struct clocks *out)
@@ -180,6 +181,8 @@ struct listing {
     sandbox_visitor *visit;
     void *context;
     struct sandbox_filter filter; /* its limit counts down */
+    int64_t rows_passed;          /* without ending the listing */
+    char last_id[ID_SIZE];
 };
 
 static bool read_listed(struct row *row, void *context)
@@ -187,14 +190,17 @@ static bool read_listed(struct row *row, void *context)
     struct listing *listing = context;
     autosandbox struct sandbox sandbox = {0};
     read_sandbox(row, &sandbox);
-    if (row->bad || !filter_fits(&listing->filter, &sandbox))
-        return !row->bad;
-    return listing->visit(listing->context, &sandbox) && --listing->filter.limit;
+    if (row->bad || (filter_fits(&listing->filter, &sandbox) &&
+                     !(listing->visit(listing->context, &sandbox) && --listing->filter.limit)))
+        return false;
+    text_copy(listing->last_id, ID_SIZE, sandbox.id);
+    listing->rows_passed++;
+    return true;
 }
 
 static struct sql_value rows_to_read(const struct sandbox_filter *filter)
 {
-    return SQL_NUMBER(filter_narrows(filter) ? INT64_MAX : (int64_t)filter->limit);
+    return SQL_NUMBER(filter_narrows(filter) ? FILTERED_PAGE_ROWS : (int64_t)filter->limit);
 }
 
 /*
@@ -229,22 +235,40 @@ static bool list_by_ref(struct transaction *tx, const char *org_id, const char *
         read_listed, listing, err);
 }
 
+static bool list_page(struct transaction *tx, const char *org_id,
+                      const struct sandbox_filter *filter, struct listing *listing,
+                      struct error *err)
+{
+    const char *before_id = filter->before_id ? filter->before_id : "~";
+    if (filter->ref)
+        return list_by_ref(tx, org_id, before_id, filter, listing, err);
+    if (filter->after_id)
+        return query_rows(
+            tx, SELECT " WHERE org_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+            SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(filter->after_id), rows_to_read(filter)),
+            read_listed, listing, err);
+    return query_rows(tx, SELECT " WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter)),
+                      read_listed, listing, err);
+}
+
+/* In pages, since PostgreSQL sends every row that is asked for and a filter may pass over many. */
 bool store_list_sandboxes(struct transaction *tx, const char *org_id,
                           const struct sandbox_filter *filter, sandbox_visitor *visit,
                           void *context, struct error *err)
 {
     struct listing listing = {visit, context, *filter};
-    const char *before_id = filter->before_id ? filter->before_id : "~";
-    if (filter->ref)
-        return list_by_ref(tx, org_id, before_id, filter, &listing, err);
-    if (filter->after_id)
-        return query_rows(
-            tx, SELECT " WHERE org_id = $1 AND id > $2 ORDER BY id LIMIT $3",
-            SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(filter->after_id), rows_to_read(filter)),
-            read_listed, &listing, err);
-    return query_rows(tx, SELECT " WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
-                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter)),
-                      read_listed, &listing, err);
+    struct sandbox_filter page = *filter;
+    char from_id[ID_SIZE];
+    do {
+        listing.rows_passed = 0;
+        if (!list_page(tx, org_id, &page, &listing, err))
+            return false;
+        text_copy(from_id, ID_SIZE, listing.last_id);
+        page.before_id = from_id;
+        page.after_id = filter->after_id ? from_id : NULL;
+    } while (listing.rows_passed == rows_to_read(filter).number);
+    return true;
 }
 
 bool store_list_placed_sandboxes(struct transaction *tx, sandbox_visitor *visit, void *context,

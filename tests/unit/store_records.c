@@ -1,4 +1,4 @@
-#include "unit.h"
+#include "database.h"
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -9,7 +9,6 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
-#define DATABASE "airlock.db"
 #define ORG "org_a"
 
 enum {
@@ -30,7 +29,7 @@ static int remember_connection(sqlite3 *opened)
 
 static void open_store(void)
 {
-    assert_true(store_open(DATABASE, &store, &err));
+    assert_true(store_open(test_database, &store, &err));
     assert_true(store_begin(store, ACCESS_PROMISE, &tx, &err));
 }
 
@@ -48,6 +47,7 @@ static int set_up(void **unused)
     assert_non_null(mkdtemp(folder));
     assert_int_equal(chdir(folder), 0);
     sqlite3_auto_extension((void (*)(void))remember_connection);
+    database_make();
     open_store();
     return 0;
 }
@@ -56,6 +56,7 @@ static int tear_down(void **unused)
 {
     (void)unused;
     close_store();
+    database_drop();
     return !file_remove_tree(AT_FDCWD, folder, &err);
 }
 
@@ -119,7 +120,7 @@ static void a_newer_schema_and_a_damaged_record_are_refused(void **unused)
     assert_true(query_script(&tx, "INSERT INTO migrations VALUES (9999)", &err));
     assert_true(store_commit(&tx, &err));
     close_store();
-    assert_false(store_open(DATABASE, &store, &err));
+    assert_false(store_open(test_database, &store, &err));
     assert_int_equal(err.kind, ERR_PRECONDITION);
     assert_non_null(strstr(err.text, "newer Airlock"));
 }
@@ -131,7 +132,7 @@ static void the_folders_above_may_be_out_of_reach(void **unused)
     bool root = geteuid() == 0;
     assert_true(mkdir("inner", 0) == 0 && chmod("inner", 0777) == 0 && chdir("inner") == 0);
     assert_true(chmod(folder, 0) == 0 && (!root || seteuid(NOBODY) == 0));
-    bool opened = store_open(DATABASE, &store, &err);
+    bool opened = store_open(test_database, &store, &err);
     assert_true((!root || seteuid(0) == 0) && chmod(folder, 0700) == 0);
     assert_true(opened);
 }
@@ -172,6 +173,21 @@ static void lists_are_newest_first_and_find_by_name_or_id(void **unused)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect_listed((struct sandbox_filter){.ref = cases[i][0]}, cases[i][1]);
+}
+
+static void a_filter_looks_past_its_first_page(void **unused)
+{
+    (void)unused;
+    for (int i = 0; i < 600; i++) {
+        struct sandbox sandbox = {.state = i % 255 ? SANDBOX_RUNNING : SANDBOX_PAUSED};
+        text_format(sandbox.name, sizeof(sandbox.name), "n%d", i);
+        put_sandbox(&sandbox);
+    }
+    const unsigned paused = 1U << SANDBOX_PAUSED;
+    expect_listed((struct sandbox_filter){.states = paused}, "n510 n255 n0 ");
+    expect_listed((struct sandbox_filter){.states = paused, .limit = 2}, "n510 n255 ");
+    expect_listed((struct sandbox_filter){.states = paused, .after_id = ""}, "n0 n255 n510 ");
+    expect_listed((struct sandbox_filter){.states = paused, .ref = "sbx_0"}, "n510 n255 n0 ");
 }
 
 static bool sweep_at(int64_t now)
@@ -300,7 +316,7 @@ static void the_log_has_room_set_aside_for_a_full_disk(void **unused)
 {
     (void)unused;
     struct stat log;
-    assert_int_equal(stat(DATABASE "-wal", &log), 0);
+    assert_int_equal(stat(DATABASE_FILE "-wal", &log), 0);
     assert_true((size_t)log.st_blocks * S_BLKSIZE >= (size_t)log.st_size + 8 * MIB);
 }
 
@@ -311,11 +327,15 @@ int main(void)
     const struct CMUnitTest tests[] = {
         store_test(what_is_committed_comes_back_and_the_rest_does_not),
         store_test(a_newer_schema_and_a_damaged_record_are_refused),
-        store_test(the_folders_above_may_be_out_of_reach),
         store_test(lists_are_newest_first_and_find_by_name_or_id),
         store_test(the_sweep_takes_only_what_has_expired),
+        store_test(a_filter_looks_past_its_first_page),
+    };
+    const struct CMUnitTest of_sqlite[] = {
+        store_test(the_folders_above_may_be_out_of_reach),
         store_test(queries_do_not_grow_with_the_tables),
         store_test(the_log_has_room_set_aside_for_a_full_disk),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           (database_server() ? 0 : cmocka_run_group_tests(of_sqlite, NULL, NULL));
 }

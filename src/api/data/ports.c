@@ -132,6 +132,7 @@ static int status_of(const struct refusal *why)
         return 429;
     case ERR_CANCELED:
     case ERR_CAPACITY:
+    case ERR_UNAVAILABLE:
         return 503;
     case ERR_TIMEOUT:
         return 504;

@@ -38,6 +38,7 @@ static const struct translation translations[] = {
     {ERR_CLOSED, NULL, 503, "stream_unavailable", true, STREAM_ERROR},
     {ERR_CANCELED, NULL, 503, "service_unavailable", true, STREAM_ERROR},
     {ERR_CAPACITY, NULL, 503, "service_unavailable", true, STREAM_ERROR},
+    {ERR_UNAVAILABLE, NULL, 503, "service_unavailable", true, STREAM_ERROR},
     {ERR_NONE, NULL, 500, "internal", true, "internal"},
 };
 

@@ -100,6 +100,7 @@ struct envd_failure envd_failure_of(const struct envd_call *call)
         [ERR_CLOSED] = {503, "unavailable"},
         [ERR_PROTOCOL] = {500, "internal"},
         [ERR_UNSUPPORTED] = {501, "unimplemented"},
+        [ERR_UNAVAILABLE] = {503, "unavailable"},
     };
     const struct error *err = &call->why.error;
     if (text_equal(call->why.reason, REASON_BAD_TOKEN) ||

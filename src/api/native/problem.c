@@ -19,6 +19,7 @@ static const struct verdict verdict_of_kind[ERR_KIND_COUNT] = {
     [ERR_UNSUPPORTED] = {STATUS_BAD_REQUEST, "invalid_request", false},
     [ERR_SYSTEM] = {STATUS_INTERNAL, "internal", true},
     [ERR_UNUSABLE] = {STATUS_PRECONDITION_FAILED, "failed_precondition", false},
+    [ERR_UNAVAILABLE] = {STATUS_UNAVAILABLE, "service_unavailable", true},
 };
 
 static struct verdict verdict_of_status(int status)

@@ -8,7 +8,7 @@ static bool touch(struct control *control, const char *org_id, const char *sandb
                   bool in_use, struct sandbox *out, struct error *err)
 {
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_NOTE, org_id, &tx, err) ||
         !store_get_sandbox(&tx, org_id, sandbox_id, out, err))
         return false;
     if (out->desired != SANDBOX_RUNNING && !out->clocks.in_use)

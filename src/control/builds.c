@@ -8,6 +8,7 @@
 #include "control/internal.h"
 #include "image/imager/imager.h"
 #include "image/plan/plan.h"
+#include "store/sharing.h"
 
 static bool check_inputs(struct control *control, const struct caller *caller, const json_t *step,
                          struct error *err)
@@ -66,10 +67,12 @@ static bool complete(struct control *control, const struct caller *caller,
 static bool commit(struct control *control, struct transaction *tx, const struct build *build,
                    struct error *err)
 {
-    if (!store_put_build(tx, build, err) || !store_commit(tx, err))
+    bool is_news = build->state != BUILD_WAITING;
+    if (!store_put_build(tx, build, err) ||
+        (is_news && !store_notify(tx, TOPIC_BUILD, build->id, err)) || !store_commit(tx, err))
         return false;
-    if (build->state == BUILD_PENDING)
-        crew_add(control->crew, build);
+    if (is_news)
+        crew_hear(control->crew, build->id);
     watches_notify(&control->watches, build->id);
     return store_sync(control->store, err);
 }
@@ -92,7 +95,7 @@ bool control_create_build(struct control *control, const struct caller *caller,
     if (!template_check_target(target->name, out->tags, why) ||
         !check_resources(&target->resources, control->min_memory_mib, why) ||
         (order && !complete(control, caller, order, out, why)) ||
-        !store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) ||
         !store_count_unfinished_builds(&tx, caller->org_id, &unfinished, err))
         return false;
     if (unfinished >= BUILDS_UNFINISHED_MAX)
@@ -104,7 +107,7 @@ bool control_create_build(struct control *control, const struct caller *caller,
 static bool load(struct transaction *tx, const struct caller *caller, const char *name,
                  const char *id, struct build *out, struct error *err)
 {
-    bool found = store_get_build(tx, caller->org_id, id, out, err);
+    bool found = store_get_build_status(tx, caller->org_id, id, out, err);
     if (!found && err->kind != ERR_NOT_FOUND)
         return false;
     return (found && text_equal(out->name, name)) ||
@@ -127,7 +130,7 @@ bool control_start_build(struct control *control, const struct caller *caller, c
     autorollback struct transaction tx = {0};
     return control_get_build(control, caller, name, id, NULL, &build, err) &&
            check_waiting(&build, err) && complete(control, caller, order, &build, why) &&
-           store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
+           store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) &&
            load(&tx, caller, name, id, &now, err) && check_waiting(&now, err) &&
            commit(control, &tx, &build, err);
 }
@@ -137,16 +140,16 @@ bool control_cancel_build(struct control *control, const struct caller *caller, 
 {
     autobuild struct build build = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) ||
         !load(&tx, caller, name, id, &build, err))
         return false;
     if (build_finished(&build))
         return true;
+    if (!store_get_build(&tx, caller->org_id, id, &build, err))
+        return false;
     /* Its worker, if it has one, publishes nothing once the record has ended. */
     build_end(&build, BUILD_CANCELED_TEXT);
-    bool recorded = commit(control, &tx, &build, err);
-    crew_cancel(control->crew, id);
-    return recorded;
+    return commit(control, &tx, &build, err);
 }
 
 bool control_list_builds(struct control *control, const struct caller *caller, const char *name,

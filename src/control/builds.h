@@ -55,7 +55,7 @@ struct build_reading {
     struct wait patience; /* for a line, or with no limit for the end; running out is no error */
 };
 
-/* The build and its next lines, as of one moment. `reading` may be NULL. */
+/* As store_get_build_status, and its next lines, as of one moment. `reading` may be NULL. */
 MUST_USE bool control_get_build(struct control *control, const struct caller *caller,
                                 const char *name, const char *id,
                                 const struct build_reading *reading, struct build *out,

@@ -57,7 +57,7 @@ bool control_expose(struct control *control, const struct caller *caller, const 
     autosandbox struct sandbox sandbox = {0};
     autorollback struct transaction tx = {0};
     *out = (struct exposure){.port = port};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) ||
         !key_recall(&tx, caller->org_id, key, earlier_id, why) ||
         !store_get_sandbox(&tx, caller->org_id, sandbox_id, &sandbox, err) ||
         !find_exposure(&tx, sandbox_id, out, err))

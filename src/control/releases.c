@@ -80,7 +80,7 @@ bool control_tag_release(struct control *control, const struct caller *caller,
     struct template_reference parts;
     autorollback struct transaction tx = {0};
     if (!template_check_target(name, tags, why) ||
-        !store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) ||
         !find_release(&tx, org_id, reference, &parts, digest, why) ||
         !store_copy_release(&tx, (struct release_key){org_id, parts.name, digest}, name, err))
         return false;
@@ -117,7 +117,7 @@ bool control_remove_template(struct control *control, const struct caller *calle
     char digest[DIGEST_SIZE] = "";
     autorollback struct transaction tx = {0};
     if (!template_parse_reference(reference, &parts, err) ||
-        !store_begin(control->store, ACCESS_PROMISE, &tx, err))
+        !store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err))
         return false;
     bool whole = text_equal(reference, parts.name);
     if (!whole && !find_release(&tx, org_id, reference, &parts, digest, why))
@@ -153,7 +153,7 @@ bool control_prune_templates(struct control *control, const struct caller *calle
 {
     *out = (struct pruning){0};
     autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
+    return store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) &&
            store_retire_untagged(&tx, caller->org_id, &out->releases, err) &&
            (cache
                 ? clear_cache(&tx, caller->org_id, &out->cache_entries, err)

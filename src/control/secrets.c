@@ -129,7 +129,7 @@ static bool record_secret(struct control *control, const struct secret_request *
     struct error *err = &why->error;
     char earlier_id[ID_SIZE] = "";
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, secret->org_id, &tx, err) ||
         (request->request_id && !claim_request_id(control, &tx, request, secret, earlier_id, why)))
         return false;
     if (earlier_id[0])
@@ -223,7 +223,7 @@ static bool record_rotation(struct control *control, const char *org_id, const c
     struct error *err = &why->error;
     HOLD(&control->submit_mutex);
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, org_id, &tx, err) ||
         !store_get_secret(&tx, org_id, reference, secret, err) ||
         !check_same_hosts(request->hosts, secret, why))
         return false;
@@ -295,7 +295,7 @@ bool control_delete_secret(struct control *control, const struct caller *caller,
     struct error *err = &why->error;
     autostored struct stored_secret secret = {0};
     autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
+    return store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) &&
            store_get_secret(&tx, caller->org_id, reference, &secret, err) &&
            check_unused(&tx, &secret, why) && store_delete_secret(&tx, &secret, err) &&
            store_commit(&tx, err) && store_sync(control->store, err);

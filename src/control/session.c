@@ -90,7 +90,7 @@ bool control_create_session(struct control *control, const struct caller *caller
     enum use use = session_has_process(target->kind) ? USE_COMMAND : USE_ACCESS;
     if (!check_target(target, why) ||
         !access_announce(control, caller->org_id, sandbox_id, use, why) ||
-        !store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+        !store_begin_for(control->store, ACCESS_NOTE, caller->org_id, &tx, err) ||
         !key_recall(&tx, caller->org_id, key, earlier_id, why))
         return false;
     bool ready = earlier_id[0] ? recall_session(&tx, earlier_id, out, why)
@@ -184,7 +184,7 @@ bool control_revoke_session(struct control *control, const struct caller *caller
 {
     struct error *err = &why->error;
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) ||
         !get_own_session(&tx, caller, address, out, why) ||
         !(out->state == SESSION_REVOKED ? store_commit(&tx, err)
                                         : commit_state(&tx, out, SESSION_REVOKED, err)))

@@ -134,7 +134,7 @@ bool control_set_timeout(struct control *control, const struct caller *caller,
     struct error *err = &why->error;
     char earlier_id[ID_SIZE];
     autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
+    return store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) &&
            key_recall(&tx, caller->org_id, key, earlier_id, why) &&
            store_get_sandbox(&tx, caller->org_id, sandbox_id, out, err) &&
            (earlier_id[0] || (revise_timeout(control, &tx, out, timeout_ms, why) &&
@@ -186,7 +186,7 @@ bool control_change_deadline(struct control *control, const struct caller *calle
     struct error *err = &why->error;
     autosandbox struct sandbox sandbox = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) ||
         !store_get_sandbox(&tx, caller->org_id, sandbox_id, &sandbox, err) ||
         !revise_deadline(&sandbox, change, duration_ms, why))
         return false;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "node/guest.h"
 #include "node/layout.h"
+#include "wire/json_command.h"
 
 enum {
     STARTUP_MAX_SIZE = 16 * MIB,
@@ -58,15 +59,13 @@ static void tell(const struct launch *launch, struct slice output)
 static bool start(const struct launch *launch, const json_t *command, const char *process_id,
                   struct guest_call *call, struct process_stream *out, struct error *err)
 {
-    autofree const char **argv = json_text_list(json_object_get(command, "argv"));
-    autofree const char **env = json_text_list(json_object_get(command, "env"));
-    const struct process_spec spec = {argv, env, json_text_at(command, "cwd"),
-                                      json_text_at(command, "user"), .make_cwd = true};
+    autojsoncommand struct json_command parsed = {0};
+    json_command_read(command, &parsed);
     const struct wait wait = wait_within(launch->wait, ANSWER_MS);
     if (!guest_call_begin(call, launch->fleet, launch->machine_id, wait, err))
         return false;
-    if (process_id ? process_attach(call->link.fd, process_id, &spec, 0, out, wait, err)
-                   : process_try(call->link.fd, &spec, out, wait, err))
+    if (process_id ? process_attach(call->link.fd, process_id, &parsed.spec, 0, out, wait, err)
+                   : process_try(call->link.fd, &parsed.spec, out, wait, err))
         return true;
     if (err->kind == ERR_NOT_FOUND || err->kind == ERR_DENIED || err->kind == ERR_INVALID)
         err->kind = ERR_PRECONDITION;

@@ -4,9 +4,10 @@
 #include "base/text.h"
 #include "store/query.h"
 
-#define COLUMNS                                                                                    \
+#define SMALL_COLUMNS                                                                                    \
     "org_id, id, name, state, digest, error, failed_step, steps_run, steps_cached, created_at,"    \
-    " started_at, completed_at, tags, options, plan"
+    " started_at, completed_at, tags"
+#define COLUMNS SMALL_COLUMNS ", options, plan"
 
 const char *const build_state_names[BUILD_STATE_COUNT] = {
     [BUILD_WAITING] = "waiting",     [BUILD_PENDING] = "pending", [BUILD_RUNNING] = "running",
@@ -95,6 +96,16 @@ bool store_get_build(struct transaction *tx, const char *org_id, const char *id,
                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(id)), read_build, out, "build", err);
 }
 
+bool store_get_build_status(struct transaction *tx, const char *org_id, const char *id,
+                            struct build *out, struct error *err)
+{
+    return query_one(tx,
+                     "SELECT " SMALL_COLUMNS ", 'null',"
+                     " CASE WHEN state IN ('pending', 'running') THEN 'null' ELSE plan END"
+                     " FROM builds WHERE org_id = $1 AND id = $2",
+                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(id)), read_build, out, "build", err);
+}
+
 struct build_walk {
     build_visitor *visit;
     void *context;
@@ -118,13 +129,6 @@ bool store_list_builds(struct transaction *tx, const char *org_id, const char *n
                                  SQL_TEXT(before_id[0] ? before_id : "~"),
                                  SQL_NUMBER((int64_t)limit)),
                       visit_build, &(struct build_walk){visit, context}, err);
-}
-
-bool store_list_unfinished_builds(struct transaction *tx, build_visitor *visit, void *context,
-                                  struct error *err)
-{
-    return query_rows(tx, "SELECT " COLUMNS " FROM builds WHERE completed_at = 0 ORDER BY id",
-                      SQL_NO_VALUES, visit_build, &(struct build_walk){visit, context}, err);
 }
 
 bool store_count_unfinished_builds(struct transaction *tx, const char *org_id, int64_t *count,

@@ -47,17 +47,40 @@ typedef bool build_visitor(void *context, const struct build *build);
 MUST_USE bool store_put_build(struct transaction *tx, const struct build *build, struct error *err);
 MUST_USE bool store_get_build(struct transaction *tx, const char *org_id, const char *id,
                               struct build *out, struct error *err);
+/* The same, but without the options, and without the plan while that is a whole one, and large. */
+MUST_USE bool store_get_build_status(struct transaction *tx, const char *org_id, const char *id,
+                                     struct build *out, struct error *err);
 /* Of one template, newest first. `before_id` is "" for the start. */
 MUST_USE bool store_list_builds(struct transaction *tx, const char *org_id, const char *name,
                                 const char *before_id, size_t limit, build_visitor *visit,
                                 void *context, struct error *err);
-/* Of every organisation, oldest first. */
-MUST_USE bool store_list_unfinished_builds(struct transaction *tx, build_visitor *visit,
-                                           void *context, struct error *err);
 MUST_USE bool store_count_unfinished_builds(struct transaction *tx, const char *org_id,
                                             int64_t *count, struct error *err);
 MUST_USE bool store_expire_waiting_builds(struct transaction *tx, int64_t created_before,
                                           int64_t now, struct error *err);
+
+/* The queue. A single machine's `worker_id` is "". */
+struct build_key {
+    char org_id[ID_SIZE], id[ID_SIZE];
+};
+
+/*
+ * The oldest free build of the organisation that has the fewest running, and of those has waited
+ * longest for a start. With none, its id is "".
+ */
+MUST_USE bool store_find_next_build(struct transaction *tx, const char *worker_id,
+                                    struct build_key *out, struct error *err);
+/* It runs on this worker from now on, unless it is no longer free. */
+MUST_USE bool store_claim_build(struct transaction *tx, const char *worker_id,
+                                const struct build_key *key, int64_t now, struct error *err);
+/* In the order of their starts. */
+MUST_USE bool store_list_builds_on(struct transaction *tx, const char *worker_id, size_t limit,
+                                   struct build_key *out, size_t *count, struct error *err);
+MUST_USE bool store_count_builds_on(struct transaction *tx, const char *worker_id, int64_t *count,
+                                    struct error *err);
+/* Puts a lost worker's builds back in the queue, and tells the others. */
+MUST_USE bool store_release_builds(struct transaction *tx, const char *worker_id,
+                                   struct error *err);
 
 enum build_line_kind {
     LINE_STEP, /* a step begins */

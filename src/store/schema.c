@@ -189,6 +189,8 @@ static const char *const migrations[] = {
     "ALTER TABLE checkpoints ADD COLUMN archive_id TEXT NOT NULL DEFAULT '';"
 
     /* Builds on workers. */
+    "ALTER TABLE builds ADD COLUMN node_id TEXT NOT NULL DEFAULT '';"
+    "CREATE INDEX builds_by_start ON builds (org_id, started_at);"
 
     /* The cluster's keys. */
     "CREATE TABLE cluster_keys (id BIGINT PRIMARY KEY, sealed TEXT NOT NULL);"

@@ -8,10 +8,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* Only this worker writes them, so the organisation need not wait. An outage may lose a batch. */
 static bool store_batch(struct build_log *log, struct error *err)
 {
     autorollback struct transaction tx = {0};
-    if (!store_begin(log->control->store, ACCESS_NOTE, &tx, err))
+    if (!store_begin_for(log->control->store, ACCESS_NOTE, "", &tx, err) ||
+        !store_count_build_lines(&tx, log->build_id, &log->seq, err))
         return false;
     for (size_t i = 0; i < log->batch_count; i++) {
         log->batch[i].seq = log->seq + 1 + (int64_t)i;

@@ -58,7 +58,7 @@ static bool check_secrets(struct control *control, const char *org_id, json_t *p
     const struct sandbox sandbox = stand_in(org_id, policy);
     autorollback struct transaction tx = {0};
     return egress_check_sealed(control, org_id, policy, why) &&
-           store_begin(control->store, ACCESS_NOTE, &tx, &why->error) &&
+           store_begin_for(control->store, ACCESS_NOTE, org_id, &tx, &why->error) &&
            egress_claim_secrets(&tx, &sandbox, why);
 }
 

@@ -65,9 +65,7 @@ static bool try_start(struct work *work, const struct machine_spec *spec, struct
 bool work_finish_template(struct work *work, struct buf *manifest, struct error *err)
 {
     const struct stage *stage = &work->stages[work->stage_count - 1];
-    const struct resources own =
-        resources_or(resources_from_json(json_object_get(work->build.plan, "resources")),
-                     resources_from_json(json_object_get(stage->config, "resources")));
+    const struct resources own = work_resources(work, stage);
     const struct resources shape = resources_or(own, RESOURCES_USUAL);
     struct machine_spec spec = {"", shape.vcpus, shape.memory_mib, shape.disk_mib};
     if (!stage_flatten(work, stage, spec.rootfs, err) ||

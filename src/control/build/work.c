@@ -12,6 +12,7 @@ enum {
     ROOM_WAIT_MS = 10 * 60 * 1000,
     ROOM_RETRY_MS = 1000,
     STORE_RETRY_MS = 1000,
+    OUTAGE_RETRY_MS = 5 * 1000, /* times the number of attempts */
 };
 
 bool work_obtain(struct work *work, const struct making *making, struct cache_entry *out,
@@ -57,6 +58,12 @@ bool work_open_bytes(struct work *work, struct slice bytes, int *out, struct err
            file_write_at(*out, bytes.data, bytes.size, 0, err);
 }
 
+struct resources work_resources(const struct work *work, const struct stage *stage)
+{
+    return resources_or(resources_from_json(json_object_get(work->build.plan, "resources")),
+                        resources_from_json(json_object_get(stage->config, "resources")));
+}
+
 bool work_await_room(struct work *work, int64_t *waiting_since, struct error *err)
 {
     if (err->kind != ERR_CAPACITY)
@@ -90,16 +97,13 @@ static bool record_start(struct work *work, const char *org_id, const char *id, 
 {
     struct build *build = &work->build;
     autorollback struct transaction tx = {0};
-    if (!store_begin(work->control->store, ACCESS_NOTE, &tx, err) ||
+    if (!store_begin_for(work->control->store, ACCESS_NOTE, org_id, &tx, err) ||
         !store_get_build(&tx, org_id, id, build, err))
         return false;
-    if (build_finished(build))
+    if (build->state != BUILD_RUNNING)
         return true;
-    build->state = BUILD_RUNNING;
-    build->started_at = build->started_at ? build->started_at : clock_wall_ms();
     json_object_set_new(build->options, "attempts", json_integer(attempts_of(build) + 1));
-    return store_count_build_lines(&tx, id, &work->log.seq, err) &&
-           store_put_build(&tx, build, err) && store_commit(&tx, err);
+    return store_put_build(&tx, build, err) && store_commit(&tx, err);
 }
 
 /* `manifest` is NULL for a failure. A build that was canceled meanwhile stays as it is. */
@@ -109,8 +113,8 @@ static bool record_end(struct work *work, const char *manifest, const json_t *pr
     const struct build *build = &work->build;
     autobuild struct build stored = {0};
     autorollback struct transaction tx = {0};
-    return store_begin(work->control->store, ACCESS_PROMISE, &tx, err) &&
-           store_get_build(&tx, build->org_id, build->id, &stored, err) &&
+    return store_begin_for(work->control->store, ACCESS_PROMISE, build->org_id, &tx, err) &&
+           store_get_build_status(&tx, build->org_id, build->id, &stored, err) &&
            (build_finished(&stored) ||
             ((!manifest || work_add_release(work, &tx, manifest, provenance, err)) &&
              store_put_build(&tx, build, err) && store_commit(&tx, err)));
@@ -156,7 +160,8 @@ static bool perform(struct work *work, struct buf *manifest, struct error *err)
         return fail(err, ERR_LIMIT, "the server stopped %d times during this build",
                     BUILD_MAX_ATTEMPTS);
     if (attempts_of(&work->build) > 1)
-        build_log_say(&work->log, LINE_NOTE, "the server was restarted: going on from the cache");
+        build_log_say(&work->log, LINE_NOTE, "%s: going on from the cache",
+                      work->control->cluster ? "the build was interrupted" : "the server was restarted");
     work->forced = json_is_true(json_object_get(work->build.options, "force"));
     bool stepped = cache_yield_room(work->control, err) && take_steps(work, err);
     workshop_close(work);
@@ -180,13 +185,18 @@ void work_on_build(struct control *control, const char *org_id, const char *id, 
     while (!record_start(work, org_id, id, &err))
         if (!try_again(work, id, &logged, &err))
             return;
-    if (build_finished(build))
+    if (build->state != BUILD_RUNNING)
         return;
 
     autobuf struct buf manifest = {0};
     bool built = perform(work, &manifest, &err);
     if (!built && (control->stopping || !wait_sleep(0, wait, &(struct error){0})))
         return;
+    if (!built && err.kind == ERR_UNAVAILABLE && attempts_of(build) < BUILD_MAX_ATTEMPTS) {
+        build_log_say(&work->log, LINE_WARNING, "%s", err.text);
+        IGNORE(wait_sleep(OUTAGE_RETRY_MS * attempts_of(build), wait, &err));
+        return;
+    }
     if (built)
         digest_bytes(build->digest, buf_slice(&manifest));
     else

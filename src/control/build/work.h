@@ -36,7 +36,7 @@ struct work {
 };
 
 /* work.c */
-/* Takes it to its end, unless the server stops. */
+/* Of a build that is claimed. It stays unfinished at a stop, and after an outage, for another call. */
 void work_on_build(struct control *control, const char *org_id, const char *id, struct wait wait);
 
 /* Fills an empty file. `detail` may be set, for the cache to keep. */
@@ -58,6 +58,8 @@ MUST_USE bool work_obtain(struct work *work, const struct making *making, struct
 MUST_USE bool work_open_upload(struct work *work, const char *digest, int *out, struct error *err);
 /* A nameless file with these contents. */
 MUST_USE bool work_open_bytes(struct work *work, struct slice bytes, int *out, struct error *err);
+/* The plan's, and else the stage's; 0 where neither names one. */
+struct resources work_resources(const struct work *work, const struct stage *stage);
 /* After a failed call to the node: true once it is time to try again, since it lacked only room. */
 bool work_await_room(struct work *work, int64_t *waiting_since, struct error *err);
 

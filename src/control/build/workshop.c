@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/build/work.h"
 #include "wire/build.h"
+#include "wire/json_command.h"
 
 enum {
     DECISIONS_BATCH = 512,
@@ -40,10 +41,7 @@ bool workshop_open(struct work *work, const struct stage *stage, struct error *e
     if (text_equal(work->machine_state, stage->state))
         return true;
     workshop_close(work);
-    struct resources shape =
-        resources_or(resources_from_json(json_object_get(work->build.plan, "resources")),
-                     resources_from_json(json_object_get(stage->config, "resources")));
-    shape = resources_or(shape, RESOURCES_USUAL);
+    const struct resources shape = resources_or(work_resources(work, stage), RESOURCES_USUAL);
     /* The template's disk_mib is for what a sandbox writes, which may be far less. */
     struct tenancy tenancy = {{.vcpus = shape.vcpus,
                                .memory_mib = shape.memory_mib,
@@ -110,16 +108,12 @@ static void show_refusals(struct work *work)
 static bool follow(struct work *work, const json_t *command, struct process_exit *out,
                    struct error *err)
 {
-    json_auto_t *assignments = json_array();
-    json_add_assignments(assignments, json_object_get(command, "env"));
-    autofree const char **argv = json_text_list(json_object_get(command, "argv"));
-    autofree const char **env = json_text_list(assignments);
-    const struct process_spec spec = {argv, env, json_text_at(command, "cwd"),
-                                      json_text_at(command, "user"), .make_cwd = true};
+    autojsoncommand struct json_command parsed = {0};
+    json_command_read(command, &parsed);
     autolink struct guest_link link = {0};
     autostream struct process_stream stream = {0};
     if (!workshop_dial(work, &link, err) ||
-        !process_try(link.fd, &spec, &stream, wait_within(work->wait, GUEST_SPAWN_MS), err))
+        !process_try(link.fd, &parsed.spec, &stream, wait_within(work->wait, GUEST_SPAWN_MS), err))
         return false;
     struct process_event event;
     while (wait_sleep(0, work->wait, err) && process_next(&stream, &event, work->wait, err)) {

@@ -77,18 +77,20 @@ static bool attach_process(struct control *control, const struct session *sessio
     if (!attachment_open(control, session->org_id, session->sandbox_id,
                          request->interactive ? session->id : NULL, &sandbox, out, wait, why))
         return refuse_unreached(why);
+    text_copy(out->org_id, ID_SIZE, session->org_id);
     text_copy(out->session_id, ID_SIZE, session->id);
     bool starts = false;
-    if (!session_begin_start(control, session->id, request->interactive, &starts, why))
+    if (!session_begin_start(control, session->org_id, session->id, request->interactive, &starts,
+                             why))
         return false;
     struct command command = command_from_json(session->target);
     command.open_stdin = command.open_stdin && request->interactive;
     bool ok = attachment_follow(out, &sandbox, session->id, starts ? &command : NULL,
                                 request->after_seq, wait, why);
     if (ok)
-        session_count_attach(control, session->id, request->vm_changed);
+        session_count_attach(control, session->org_id, session->id, request->vm_changed);
     else if (starts && start_was_refused(why->error.kind))
-        session_advance(control, session->id, SESSION_PENDING);
+        session_advance(control, session->org_id, session->id, SESSION_PENDING);
     return ok;
 }
 
@@ -126,7 +128,7 @@ static bool attach_folder(struct control *control, const struct session *session
     if (!folder_watch_begin(out->fd, &place, &wanted, &out->folder,
                             wait_within(wait, TRANSFER_STALL_MS), &why->error))
         return visit_failed(&out->visit, why);
-    session_count_attach(control, session->id, request->vm_changed);
+    session_count_attach(control, session->org_id, session->id, request->vm_changed);
     return true;
 }
 
@@ -191,5 +193,6 @@ bool attachment_check(struct attachment *attachment, struct refusal *why)
 
 void attachment_finish(struct attachment *attachment)
 {
-    session_advance(attachment->control, attachment->session_id, SESSION_CLOSED);
+    session_advance(attachment->control, attachment->org_id, attachment->session_id,
+                    SESSION_CLOSED);
 }

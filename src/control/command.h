@@ -45,7 +45,7 @@ struct attachment {
     /* The controller's own. */
     struct control *control;
     struct watch *watch;
-    char session_id[ID_SIZE];
+    char org_id[ID_SIZE], session_id[ID_SIZE];
     struct guest_link link;
     struct visit visit; /* in place of `watch` and `link`, for a folder or a port */
 };

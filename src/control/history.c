@@ -66,7 +66,8 @@ bool control_list_samples(struct control *control, const struct caller *caller,
     /* A guest that does not answer leaves a gap, as a paused one does. */
     bool taken = !sampled && from <= sample.taken_at && sample.taken_at <= to &&
                  measure(control, caller, sandbox_id, &sample, wait_within(wait, SAMPLE_WAIT_MS));
-    return store_begin_for(control->store, taken ? ACCESS_NOTE : ACCESS_READ, caller->org_id, &tx, err) &&
+    return store_begin_for(control->store, taken ? ACCESS_NOTE : ACCESS_READ, caller->org_id, &tx,
+                           err) &&
            is_sampled(&tx, caller, sandbox_id, sample.taken_at, &sampled, err) &&
            (!taken || sampled || store_put_sample(&tx, sandbox_id, &sample, err)) &&
            store_list_samples(&tx, sandbox_id, from, to, visit, context, err) &&

@@ -99,12 +99,15 @@ void token_new(char token[TOKEN_SIZE], char hash[DIGEST_SIZE], const char *prefi
 
 /* session.c */
 /* Whether this attach has to offer the command to the agent. */
-MUST_USE bool session_begin_start(struct control *control, const char *session_id, bool interactive,
-                                  bool *starts, struct refusal *why);
+MUST_USE bool session_begin_start(struct control *control, const char *org_id,
+                                  const char *session_id, bool interactive, bool *starts,
+                                  struct refusal *why);
 /* Records the step, unless the session has been taken further. A failure is only logged. */
-void session_advance(struct control *control, const char *session_id, enum session_state state);
+void session_advance(struct control *control, const char *org_id, const char *session_id,
+                     enum session_state state);
 /* The same for an attach that has succeeded. */
-void session_count_attach(struct control *control, const char *session_id, bool vm_changed);
+void session_count_attach(struct control *control, const char *org_id, const char *session_id,
+                          bool vm_changed);
 
 /* attach.c */
 enum {

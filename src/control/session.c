@@ -215,15 +215,15 @@ bool control_hold_session(struct control *control, const struct session *session
 void control_note_session_open(struct control *control, const struct session *session)
 {
     if (session->state == SESSION_PENDING)
-        session_advance(control, session->id, SESSION_OPEN);
+        session_advance(control, session->org_id, session->id, SESSION_OPEN);
 }
 
-bool session_begin_start(struct control *control, const char *session_id, bool interactive,
-                         bool *starts, struct refusal *why)
+bool session_begin_start(struct control *control, const char *org_id, const char *session_id,
+                         bool interactive, bool *starts, struct refusal *why)
 {
     autosession struct session session = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_NOTE, &tx, &why->error) ||
+    if (!store_begin_for(control->store, ACCESS_NOTE, org_id, &tx, &why->error) ||
         !get_live_session(&tx, session_id, &session, why))
         return false;
     bool may_start = interactive || !command_from_json(session.target).cols;
@@ -238,31 +238,32 @@ bool session_begin_start(struct control *control, const char *session_id, bool i
     return commit_state(&tx, &session, SESSION_ATTACHING, &why->error);
 }
 
-static bool advance(struct control *control, const char *session_id, enum session_state state,
-                    struct error *err)
+static bool advance(struct control *control, const char *org_id, const char *session_id,
+                    enum session_state state, struct error *err)
 {
     autosession struct session session = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_NOTE, org_id, &tx, err) ||
         !store_get_session(&tx, session_id, &session, err))
         return false;
     bool start_refused = session.state == SESSION_ATTACHING && state == SESSION_PENDING;
     return (state <= session.state && !start_refused) || commit_state(&tx, &session, state, err);
 }
 
-void session_advance(struct control *control, const char *session_id, enum session_state state)
+void session_advance(struct control *control, const char *org_id, const char *session_id,
+                     enum session_state state)
 {
     struct error err;
-    if (!advance(control, session_id, state, &err) && err.kind != ERR_NOT_FOUND)
+    if (!advance(control, org_id, session_id, state, &err) && err.kind != ERR_NOT_FOUND)
         log_warning("record %s as %s: %s", session_id, session_state_names[state], err.text);
 }
 
-static bool count_attach(struct control *control, const char *session_id, bool vm_changed,
-                         struct error *err)
+static bool count_attach(struct control *control, const char *org_id, const char *session_id,
+                         bool vm_changed, struct error *err)
 {
     autosession struct session session = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_NOTE, org_id, &tx, err) ||
         !store_get_session(&tx, session_id, &session, err))
         return false;
     if (session.attach_count++)
@@ -271,9 +272,10 @@ static bool count_attach(struct control *control, const char *session_id, bool v
     return commit_state(&tx, &session, MAX_OF(session.state, SESSION_OPEN), err);
 }
 
-void session_count_attach(struct control *control, const char *session_id, bool vm_changed)
+void session_count_attach(struct control *control, const char *org_id, const char *session_id,
+                          bool vm_changed)
 {
     struct error err;
-    if (!count_attach(control, session_id, vm_changed, &err) && err.kind != ERR_NOT_FOUND)
+    if (!count_attach(control, org_id, session_id, vm_changed, &err) && err.kind != ERR_NOT_FOUND)
         log_warning("record an attach to %s: %s", session_id, err.text);
 }

@@ -5,7 +5,9 @@
 
 #define RUNNING_ON " WHERE completed_at = 0 AND state = 'running' AND node_id = $1"
 /* What was running on a single machine that has since moved into a cluster is free too. */
-#define FREE_FOR " completed_at = 0 AND (state = 'pending' OR (state = 'running' AND node_id = '' AND $1 <> ''))"
+#define FREE_FOR                                                                                   \
+    " completed_at = 0 AND (state = 'pending' OR (state = 'running' AND node_id = '' AND $1 <> "   \
+    "''))"
 
 static bool read_key(struct row *row, void *context)
 {

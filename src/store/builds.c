@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "store/query.h"
 
-#define SMALL_COLUMNS                                                                                    \
+#define SMALL_COLUMNS                                                                              \
     "org_id, id, name, state, digest, error, failed_step, steps_run, steps_cached, created_at,"    \
     " started_at, completed_at, tags"
 #define COLUMNS SMALL_COLUMNS ", options, plan"

@@ -53,8 +53,8 @@ static void a_token_opens_one_session_for_a_while(void **unused)
 static bool would_start(const struct session *session)
 {
     bool starts = false;
-    assert_true(
-        session_begin_start(fake.control, session->id, false, &starts, &(struct refusal){0}));
+    assert_true(session_begin_start(fake.control, session->org_id, session->id, false, &starts,
+                                    &(struct refusal){0}));
     return starts;
 }
 
@@ -72,10 +72,10 @@ static void a_command_is_never_offered_once_the_agent_could_have_forgotten_it(vo
     rewrite(&session);
     assert_false(would_start(&session));
 
-    session_advance(fake.control, session.id, SESSION_PENDING);
+    session_advance(fake.control, session.org_id, session.id, SESSION_PENDING);
     assert_true(would_start(&session));
-    session_advance(fake.control, session.id, SESSION_OPEN);
-    session_advance(fake.control, session.id, SESSION_PENDING);
+    session_advance(fake.control, session.org_id, session.id, SESSION_OPEN);
+    session_advance(fake.control, session.org_id, session.id, SESSION_PENDING);
     assert_false(would_start(&session));
 }
 

@@ -161,7 +161,8 @@ static bool perform(struct work *work, struct buf *manifest, struct error *err)
                     BUILD_MAX_ATTEMPTS);
     if (attempts_of(&work->build) > 1)
         build_log_say(&work->log, LINE_NOTE, "%s: going on from the cache",
-                      work->control->cluster ? "the build was interrupted" : "the server was restarted");
+                      work->control->cluster ? "the build was interrupted"
+                                             : "the server was restarted");
     work->forced = json_is_true(json_object_get(work->build.options, "force"));
     bool stepped = cache_yield_room(work->control, err) && take_steps(work, err);
     workshop_close(work);

@@ -36,7 +36,8 @@ struct work {
 };
 
 /* work.c */
-/* Of a build that is claimed. It stays unfinished at a stop, and after an outage, for another call. */
+/* Of a build that is claimed. It stays unfinished at a stop, and after an outage, for another call.
+ */
 void work_on_build(struct control *control, const char *org_id, const char *id, struct wait wait);
 
 /* Fills an empty file. `detail` may be set, for the cache to keep. */

@@ -12,6 +12,7 @@ struct api {
     struct api_settings settings;
     char local_domain[sizeof("localhost:65535")];
     struct native native;
+    struct probes probes;
     struct dispatcher dispatcher;
     struct http_service management_service, data_service;
     struct http_server *management, *data;
@@ -48,10 +49,22 @@ static bool describe_services(struct api *api, struct error *err)
             text_equal(options->data_url, options->local_data_url) ? NULL : options->data_url,
         .e2b_internet = options->e2b_internet,
     };
-    api->dispatcher = (struct dispatcher){&api->settings, native_service(&api->native),
+    api->dispatcher = (struct dispatcher){&api->settings, &api->probes,
+                                          native_service(&api->native),
                                           data_service(options->control)};
     api->management_service = management_service(&api->dispatcher);
     api->data_service = data_plane_service(&api->dispatcher);
+    return true;
+}
+
+static bool choose_services(struct api *api, struct error *err)
+{
+    const struct api_options *options = &api->options;
+    api->probes = (struct probes){options->readiness, options->control, options->worker_only};
+    if (!options->control || options->worker_only)
+        api->management_service = api->data_service = probes_service(&api->probes);
+    else if (!describe_services(api, err))
+        return false;
     api->management_service.certificates = options->certificates;
     api->data_service.certificates = options->certificates;
     return true;
@@ -61,11 +74,12 @@ bool api_start(const struct api_options *options, struct api **out, struct error
 {
     struct api *api = must_alloc(sizeof(*api));
     api->options = *options;
-    if (!describe_services(api, err) ||
-        !http_server_start(options->data_fd, &api->data_service, &api->data, err) ||
+    if (!choose_services(api, err) ||
+        (options->data_fd >= 0 &&
+         !http_server_start(options->data_fd, &api->data_service, &api->data, err)) ||
         !http_server_start(options->management_fd, &api->management_service, &api->management,
                            err) ||
-        !owner_server_start(&api->options, &api->owner, err)) {
+        (options->owner_fd >= 0 && !owner_server_start(&api->options, &api->owner, err))) {
         api_stop(api);
         return false;
     }

@@ -1,18 +1,22 @@
 /* Serves a controller: the management API, the data plane and the owner's socket. */
 #pragma once
 
-#include "control/control.h"
+#include "api/probes.h"
 #include "http/certificates.h"
 
 struct api;
 
 /* The three sockets are listening and non-blocking. The caller closes them, after api_stop. */
 struct api_options {
-    struct control *control; /* from control_start; call control_stop after api_stop */
-    int management_fd, data_fd;
+    /* From control_start; call control_stop after api_stop. NULL serves only the probes. */
+    struct control *control;
+    bool worker_only; /* so does this */
+    struct readiness *readiness;
+    int management_fd, data_fd; /* the second is -1 in a worker */
     /*
      * A Unix stream socket. Root or `owner_uid` gets one line on connecting: {"url", "data_url",
-     * "local_url", "local_data_url", "token"}, and with TLS "key_pin". Anyone else gets {"error"}.
+     * "local_url", "local_data_url", "token"}, and with TLS "key_pin". Anyone else gets {"error"},
+     * as do all if only the probes are served. -1 lets them wait.
      */
     int owner_fd;
     uid_t owner_uid;

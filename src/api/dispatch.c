@@ -11,7 +11,7 @@ static void manage(void *context, struct http_exchange *exchange)
     const struct dispatcher *to = context;
     if (e2b_claims(exchange))
         e2b_serve(to->settings, exchange);
-    else
+    else if (!probes_answer_unready(to->probes, exchange))
         to->native.handle(to->native.context, exchange);
 }
 
@@ -35,7 +35,7 @@ static void carry(void *context, struct http_exchange *exchange)
         port_serve(to->settings, exchange, &address);
     else if (addressed || envd_claims(exchange))
         envd_serve(to->settings, exchange, addressed ? &address : NULL);
-    else
+    else if (!probes_answer_unready(to->probes, exchange))
         to->sessions.handle(to->sessions.context, exchange);
 }
 

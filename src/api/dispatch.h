@@ -2,9 +2,11 @@
 #pragma once
 
 #include "api/native/native.h"
+#include "api/probes.h"
 
 struct dispatcher {
     const struct api_settings *settings;
+    const struct probes *probes;
     struct http_service native, sessions;
 };
 

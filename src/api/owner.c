@@ -37,12 +37,20 @@ static json_t *describe(const struct api_options *options, const char *token)
                      "token", token, "key_pin", options->certificates ? pin : NULL);
 }
 
+static bool check_api(const struct api_options *options, struct error *err)
+{
+    if (options->worker_only)
+        return fail(err, ERR_PRECONDITION, WORKER_SERVES_NO_API);
+    return options->control ||
+           fail(err, ERR_PRECONDITION, "the server is not ready; its log and its /readyz say why");
+}
+
 /* Nothing is read from the peer, so it cannot hold us up. */
 static void answer(const struct api_options *options, int fd)
 {
     char token[TOKEN_SIZE];
     struct error err;
-    bool granted = check_peer(fd, options->owner_uid, &err) &&
+    bool granted = check_peer(fd, options->owner_uid, &err) && check_api(options, &err) &&
                    control_owner_token(options->control, token, &err);
     json_auto_t *reply = granted ? describe(options, token) : json_pack("{ss}", "error", err.text);
     autobuf struct buf line = {0};

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/serve_state.h"
 #include "control/control.h"
 #include "image/imager/imager.h"
 #include "node/jail/launcher.h"
@@ -47,9 +48,18 @@ static bool parse_plain_registries(const struct arguments *given, struct names *
     return true;
 }
 
+static bool needs_root(const struct serve_options *options)
+{
+    if (!options->stop && !options->purge)
+        return options->cluster.runs_sandboxes;
+    struct stat status;
+    autofree char *lock = must_format("%s/" STATE_LOCK_FILE, options->state);
+    return stat(lock, &status) < 0 || status.st_uid != geteuid();
+}
+
 static bool dispatch(const struct serve_options *options, struct error *err)
 {
-    if (geteuid() != 0)
+    if (geteuid() != 0 && needs_root(options))
         return fail(err, ERR_DENIED,
                     "the server needs root to build jails, and gives it up as it "
                     "starts: run this with sudo");
@@ -70,6 +80,7 @@ int serve_main(int argc, char **argv)
     autoarguments struct arguments plain_registries = {0};
     autonamingflags struct naming_flags naming = {0};
     autoflags struct egress_flags egress = {0};
+    struct cluster_flags cluster = {0};
     const struct cli_option table[] = {
         {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
          .text = &options.state},
@@ -123,6 +134,21 @@ int serve_main(int argc, char **argv)
          .list = &plain_registries},
         {"max-image", 0, "SIZE", "the largest image, unpacked, or upload (default 64g)",
          .mebibytes = &max_image_mib, .min = 1, .max = UINT32_MAX},
+        {"role", 0, "ROLE", "in a cluster: api, worker or all (default all)",
+         .text = &cluster.role},
+        CLUSTER_ACCESS_OPTIONS(&cluster.access),
+        {"peer-listen", 0, "ADDR:PORT", "where a worker takes API replicas' calls (default :8070)",
+         .text = &cluster.peer_listen},
+        {"peer-address", 0, "HOST:PORT", "where they find that", .text = &cluster.peer_address},
+        {"node-name", 0, "NAME", "a worker's name (default: the host's)", .text = &cluster.name},
+        {"lease", 0, "DURATION", "how long a worker may be out of touch (default 30s)",
+         .duration = &cluster.lease},
+        {"drain-on-stop", 0, NULL, "move a worker's sandboxes away before it stops",
+         .flag = &cluster.drain_on_stop},
+        {"drain-timeout", 0, "DURATION", "the longest that this may take (default 10m)",
+         .duration = &cluster.drain_timeout},
+        {"emulate", 0, NULL, "let a worker without KVM join, for testing",
+         .flag = &cluster.emulate},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
          .flag = &options.detach},
         {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
@@ -146,12 +172,15 @@ int serve_main(int argc, char **argv)
 
     struct error err;
     bool done =
+        (options.stop || options.purge ||
+         cluster_settings_read(&cluster, &options.cluster, &err)) &&
         egress_settings_read(&egress, &options.egress, &err) &&
         parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
         parse_default_egress("e2b-egress", e2b_egress, &options.e2b_internet, &err) &&
         parse_default_egress("build-egress", build_egress, &options.building.internet, &err) &&
         parse_plain_registries(&plain_registries, &options.building.plain_registries, &err) &&
         naming_read(&naming, &options.naming, &err) && dispatch(&options, &err);
+    cluster_access_free(&options.cluster.access);
     certificates_free(&options.naming.certificates);
     egress_settings_free(&options.egress);
     names_free(&options.building.plain_registries);

@@ -1,6 +1,7 @@
 /* The parts of `airlock serve`. */
 #pragma once
 
+#include "cli/serve_cluster.h"
 #include "cli/serve_egress.h"
 #include "cli/serve_names.h"
 #include "control/control.h"
@@ -20,6 +21,7 @@ struct serve_options {
     struct naming naming;
     bool e2b_internet;
     struct build_settings building;
+    struct cluster_settings cluster;
     bool detach, stop, purge;
 };
 

@@ -80,7 +80,7 @@ static bool server_answers(const char *state, struct wait wait, struct error *er
 bool serve_detach(const struct serve_options *options, struct error *err)
 {
     /* Here, so that its progress is seen. */
-    if (!stock_prepare(false, err))
+    if (options->cluster.runs_sandboxes && !stock_prepare(false, err))
         return false;
     struct wait wait = wait_for(START_TIMEOUT_MS);
     /* Another server may be starting, or stopping, at the same moment. */
@@ -97,7 +97,7 @@ bool serve_detach(const struct serve_options *options, struct error *err)
         if (server_answers(options->state, wait, err))
             return true;
     } while (wait_sleep(RETRY_MS, wait, err));
-    return fail_wrap(err, "wait for the server of %s", options->state);
+    return fail_wrap(err, "wait for the server; see %s/" STATE_LOG_FILE, options->state);
 }
 
 bool serve_stop(const struct serve_options *options, struct error *err)

@@ -1,123 +1,23 @@
-/* The server's start, in two halves: what needs root, and what follows once that is given up. */
-#include "cli/serve.h"
-
-#include "api/api.h"
+/* A server's life once it has given up root: starting its parts, serving, and stopping them. */
 #include "base/log.h"
-#include "cli/serve_state.h"
-#include "http/server.h"
-#include "image/disk.h"
-#include "image/stock.h"
+#include "cli/serve_notify.h"
+#include "cli/serve_server.h"
 #include "node/jail/cgroup.h"
-#include "node/jail/privilege.h"
 #include "node/layout.h"
-#include "node/local.h"
 
-#include <signal.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 
-struct listener {
-    int fd;
-    char bound[HTTP_ADDRESS_SIZE];
+enum {
+    RETRY_MS = 1000,
+    MANAGER_PATIENCE_MS = 120 * 1000, /* that we ask of systemd, for one more try or for a stop */
 };
 
-struct server {
-    struct state state;
-    struct vmm vmm;
-    struct stock stock;
-    struct launcher launcher;
-    struct listener management, data;
-    struct server_names names;
-    struct blank_disks blanks;
-    int signals;
-    struct node *node;
-    struct control *control;
-    struct api *api;
-};
+typedef bool start_step(struct server *server, struct error *err);
 
-#define SERVER_CLOSED                                                                              \
-    {                                                                                              \
-        .state = STATE_CLOSED, .launcher = {-1}, .management = {-1}, .data = {-1},                 \
-        .blanks = {-1, -1}, .signals = -1                                                          \
-    }
-#define autoserver __attribute__((cleanup(server_close)))
-
-static void server_close(struct server *server)
+static bool open_node(struct server *server, struct error *err)
 {
-    if (server->control)
-        control_expect_stop(server->control);
-    if (server->api)
-        api_stop(server->api);
-    fd_drop(&server->management.fd);
-    fd_drop(&server->data.fd);
-    if (server->control)
-        control_stop(server->control);
-    local_node_close(server->node);
-    launcher_stop(&server->launcher);
-    fd_drop(&server->blanks.usual);
-    fd_drop(&server->blanks.smallest);
-    fd_drop(&server->signals);
-    buf_free(&server->stock.manifest);
-    state_close(&server->state);
-}
-
-static bool open_listener(const char *chosen, const char *usual, bool any_port_will_do,
-                          struct listener *out, struct error *err)
-{
-    return http_listen(chosen ? chosen : usual, &out->fd, out->bound, err) ||
-           (!chosen && any_port_will_do && err->kind == ERR_CONFLICT &&
-            http_listen("127.0.0.1:0", &out->fd, out->bound, err));
-}
-
-static bool catch_signals(struct server *server, struct error *err)
-{
-    sigset_t stopping;
-    sigemptyset(&stopping);
-    sigaddset(&stopping, SIGTERM);
-    sigaddset(&stopping, SIGINT);
-    sigaddset(&stopping, SIGHUP);
-    sigprocmask(SIG_BLOCK, &stopping, NULL);
-    server->signals = signalfd(-1, &stopping, SFD_CLOEXEC);
-    return server->signals >= 0 || fail_errno(err, "catch signals");
-}
-
-static bool give_up_root(struct server *server, struct error *err)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-    struct state *state = &server->state;
-    if (!launcher_start(&server->launcher, &server->vmm, state->jails, err))
-        return false;
-    fd_drop(&state->jails);
-    fd_drop(&state->folder);
-    return (fchdir(state->data) == 0 || fail_errno(err, "enter the state folder")) &&
-           privilege_drop(state->uid, state->gid, err);
-}
-
-static bool start_as_root(struct server *server, const struct serve_options *options,
-                          struct error *err)
-{
-    return state_open(options->state, &server->state, err) &&
-           vmm_select(options->vmm, &server->vmm, err) &&
-           open_listener(options->listen, "127.0.0.1:8080", options->detach, &server->management,
-                         err) &&
-           open_listener(options->data_listen, "127.0.0.1:8090", options->detach, &server->data,
-                         err) &&
-           naming_resolve(&options->naming, server->management.bound, server->data.bound,
-                          &server->names, err) &&
-           stock_prepare(false, err) &&
-           stock_install(server->state.blobs, options->kernel, &server->stock, err) &&
-           catch_signals(server, err) && give_up_root(server, err);
-}
-
-static bool open_node(struct server *server, const struct serve_options *options, struct error *err)
-{
-    if (!disk_make_blank(DISK_DEFAULT_MIB, &server->blanks.usual, err) ||
-        !disk_make_blank(DISK_MIN_MIB, &server->blanks.smallest, err))
-        return false;
+    const struct serve_options *options = server->options;
+    bool is_member = options->cluster.is_member;
     uint64_t memory =
         options->max_memory_mib ? options->max_memory_mib : admission_host_capacity_mib();
     struct local_node_options node = {.vmm = &server->vmm,
@@ -129,31 +29,66 @@ static bool open_node(struct server *server, const struct serve_options *options
                                       .capacity_mib = memory * options->overcommit_percent / 100,
                                       .rates = options->rates,
                                       .dialler = &options->egress.dialler,
-                                      .upstream_roots = buf_slice(&options->egress.roots)};
+                                      .upstream_roots = buf_slice(&options->egress.roots),
+                                      .id = is_member ? server->node_id : NULL,
+                                      .guest_root = is_member ? &server->keys.guest_root : NULL,
+                                      .leased = is_member};
     return local_node_open(&node, &server->node, err);
 }
 
-static bool start_serving(struct server *server, const struct serve_options *options,
-                          struct error *err)
+static void stop_control(struct server *server)
 {
-    struct control_options control = {.node = server->node,
-                                      .database_path = STATE_DATABASE_FILE,
-                                      .blobs_path = BLOBS_FOLDER,
-                                      .stock_manifest = buf_slice(&server->stock.manifest),
-                                      .pool_size = options->pool,
-                                      .min_memory_mib = options->min_memory_mib,
-                                      .max_sandboxes = options->max_sandboxes,
-                                      .egress_profiles = options->egress.profiles,
-                                      .building = options->building};
-    if (!control_start(&control, &server->control, err))
+    control_stop(pointer_move((void *)&server->control));
+    local_node_close(pointer_move((void *)&server->node));
+}
+
+static bool start_control(struct server *server, struct error *err)
+{
+    const struct serve_options *options = server->options;
+    const struct cluster_settings *cluster = &options->cluster;
+    if (is_worker(cluster))
+        event_clear(server->cluster.fenced_event);
+    if (cluster->runs_sandboxes && !open_node(server, err))
         return false;
+    struct control_options control = {
+        .node = server->node,
+        .database_path = cluster->is_member ? cluster->access.database : STATE_DATABASE_FILE,
+        .blobs_path = BLOBS_FOLDER,
+        .stock_manifest = buf_slice(&server->stock.manifest),
+        .pool_size = options->pool,
+        .min_memory_mib = options->min_memory_mib,
+        .max_sandboxes = options->max_sandboxes,
+        .egress_profiles = options->egress.profiles,
+        .building = options->building,
+        .cluster = cluster->is_member ? &server->cluster : NULL,
+    };
+    if (control_start(&control, &server->control, err))
+        return true;
+    stop_control(server);
+    return false;
+}
+
+static void stop_api(struct server *server)
+{
+    if (server->control)
+        control_expect_stop(server->control);
+    api_stop(pointer_move((void *)&server->api));
+}
+
+/* Without a controller, that is only the probes. */
+static bool start_api(struct server *server, struct error *err)
+{
+    const struct serve_options *options = server->options;
     const struct server_names *names = &server->names;
     const struct certificates *certificates = &options->naming.certificates;
+    bool starting = !server->control && !server->unfit.kind;
     struct api_options api = {.control = server->control,
+                              .worker_only = !options->cluster.serves_api,
+                              .readiness = &server->readiness,
                               .management_fd = server->management.fd,
                               .data_fd = server->data.fd,
-                              .owner_fd = server->state.owner_socket,
-                              .owner_uid = state_operator(),
+                              .owner_fd = starting ? -1 : server->state.owner_socket,
+                              .owner_uid = server->state.operator_uid,
                               .url = names->url,
                               .data_url = names->data_url,
                               .local_url = names->local_url,
@@ -161,59 +96,180 @@ static bool start_serving(struct server *server, const struct serve_options *opt
                               .domain = *names->domain ? names->domain : NULL,
                               .certificates = certificates->count ? certificates : NULL,
                               .e2b_internet = options->e2b_internet};
+    api_stop(pointer_move((void *)&server->api));
     return api_start(&api, &server->api, err);
 }
 
-bool serve_run(const struct serve_options *options, int *ready, struct error *err)
+/* It stays pending until take_signal. */
+static bool is_signaled(const struct server *server)
 {
-    autoserver struct server server = SERVER_CLOSED;
-    if (!start_as_root(&server, options, err) || !open_node(&server, options, err) ||
-        !start_serving(&server, options, err))
+    struct error none;
+    return wait_fd(server->signals, POLLIN, wait_for(0), &none);
+}
+
+static void take_signal(struct server *server)
+{
+    struct signalfd_siginfo signal;
+    IGNORE(read(server->signals, &signal, sizeof(signal)));
+}
+
+/* Repeats a step while the database or the bucket is out of reach, until a signal. */
+static bool persist(struct server *server, start_step *step, struct error *err)
+{
+    while (!step(server, err)) {
+        /* The last is of a worker that was fenced again while it started. */
+        if (is_signaled(server) ||
+            (err->kind != ERR_UNAVAILABLE && err->kind != ERR_TIMEOUT && err->kind != ERR_CANCELED))
+            return false;
+        char obstacle[ERROR_TEXT_SIZE];
+        error_wrap(err, "waiting to join the cluster");
+        text_printable(obstacle, sizeof(obstacle), err->text, strlen(err->text));
+        if (readiness_set(&server->readiness, obstacle))
+            log_warning("%s", obstacle);
+        notify(server->notices, "STATUS=%s\nEXTEND_TIMEOUT_USEC=%d000", obstacle,
+               MANAGER_PATIENCE_MS);
+        if (!wait_sleep(RETRY_MS, wait_until_canceled(server->signals), err))
+            return false;
+    }
+    return true;
+}
+
+static bool start_in_cluster(struct server *server, struct error *err)
+{
+    if (!persist(server, start_control, err))
         return false;
-    log_info("serving on %s (data plane %s) with %s %s", server.names.url, server.names.data_url,
-             server.vmm.driver->runtime, server.vmm.version);
-    if (server.node->info.emulated)
+    readiness_set(&server->readiness, "");
+    return start_api(server, err);
+}
+
+static bool start(struct server *server, struct error *err)
+{
+    if (!server->options->cluster.is_member)
+        return start_control(server, err) && start_api(server, err);
+    readiness_set(&server->readiness, server->unfit.text);
+    return start_api(server, err) &&
+           (server->unfit.kind ||
+            (persist(server, server_join, err) && start_in_cluster(server, err)));
+}
+
+static bool rejoin(struct server *server, struct error *err)
+{
+    static const char news[] = "the cluster has given this worker up, so it joins anew";
+    log_warning("%s", news);
+    readiness_set(&server->readiness, news);
+    stop_api(server);
+    struct control *fenced = pointer_move((void *)&server->control);
+    bool probed = start_api(server, err);
+    server->control = fenced;
+    stop_control(server);
+    if (!probed || !start_in_cluster(server, err))
+        return false;
+    log_info("joined the cluster again");
+    notify(server->notices, "STATUS=serving");
+    return true;
+}
+
+static void announce(const struct server *server)
+{
+    const struct cluster_settings *cluster = &server->options->cluster;
+    const struct server_names *names = &server->names;
+    if (server->unfit.kind) {
+        log_error("%s", server->unfit.text);
+        return;
+    }
+    if (!cluster->runs_sandboxes) {
+        log_info("serving on %s (data plane %s) as an API replica", names->url, names->data_url);
+        return;
+    }
+    if (cluster->serves_api)
+        log_info("serving on %s (data plane %s) with %s %s", names->url, names->data_url,
+                 server->vmm.driver->runtime, server->vmm.version);
+    else
+        log_info("serving probes on %s, and running sandboxes with %s %s", server->management.bound,
+                 server->vmm.driver->runtime, server->vmm.version);
+    if (cluster->is_member)
+        log_info("joined the cluster as the worker %s (%s), at %s", cluster->name, server->node_id,
+                 server->peer_address);
+    if (server->node->info.emulated)
         log_warning("this host has no KVM, so VMs are emulated: that is slow, and is no security "
                     "boundary. Use it for trying and testing; see `airlock doctor`");
     if (!cgroups_are_complete())
         log_warning("this host lacks cgroup v2 controllers, so " NO_CGROUPS_MEANS
                     "; see `airlock doctor`");
+}
+
+static bool serve_until_signal(struct server *server, struct error *err)
+{
+    for (;;) {
+        struct pollfd ends[] = {{.fd = server->signals, .events = POLLIN},
+                                {.fd = server->launcher.socket, .events = POLLRDHUP},
+                                {.fd = server->cluster.fenced_event, .events = POLLIN}};
+        if (!wait_any(ends, COUNT_OF(ends), wait_until_canceled(-1), err))
+            return false;
+        if (ends[0].revents)
+            return true;
+        if (ends[1].revents)
+            return fail(err, ERR_SYSTEM,
+                        "the launcher has exited; start the server again, and it will "
+                        "find its sandboxes running");
+        if (!rejoin(server, err))
+            return false;
+    }
+}
+
+/* It is not a failure to stop with sandboxes left: they keep running, as after any stop. */
+static void take_leave(struct server *server)
+{
+    int64_t drain_ms = server->control ? server->options->cluster.drain_ms : 0;
+    readiness_set(&server->readiness, "the server is stopping");
+    notify(server->notices, "STOPPING=1\nSTATUS=stopping\nEXTEND_TIMEOUT_USEC=%lld000",
+           (long long)drain_ms + MANAGER_PATIENCE_MS);
+    if (!drain_ms) {
+        log_info("stopping; sandboxes keep running");
+        return;
+    }
+    log_info("moving sandboxes away before stopping; another signal cuts that short");
+    take_signal(server);
+    struct error err;
+    if (control_leave(server->control, wait_within(wait_until_canceled(server->signals), drain_ms),
+                      &err))
+        log_info("stopping; no sandbox is left here");
+    else
+        log_warning("stopping before the drain has ended, with the remaining sandboxes left here: %s",
+                    is_signaled(server) ? "there was another signal" : err.text);
+}
+
+static void server_end(struct server *server)
+{
+    stop_api(server);
+    fd_drop(&server->management.fd);
+    fd_drop(&server->data.fd);
+    stop_control(server);
+    server_forget_cluster(server);
+    server_close(server);
+}
+
+/* A signal that ends the wait for a cluster is a stop like any other. */
+static bool was_interrupted(const struct server *server)
+{
+    if (!server->options->cluster.is_member || !is_signaled(server))
+        return false;
+    log_info("stopping without having joined the cluster");
+    return true;
+}
+
+bool serve_run(const struct serve_options *options, int *ready, struct error *err)
+{
+    __attribute__((cleanup(server_end))) struct server server = SERVER_CLOSED(options);
+    if (!server_open(&server, err))
+        return false;
+    if (!start(&server, err))
+        return was_interrupted(&server);
+    announce(&server);
     fd_drop(ready);
-
-    struct pollfd ends[] = {{.fd = server.signals, .events = POLLIN},
-                            {.fd = server.launcher.socket, .events = POLLRDHUP}};
-    if (!wait_any(ends, COUNT_OF(ends), wait_until_canceled(-1), err))
-        return false;
-    if (!ends[0].revents)
-        return fail(err, ERR_SYSTEM,
-                    "the launcher has exited; start the server again, and it will "
-                    "find its sandboxes running");
-    log_info("stopping; sandboxes keep running");
-    return true;
-}
-
-static bool end_jails(struct server *server, const struct names *ids, struct error *err)
-{
-    for (size_t i = 0; i < ids->count; i++)
-        if (!launcher_end(&server->launcher, ids->name[i], err))
-            return false;
-    return true;
-}
-
-bool serve_purge(const struct serve_options *options, struct error *err)
-{
-    autoserver struct server server = SERVER_CLOSED;
-    autonames struct names jails = {0};
-    autonames struct names files = {0};
-    if (!file_exists(AT_FDCWD, options->state))
-        return true;
-    if (!state_open(options->state, &server.state, err) ||
-        !vmm_select(options->vmm, &server.vmm, err) ||
-        !folder_list(server.state.jails, &jails, err) || !give_up_root(&server, err) ||
-        !end_jails(&server, &jails, err) || !folder_list(server.state.data, &files, err))
-        return false;
-    for (size_t i = 0; i < files.count; i++)
-        if (!file_remove_tree(server.state.data, files.name[i], err))
-            return false;
+    notify(server.notices, "READY=1\nSTATUS=%s", server.unfit.kind ? server.unfit.text : "serving");
+    if (!serve_until_signal(&server, err))
+        return was_interrupted(&server);
+    take_leave(&server);
     return true;
 }

@@ -1,6 +1,7 @@
 /*
  * The state folder. Root owns it and the launcher's records in it; the server's user owns only
- * `data`. For a single-threaded root process.
+ * `data`. An API replica has neither, but a scratch folder, and needs no root. For a
+ * single-threaded process.
  */
 #pragma once
 
@@ -8,19 +9,24 @@
 
 #include <sys/types.h>
 
+#define STATE_LOCK_FILE "lock"
 #define STATE_LOG_FILE "server.log"
 #define STATE_DATABASE_FILE "airlock.db" /* in `data` */
+#define STATE_DATA_FOLDER "data"
 #define STATE_JAILS_FOLDER "jails"
+#define STATE_SCRATCH_FOLDER "replica-scratch"
 
 struct state {
     int folder;
     int lock;
     int jails; /* the launcher's records */
-    int data;
+    int data;  /* or the scratch folder */
     int blobs;
     int owner_socket;
     uid_t uid; /* of the server */
     gid_t gid;
+    /* Whoever ran sudo, or else the program. They may own the folder, and ask for a token. */
+    uid_t operator_uid;
 };
 
 #define STATE_CLOSED                                                                               \
@@ -29,10 +35,13 @@ struct state {
     }
 #define autostate __attribute__((cleanup(state_close)))
 
-/* Whoever ran sudo, or root. They may own the folder, and ask for a token without sudo. */
-uid_t state_operator(void);
 /* Makes what is missing. ERR_CONFLICT if a server has the folder. */
 MUST_USE bool state_open(const char *path, struct state *state, struct error *err);
+/* The same for an API replica, whose scratch folder is emptied. */
+MUST_USE bool state_open_scratch(const char *path, struct state *state, struct error *err);
+MUST_USE bool state_remove_scratch(const char *path, struct error *err);
+/* Keeps servers out while `folder` and `data` are read, and changes nothing. */
+MUST_USE bool state_open_stopped(const char *path, struct state *state, struct error *err);
 void state_close(struct state *state);
 /* `*pid` is 0 if no server has the folder. */
 MUST_USE bool state_find_server(const char *path, pid_t *pid, struct error *err);

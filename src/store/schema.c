@@ -188,6 +188,9 @@ static const char *const migrations[] = {
     "CREATE INDEX sandboxes_by_node ON sandboxes (node_id) WHERE node_id <> '';"
     "ALTER TABLE checkpoints ADD COLUMN archive_id TEXT NOT NULL DEFAULT '';"
 
+    /* The import of a single machine. */
+    "CREATE TABLE imports (started_at BIGINT PRIMARY KEY, completed_at BIGINT NOT NULL);"
+
     /* Builds on workers. */
     "ALTER TABLE builds ADD COLUMN node_id TEXT NOT NULL DEFAULT '';"
     "CREATE INDEX builds_by_start ON builds (org_id, started_at);"

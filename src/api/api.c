@@ -47,11 +47,11 @@ static bool describe_services(struct api *api, struct error *err)
         .data_scheme = text_starts(options->data_url, "https:") ? "https" : "http",
         .data_url =
             text_equal(options->data_url, options->local_data_url) ? NULL : options->data_url,
+        .in_cluster = options->in_cluster,
         .e2b_internet = options->e2b_internet,
     };
-    api->dispatcher = (struct dispatcher){&api->settings, &api->probes,
-                                          native_service(&api->native),
-                                          data_service(options->control)};
+    api->dispatcher = (struct dispatcher){
+        &api->settings, &api->probes, native_service(&api->native), data_service(options->control)};
     api->management_service = management_service(&api->dispatcher);
     api->data_service = data_plane_service(&api->dispatcher);
     return true;

@@ -25,7 +25,7 @@ struct api_options {
     const char *local_url, *local_data_url; /* with the listeners' own addresses */
     const char *domain; /* as in api_settings; NULL is localhost, with the data port */
     const struct certificates *certificates; /* NULL serves plain HTTP */
-    bool e2b_internet;
+    bool e2b_internet, in_cluster;
 };
 
 /* Returns at once: threads of its own do the serving. */

@@ -47,7 +47,7 @@ bool probes_answer_unready(const struct probes *probes, struct http_exchange *ex
     return true;
 }
 
-static void refuse(void *context, struct http_exchange *exchange, int status, const char *message)
+static void turn_down(void *context, struct http_exchange *exchange, int status, const char *message)
 {
     (void)context;
     const struct verdict verdict = problem_verdict(&(struct problem){.status = status});
@@ -73,14 +73,14 @@ static void handle(void *context, struct http_exchange *exchange)
     if (asks_for(exchange, "/healthz") || asks_for(exchange, "/readyz")) {
         exchange_respond(exchange, STATUS_OK, TEXT_MEDIA_TYPE, text_slice("ok"));
     } else if (probes->worker_only) {
-        refuse(context, exchange, STATUS_NOT_FOUND, WORKER_SERVES_NO_API);
+        turn_down(context, exchange, STATUS_NOT_FOUND, WORKER_SERVES_NO_API);
     } else {
         is_ready(probes, &why_not);
-        refuse(context, exchange, STATUS_UNAVAILABLE, why_not.text);
+        turn_down(context, exchange, STATUS_UNAVAILABLE, why_not.text);
     }
 }
 
 struct http_service probes_service(struct probes *probes)
 {
-    return (struct http_service){.handle = handle, .refuse = refuse, .context = probes};
+    return (struct http_service){.handle = handle, .refuse = turn_down, .context = probes};
 }

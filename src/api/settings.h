@@ -8,5 +8,6 @@ struct api_settings {
     const char *domain;      /* guests' ports are at <port>-<id>.<domain>; it may end in a port */
     const char *data_scheme; /* "http" or "https" */
     const char *data_url; /* NULL if the host by which a client came will do, with the data port */
-    bool e2b_internet;    /* what an E2B create that names no rule gets: all, or nothing */
+    bool in_cluster;
+    bool e2b_internet; /* what an E2B create that names no rule gets: all, or nothing */
 };

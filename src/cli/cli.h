@@ -26,6 +26,7 @@ const char *cli_state_folder(const char *option);
 
 /* SIGPIPE is ignored, and descriptors 0 to 2 are open, before any of these starts. */
 int checkpoint_main(int argc, char **argv);
+int cluster_main(int argc, char **argv);
 int cp_main(int argc, char **argv);
 int create_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
@@ -38,6 +39,7 @@ int launcher_main(int argc, char **argv);
 int logs_main(int argc, char **argv);
 int ls_main(int argc, char **argv);
 int net_main(int argc, char **argv);
+int node_main(int argc, char **argv);
 int pause_main(int argc, char **argv);
 int pool_main(int argc, char **argv);
 int port_forward_main(int argc, char **argv);

@@ -65,7 +65,12 @@ int doctor_main(int argc, char **argv)
         return status;
 
     json_auto_t *findings = json_array();
-    doctor_check_host(findings, cli_state_folder(state), vmm);
+    state = cli_state_folder(state);
+    bool is_replica = doctor_is_replica(state);
+    if (is_replica)
+        doctor_check_cluster(findings, state);
+    else
+        doctor_check_host(findings, state, vmm);
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
         if (text_equal(json_text_at(finding, "status"), verdict_names[VERDICT_MISSING]))
@@ -77,8 +82,9 @@ int doctor_main(int argc, char **argv)
         json_dumpf(findings, stdout, JSON_INDENT(2));
         putchar('\n');
     } else {
-        puts(status ? "\nSandboxes cannot run here until what is missing is put right."
-                    : "\nSandboxes can run here.");
+        printf(status ? "\nSandboxes cannot run %s until what is missing is put right.\n"
+                      : "\nSandboxes can run %s.\n",
+               is_replica ? "in this cluster" : "here");
     }
     return status;
 }

@@ -21,6 +21,11 @@ void doctor_advise(json_t *findings, const char *check, bool followed, const cha
 
 /* The checks that decide whether sandboxes can run, and how well. */
 void doctor_check_host(json_t *findings, const char *state, const char *vmm_choice);
+/* An API replica's host runs no sandbox, so there the cluster's workers decide. */
+bool doctor_is_replica(const char *state);
+void doctor_check_cluster(json_t *findings, const char *state);
+/* False, with no finding, unless the state folder is a cluster's worker's. */
+bool doctor_check_worker(json_t *findings, const char *state);
 /* For a host with KVM, which may run strangers' code in earnest. */
 void doctor_check_production(json_t *findings, const struct vmm *vmm);
 /* Lists the sandboxes and checkpoints whose saved memory `vmm` cannot restore on this host. */

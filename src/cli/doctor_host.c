@@ -216,6 +216,6 @@ void doctor_check_host(json_t *findings, const char *state, const char *vmm_choi
     check_memory(findings);
     check_disk(findings, state);
     check_server(findings, state);
-    if (has_vmm)
+    if (!doctor_check_worker(findings, state) && has_vmm)
         doctor_check_snapshots(findings, state, &vmm);
 }

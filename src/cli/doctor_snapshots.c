@@ -18,7 +18,6 @@
 #include <sys/wait.h>
 
 #define CHECK "snapshots"
-#define DATA_FOLDER "data"
 
 enum {
     NOTE_WAIT_MS = 10 * 1000,
@@ -69,7 +68,7 @@ static bool examine(void *host, const struct machine_holder *holder)
 static bool become_owner(int data, uid_t owner, struct error *err)
 {
     if (fchdir(data) < 0 || setsid() < 0)
-        return fail_errno(err, "enter " DATA_FOLDER);
+        return fail_errno(err, "enter " STATE_DATA_FOLDER);
     return geteuid() != 0 || privilege_drop(owner, SERVER_DEFAULT_UID, err);
 }
 
@@ -151,9 +150,10 @@ static bool run_survey(json_t *findings, int data, const struct vmm *vmm, struct
     struct stat owner;
     int ends[2];
     if (fstat(data, &owner) < 0)
-        return fail_errno(err, DATA_FOLDER);
+        return fail_errno(err, STATE_DATA_FOLDER);
     if (owner.st_uid == 0)
-        return fail(err, ERR_DENIED, "the folder " DATA_FOLDER " belongs to root, not the server");
+        return fail(err, ERR_DENIED,
+                    "the folder " STATE_DATA_FOLDER " belongs to root, not the server");
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(err, "create a pipe");
     autoclose int notes = ends[0];
@@ -171,7 +171,7 @@ static bool run_survey(json_t *findings, int data, const struct vmm *vmm, struct
 
 static bool open_data(const char *state, int *out, struct error *err)
 {
-    autofree char *path = must_format("%s/" DATA_FOLDER, state);
+    autofree char *path = must_format("%s/" STATE_DATA_FOLDER, state);
     struct stat database;
     return file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, out, err) &&
            (fstatat(*out, STATE_DATABASE_FILE, &database, AT_SYMLINK_NOFOLLOW) == 0 ||

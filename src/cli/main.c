@@ -41,6 +41,8 @@ static const struct cli_command commands[] = {
     {"net", net_main, "Show and change what a sandbox may reach", "network"},
     {"secret", secret_main, "Store secrets that sandboxes use but never see", "secrets"},
     {"serve", serve_main, "Run the server"},
+    {"node", node_main, "List and drain a cluster's workers", "nodes"},
+    {"cluster", cluster_main, "Make a join token, or move a machine into a cluster"},
     {"setup", setup_main, "Prepare the guest kernel and the stock template"},
     {"doctor", doctor_main, "Check what this host has and lacks"},
     {"verify", verify_main, "Test the guards on network, secrets and tokens"},

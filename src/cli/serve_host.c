@@ -143,12 +143,6 @@ static bool end_jails(struct server *server, const struct names *ids, struct err
     return true;
 }
 
-static bool has_part(const char *state, const char *name)
-{
-    autofree char *path = must_format("%s/%s", state, name);
-    return file_exists(AT_FDCWD, path);
-}
-
 bool serve_purge(const struct serve_options *options, struct error *err)
 {
     __attribute__((cleanup(server_close))) struct server server = SERVER_CLOSED(options);
@@ -158,8 +152,8 @@ bool serve_purge(const struct serve_options *options, struct error *err)
         return true;
     if (!state_remove_scratch(options->state, err))
         return false;
-    if (!has_part(options->state, STATE_DATA_FOLDER) &&
-        !has_part(options->state, STATE_JAILS_FOLDER))
+    if (!state_has(options->state, STATE_DATA_FOLDER) &&
+        !state_has(options->state, STATE_JAILS_FOLDER))
         return true;
     if (!state_open(options->state, &server.state, err) ||
         !folder_list(server.state.jails, &jails, err) ||

@@ -24,13 +24,15 @@ bool member_check_folder(int data, bool for_worker, struct error *err)
 {
     bool is_workers = file_exists(data, MEMBER_FILE);
     if (is_workers && !for_worker)
-        return fail(err, ERR_PRECONDITION,
-                    "it is a cluster's worker's, not a single machine's: give that cluster's "
-                    "--database, --blobs and --join-token-file, choose another --state, " PURGE_ADVICE);
+        return fail(
+            err, ERR_PRECONDITION,
+            "it is a cluster's worker's, not a single machine's: give that cluster's "
+            "--database, --blobs and --join-token-file, choose another --state, " PURGE_ADVICE);
     if (for_worker && !is_workers && (file_exists(data, STATE_DATABASE_FILE) || has_machines(data)))
-        return fail(err, ERR_PRECONDITION,
-                    "it holds a single machine's records, which `airlock cluster import` moves into "
-                    "a cluster. For a worker, choose another --state, " PURGE_ADVICE);
+        return fail(
+            err, ERR_PRECONDITION,
+            "it holds a single machine's records, which `airlock cluster import` moves into "
+            "a cluster. For a worker, choose another --state, " PURGE_ADVICE);
     return true;
 }
 

@@ -20,7 +20,8 @@ int notify_open(void)
     if (!name || !*name)
         return -1;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    bool usable = strchr("/@", *name) && text_copy(address.sun_path, sizeof(address.sun_path), name);
+    bool usable =
+        strchr("/@", *name) && text_copy(address.sun_path, sizeof(address.sun_path), name);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name));
     if (*name == '@')
         address.sun_path[0] = '\0';

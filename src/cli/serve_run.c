@@ -95,7 +95,8 @@ static bool start_api(struct server *server, struct error *err)
                               .local_data_url = names->local_data_url,
                               .domain = *names->domain ? names->domain : NULL,
                               .certificates = certificates->count ? certificates : NULL,
-                              .e2b_internet = options->e2b_internet};
+                              .e2b_internet = options->e2b_internet,
+                              .in_cluster = options->cluster.is_member};
     api_stop(pointer_move((void *)&server->api));
     return api_start(&api, &server->api, err);
 }
@@ -147,9 +148,8 @@ static bool start(struct server *server, struct error *err)
     if (!server->options->cluster.is_member)
         return start_control(server, err) && start_api(server, err);
     readiness_set(&server->readiness, server->unfit.text);
-    return start_api(server, err) &&
-           (server->unfit.kind ||
-            (persist(server, server_join, err) && start_in_cluster(server, err)));
+    return start_api(server, err) && (server->unfit.kind || (persist(server, server_join, err) &&
+                                                             start_in_cluster(server, err)));
 }
 
 static bool rejoin(struct server *server, struct error *err)
@@ -235,8 +235,9 @@ static void take_leave(struct server *server)
                       &err))
         log_info("stopping; no sandbox is left here");
     else
-        log_warning("stopping before the drain has ended, with the remaining sandboxes left here: %s",
-                    is_signaled(server) ? "there was another signal" : err.text);
+        log_warning(
+            "stopping before the drain has ended, with the remaining sandboxes left here: %s",
+            is_signaled(server) ? "there was another signal" : err.text);
 }
 
 static void server_end(struct server *server)

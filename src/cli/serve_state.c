@@ -22,7 +22,8 @@ static bool refuse_foreign_data(int folder, struct error *err)
     return folder_list(data, &entries, err) &&
            (!entries.count || names_have(&entries, STATE_DATABASE_FILE) ||
             fail(err, ERR_PRECONDITION,
-                 "its folder " STATE_DATA_FOLDER " holds files that are not Airlock's: choose an empty "
+                 "its folder " STATE_DATA_FOLDER
+                 " holds files that are not Airlock's: choose an empty "
                  "or a new state folder"));
 }
 
@@ -66,7 +67,8 @@ static bool set_lock(const char *path, const struct state *state, short type, st
 
 static bool take_lock(const char *path, struct state *state, struct error *err)
 {
-    return file_open(state->folder, STATE_LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW, &state->lock, err) &&
+    return file_open(state->folder, STATE_LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW, &state->lock,
+                     err) &&
            set_lock(path, state, F_WRLCK, err);
 }
 
@@ -209,6 +211,12 @@ void state_close(struct state *state)
     fd_drop(&state->jails);
     fd_drop(&state->folder);
     fd_drop(&state->lock);
+}
+
+bool state_has(const char *path, const char *name)
+{
+    autofree char *whole = must_format("%s/%s", path, name);
+    return file_exists(AT_FDCWD, whole);
 }
 
 bool state_find_server(const char *path, pid_t *pid, struct error *err)

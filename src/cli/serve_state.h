@@ -43,6 +43,7 @@ MUST_USE bool state_remove_scratch(const char *path, struct error *err);
 /* Keeps servers out while `folder` and `data` are read, and changes nothing. */
 MUST_USE bool state_open_stopped(const char *path, struct state *state, struct error *err);
 void state_close(struct state *state);
+bool state_has(const char *path, const char *name);
 /* `*pid` is 0 if no server has the folder. */
 MUST_USE bool state_find_server(const char *path, pid_t *pid, struct error *err);
 /* A socket that is connected to the server's owner socket. */

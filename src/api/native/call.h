@@ -5,6 +5,7 @@
 #include "api/native/problem.h"
 #include "store/checkpoints.h"
 #include "store/secrets.h"
+#include "store/workers.h"
 #include "wire/agent.h"
 
 #define JSON_MEDIA_TYPE "application/json"
@@ -26,6 +27,7 @@ struct call {
     char sandbox_id[ID_SIZE], operation_id[ID_SIZE], process_id[PROCESS_ID_SIZE];
     char secret_reference[SECRET_NAME_MAX + 1];       /* an id or a name */
     char snapshot_reference[CHECKPOINT_NAME_MAX + 1]; /* likewise */
+    char node_reference[WORKER_NAME_MAX + 1];         /* likewise */
     char template_name[TEMPLATE_NAME_MAX + 1], tag[TEMPLATE_TAG_MAX + 1];
     char template_reference[TEMPLATE_REFERENCE_SIZE];
     char build_id[ID_SIZE], digest[DIGEST_SIZE];
@@ -99,5 +101,7 @@ handler create_command, exec_command, list_processes, get_process, get_process_o
 handler get_stats, stream_metrics;
 /* pools.c */
 handler set_pool, list_pools;
+/* nodes.c */
+extern const struct route node_routes[];
 /* documents.c */
 handler get_probe, get_openapi, get_supported_openapi, get_guide;

@@ -77,7 +77,7 @@ static json_t *render_deadline(const struct sandbox *sandbox)
               : json_null();
 }
 
-json_t *render_sandbox(const struct sandbox *sandbox)
+json_t *render_sandbox(const struct sandbox *sandbox, bool in_cluster)
 {
     bool failed = sandbox->state == SANDBOX_FAILED;
     const struct idle_policy idle_policy = idle_policy_of(sandbox);
@@ -106,6 +106,8 @@ json_t *render_sandbox(const struct sandbox *sandbox)
     set(out, "periodic_snapshots", render_periodic(&sandbox->periodic));
     set(out, "parent_id", text_or_null(sandbox->parent_id));
     set(out, "snapshot_id", text_or_null(sandbox->checkpoint_id));
+    if (in_cluster)
+        set(out, "node_id", text_or_null(sandbox->node_id));
     return out;
 }
 

@@ -5,7 +5,7 @@
 #include "control/events.h"
 #include "store/checkpoints.h"
 
-json_t *render_sandbox(const struct sandbox *sandbox);
+json_t *render_sandbox(const struct sandbox *sandbox, bool in_cluster);
 json_t *render_snapshot(const struct checkpoint *checkpoint);
 /* `children` are those of a fork that has succeeded. */
 json_t *render_operation(const struct operation *operation, const struct names *children);

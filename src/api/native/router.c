@@ -78,7 +78,7 @@ static const struct route routes[] = {
 static const struct route *const public_tables[] = {public_routes, NULL};
 static const struct route *const tables[] = {routes,         file_routes, change_routes,
                                              session_routes, port_routes, template_routes,
-                                             build_routes,   NULL};
+                                             build_routes,   node_routes, NULL};
 
 /* What a table has for a request's path. */
 struct match {
@@ -199,6 +199,9 @@ static bool take_capture(struct call *call, const char *placeholder, const char 
     if (text_starts(placeholder, "{snapshot}"))
         return take_name(call, text, call->snapshot_reference, sizeof(call->snapshot_reference),
                          "a snapshot's id or name");
+    if (text_starts(placeholder, "{node}"))
+        return take_name(call, text, call->node_reference, sizeof(call->node_reference),
+                         "a node's id or name");
     if (text_starts(placeholder, "{port}"))
         return take_port(call, text);
     if (text_starts(placeholder, "{session_id}"))

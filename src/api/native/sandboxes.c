@@ -116,12 +116,19 @@ bool get_sandbox(struct call *call)
     autosandbox struct sandbox sandbox = {0};
     return control_get_sandbox(call->control, &call->caller, call->sandbox_id, &sandbox,
                                &call->problem.why.error) &&
-           call_respond(call, STATUS_OK, render_sandbox(&sandbox));
+           call_respond(call, STATUS_OK,
+                        render_sandbox(&sandbox, call->native->settings->in_cluster));
 }
 
-static bool add_sandbox(void *page, const struct sandbox *sandbox)
+struct sandbox_listing {
+    struct page *page;
+    bool in_cluster;
+};
+
+static bool add_sandbox(void *context, const struct sandbox *sandbox)
 {
-    return page_add(page, sandbox->id, render_sandbox(sandbox));
+    const struct sandbox_listing *listing = context;
+    return page_add(listing->page, sandbox->id, render_sandbox(sandbox, listing->in_cluster));
 }
 
 #define autofilter __attribute__((cleanup(filter_free)))
@@ -138,8 +145,9 @@ bool list_sandboxes(struct call *call)
         return false;
     autofilter struct sandbox_filter filter = {.before_id = page.after[0] ? page.after : NULL,
                                                .limit = page.limit + 1};
+    struct sandbox_listing listing = {&page, call->native->settings->in_cluster};
     return parse_filter(&call->exchange->url, &filter, &call->problem) &&
-           control_list_sandboxes(call->control, &call->caller, &filter, add_sandbox, &page,
+           control_list_sandboxes(call->control, &call->caller, &filter, add_sandbox, &listing,
                                   &call->problem.why.error) &&
            page_respond(call, &page);
 }
@@ -186,15 +194,17 @@ bool get_info(struct call *call)
     struct control_status status = {0};
     control_status(call->control, &status);
     const struct node_usage *usage = &status.usage;
+    /* A cluster may have no worker. */
+    const char *runtime = status.node.runtime && *status.node.runtime ? status.node.runtime : NULL;
     json_t *memory = json_pack("{sI sI}", "capacity_mib", (json_int_t)usage->memory_capacity_mib,
                                "reserved_mib", (json_int_t)usage->memory_reserved_mib);
     json_t *pool = json_pack("{sI sI sI sI}", "target", (json_int_t)usage->pool_target, "ready",
                              (json_int_t)usage->pool_ready, "hits", (json_int_t)usage->pool_hits,
                              "misses", (json_int_t)usage->pool_misses);
     return call_respond(call, STATUS_OK,
-                        json_pack("{ss ss sb si ss? so so}", "version", AIRLOCK_VERSION, "runtime",
-                                  status.node.runtime, "emulated", status.node.emulated,
-                                  "data_plane_port", call->native->data_plane_port,
-                                  "data_plane_url", call->native->settings->data_url, "memory",
-                                  memory, "pool", pool));
+                        json_pack("{ss ss? sb si ss? so so}", "version", AIRLOCK_VERSION, "runtime",
+                                  runtime, "emulated", status.node.emulated, "data_plane_port",
+                                  call->native->data_plane_port, "data_plane_url",
+                                  call->native->settings->data_url, "memory", memory, "pool",
+                                  pool));
 }

@@ -194,17 +194,15 @@ bool get_info(struct call *call)
     struct control_status status = {0};
     control_status(call->control, &status);
     const struct node_usage *usage = &status.usage;
-    /* A cluster may have no worker. */
-    const char *runtime = status.node.runtime && *status.node.runtime ? status.node.runtime : NULL;
     json_t *memory = json_pack("{sI sI}", "capacity_mib", (json_int_t)usage->memory_capacity_mib,
                                "reserved_mib", (json_int_t)usage->memory_reserved_mib);
     json_t *pool = json_pack("{sI sI sI sI}", "target", (json_int_t)usage->pool_target, "ready",
                              (json_int_t)usage->pool_ready, "hits", (json_int_t)usage->pool_hits,
                              "misses", (json_int_t)usage->pool_misses);
     return call_respond(call, STATUS_OK,
-                        json_pack("{ss ss? sb si ss? so so}", "version", AIRLOCK_VERSION, "runtime",
-                                  runtime, "emulated", status.node.emulated, "data_plane_port",
-                                  call->native->data_plane_port, "data_plane_url",
-                                  call->native->settings->data_url, "memory", memory, "pool",
-                                  pool));
+                        json_pack("{ss ss sb si ss? so so}", "version", AIRLOCK_VERSION, "runtime",
+                                  status.node.runtime, "emulated", status.node.emulated,
+                                  "data_plane_port", call->native->data_plane_port,
+                                  "data_plane_url", call->native->settings->data_url, "memory",
+                                  memory, "pool", pool));
 }

@@ -8,9 +8,13 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import AIRLOCK, RUNTIME, Sandbox, Server  # noqa: E402
+from support import AIRLOCK, ROOT, RUNTIME, Sandbox, Server  # noqa: E402
+from support.cluster import Cluster  # noqa: E402
+from support.server import ON_CLUSTER  # noqa: E402
 
 LOG_SECTION_SIZE = 3000
+CLUSTER_TESTS = ROOT / "tests" / "cluster"
+OTHER_SERVERS = {"new_server", "lab"}
 
 
 def pytest_sessionstart():
@@ -24,12 +28,42 @@ def pytest_sessionstart():
         pytest.exit(f"{AIRLOCK} is missing: use ./check e2e, or set AIRLOCK_BUILD")
 
 
-def pytest_collection_modifyitems(config, items):
+def _fits_runtime(item):
     """A test that is about certain runtimes belongs to their passes alone."""
-    marks = {item: item.get_closest_marker("runtime") for item in items}
-    others = [item for item, mark in marks.items() if mark and RUNTIME not in mark.args]
-    config.hook.pytest_deselected(items=others)
-    items[:] = [item for item in items if item not in others]
+    mark = item.get_closest_marker("runtime")
+    return not mark or RUNTIME in mark.args
+
+
+def _choose_for_cluster(items):
+    """
+    All of tests/cluster, and the core tests. The others in their files count as slow, unless they
+    would not use the cluster or cannot. Each group has one process, and so at most one cluster.
+    """
+    core_files = {item.path for item in items if item.get_closest_marker("core")}
+    for item in items:
+        marks, fixtures = {mark.name for mark in item.iter_markers()}, set(item.fixturenames)
+        if item.path.is_relative_to(CLUSTER_TESTS):
+            group = "cluster" if "shared_cluster" in fixtures else item.path.stem
+        elif item.path not in core_files or marks & {"slow", "one_machine"}:
+            continue
+        elif "server" in fixtures and not fixtures & OTHER_SERVERS:
+            variant = item.callspec.params.get("variant") if hasattr(item, "callspec") else None
+            is_core = "core" in marks and variant in (None, "newest-sync")
+            group = "core" if is_core else item.path.stem
+            if not is_core:
+                item.add_marker("slow")
+        else:
+            continue
+        item.add_marker(pytest.mark.xdist_group(group))
+        yield item
+
+
+# Before `-m` and xdist read the marks.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    chosen = set(filter(_fits_runtime, _choose_for_cluster(items) if ON_CLUSTER else items))
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -41,16 +75,19 @@ def pytest_runtest_makereport(item):
         servers = [value for value in fixtures if isinstance(value, Server)]
         servers += getattr(item.funcargs.get("new_server"), "servers", [])
         servers += [item.funcargs["lab"].server] if "lab" in item.funcargs else []
+        for cluster in {value for value in fixtures if isinstance(value, Cluster)}:
+            servers += cluster.members
         for server in servers:
             if server.log_path.exists():
-                report.sections.append(("server log", server.log[-LOG_SECTION_SIZE:]))
+                report.sections.append((f"{server.name} log", server.log[-LOG_SECTION_SIZE:]))
     return report
 
 
 @pytest.fixture(scope="session")
 def server():
     """The shared server. Never stop it."""
-    with contextlib.closing(Server("--pool", 1, "--min-memory", 256)) as shared:
+    kind = Cluster if ON_CLUSTER else Server
+    with contextlib.closing(kind("--pool", 1, "--min-memory", 256)) as shared:
         shared.start()
         yield shared
 

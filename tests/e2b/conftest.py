@@ -10,7 +10,6 @@ pytest.register_assert_rewrite("harness")
 
 from harness import coverage  # noqa: E402
 from harness.node import PACKAGES  # noqa: E402
-from harness.relay import relay  # noqa: E402
 from harness.sdk import (  # noqa: E402
     HOME_NETWORK,
     URL_VARIABLES,
@@ -19,6 +18,8 @@ from harness.sdk import (  # noqa: E402
     client_environment,
     client_variables,
 )
+from support.relay import relay  # noqa: E402
+from support.server import ON_CLUSTER  # noqa: E402
 
 HERE = Path(__file__).parent
 SHARED_SECONDS = 3600
@@ -49,7 +50,7 @@ def _variants_to_cover(config):
     start = config.rootpath if config.args_source.name == "TESTPATHS" else Path.cwd()
     whole = any(HERE.is_relative_to((start / argument).resolve()) for argument in config.args)
     narrowing = ("keyword", "deselect", "ignore", "ignore_glob", "collectonly", "setuponly")
-    if not whole or any(config.getoption(name) for name in narrowing):
+    if ON_CLUSTER or not whole or any(config.getoption(name) for name in narrowing):
         return ()
     variants = MUST_COVER.get(config.getoption("markexpr"))
     return (*variants, coverage.JAVASCRIPT) if variants else ()

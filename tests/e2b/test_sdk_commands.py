@@ -30,6 +30,7 @@ def failure(sdk, call, *arguments, **options):
     return caught.value
 
 
+@pytest.mark.core
 def test_a_command_gives_its_outputs_and_its_exit_code(sdk, box):
     heard, complained = [], []
     result = run(box, "echo out; echo err >&2", on_stdout=heard.append, on_stderr=complained.append)
@@ -259,6 +260,7 @@ def test_a_killed_sandbox_cuts_its_streams(sdk, new_box):
 
 
 @pytest.mark.once
+@pytest.mark.core
 def test_a_counter_is_joined_again_after_a_pause(sdk, new_box):
     box = new_box()
     counter = begin(box, "for ((i = 0; ; i++)); do echo $i; sleep 0.1; done")

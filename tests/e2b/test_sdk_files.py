@@ -25,6 +25,7 @@ def sh(box, script):
     return box.commands.run(script, timeout=guard()).stdout
 
 
+@pytest.mark.core
 def test_a_file_is_written_and_read_in_every_form(sdk, box, folder):
     written = box.files.write(f"{folder}/a.txt", "héllo")
     assert (written.name, written.path) == ("a.txt", f"{folder}/a.txt")

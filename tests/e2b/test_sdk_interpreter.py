@@ -15,10 +15,10 @@ from e2b_code_interpreter import NotFoundException, Sandbox, SandboxException, T
 
 from harness import interpreter
 from harness.node import NODE, TESTS, node_environment
-from harness.relay import relay
 from harness.sdk import HOME_NETWORK, URL_VARIABLES, client_environment, client_variables
 from support import guard
 from support.lab import Lab
+from support.relay import relay
 
 pytestmark = pytest.mark.slow
 

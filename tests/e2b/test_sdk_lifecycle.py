@@ -27,6 +27,7 @@ def is_listed(sdk, box):
     return box.sandbox_id in [item.sandbox_id for item in sdk.Sandbox.list().next_items()]
 
 
+@pytest.mark.core
 def test_a_sandbox_from_its_create_to_its_kill(sdk, new_box):
     before = datetime.now(UTC) - timedelta(milliseconds=1)
     with new_box(timeout=2 * HOUR, metadata={"job": "é 1"}, envs={"COLOUR": "red"}) as box:
@@ -86,6 +87,7 @@ def test_there_is_no_mcp_gateway(sdk, box):
 
 
 @pytest.mark.slow_repeats
+@pytest.mark.core
 def test_a_pause_lifts_the_timeout_and_connect_sets_it_anew(sdk, new_box):
     box = new_box(timeout=3 * HOUR)
     first, second = box.pause(), box.beta_pause()

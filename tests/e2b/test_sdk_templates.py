@@ -9,10 +9,10 @@ from test_sdk_cli import Cli
 from test_sdk_javascript import run_tests
 
 from harness.node import node_environment
-from harness.relay import relay
 from harness.sdk import HOME_NETWORK, URL_VARIABLES, Sdk, client_variables
 from support import new_key
 from support.images import Layer, busybox_archive, busybox_layer, start_import
+from support.relay import relay
 
 TINY = "tiny"
 SERVE = "sleep 1; exec httpd -f -p 8000"

@@ -30,6 +30,7 @@ def error_code(api, answer):
     )
 
 
+@pytest.mark.core
 def test_a_checkpoint_from_taking_to_deleting(api, sandbox):
     own = api.create(env={"SECRET": "hunter2"})
     name = f"v1.0_{new_key()}".ljust(128, "-")
@@ -146,6 +147,7 @@ def test_a_rollback_to_what_is_not_the_sandbox_s_own_changes_nothing(api, sandbo
     assert_marks(own, "kept")
 
 
+@pytest.mark.core
 def test_a_sandbox_made_from_a_checkpoint_takes_its_guest_and_not_its_policies(api):
     source = api.create(
         env={"KEPT": "source", "CHANGED": "source"},
@@ -215,6 +217,7 @@ def test_deleting_a_checkpoint_spares_the_operations_accepted_before(api):
     assert_marks(Sandbox(api, accepted[-1]["sandbox_id"]), "saved")
 
 
+@pytest.mark.core
 def test_repeated_checkpoints_and_rollbacks_happen_once(api):
     sandbox, key = api.create(), new_key()
     start_marks(sandbox, "saved")
@@ -358,6 +361,7 @@ def test_a_checkpoint_keeps_the_memory_of_a_base_that_the_cache_dropped(new_serv
     assert_marks(api.create(template=checkpoint), "source")
 
 
+@pytest.mark.one_machine
 def test_a_crashed_sandbox_rolls_back(server, api):
     sandbox = api.create()
     start_marks(sandbox, "saved")

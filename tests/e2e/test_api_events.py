@@ -14,6 +14,7 @@ def path_of(accepted):
     return f"/v1/operations/{accepted['operation_id']}/events"
 
 
+@pytest.mark.core
 def test_an_operation_s_events_are_the_same_followed_paged_and_resumed(api):
     sandbox = api.create()
     sandbox.begin("suspend")
@@ -39,6 +40,7 @@ def test_an_operation_s_events_are_the_same_followed_paged_and_resumed(api):
     assert api.items(path) == events
 
 
+@pytest.mark.core
 def test_the_last_event_of_a_failure_has_its_cause(api):
     accepted = api.begin_create(template="absent")
     last = api.stream("GET", path_of(accepted), headers=FOLLOW).rest()[-1]
@@ -46,6 +48,7 @@ def test_the_last_event_of_a_failure_has_its_cause(api):
     assert "absent" in str(last["event"]["error"])
 
 
+@pytest.mark.core
 def test_a_sandbox_s_stream_has_its_own_operations_from_now_until_its_delete(api, sandbox):
     own = api.create()
     own.pause()

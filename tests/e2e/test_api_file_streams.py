@@ -31,6 +31,7 @@ def folder(files):
     yield from files.scratch_folder()
 
 
+@pytest.mark.core
 def test_a_file_goes_up_and_comes_down(files, folder):
     for size in (0, 1, 64 << 10, MIB, 5 * MIB + 17):
         data = random.randbytes(size)
@@ -78,6 +79,7 @@ def test_bad_transfers(files, folder):
     assert files.names(folder) == []
 
 
+@pytest.mark.core
 def test_a_folder_travels_as_tar(files, folder):
     long_name = "d/" + "😀か" * 30
     sent = archive(

@@ -23,6 +23,7 @@ def folder(files):
     yield from files.scratch_folder()
 
 
+@pytest.mark.core
 def test_names_and_bytes_come_back_unchanged(files, folder):
     names = ["😀", "かな", "a b", "%20", "a+b", 'say "hi"', "it's", "back\\slash", "-n", "$HOME"]
     for name in names:
@@ -168,6 +169,7 @@ def test_a_request_has_its_users_rights(files, folder):
     assert_invalid(files.call("stat", path=".", user="nobody-here"), "no user", "user")
 
 
+@pytest.mark.core
 def test_mkdir_remove_and_rename(files, folder):
     files.call("mkdir", path=f"{folder}/a/b", parents=False).expect_error(404, "not_found")
     for _ in range(2):
@@ -194,6 +196,7 @@ def test_mkdir_remove_and_rename(files, folder):
     assert_invalid(files.call("remove", path="/tmp/.."), "root folder")
 
 
+@pytest.mark.core
 def test_a_batch_writes_in_order(files, folder):
     def batch(*entries, **fields):
         return files.call(
@@ -225,6 +228,7 @@ def test_a_write_takes_16_mib_and_no_more(files, folder):
     assert files.read(f"{folder}/f") == data
 
 
+@pytest.mark.core
 def test_a_key_makes_a_request_happen_once(files, folder):
     key, log = new_key(), f"{folder}/log"
     with ThreadPoolExecutor(6) as pool:
@@ -281,6 +285,7 @@ def test_a_long_path_leaves_room_for_the_cause(files):
     assert missing["message"].endswith("No such file or directory")
 
 
+@pytest.mark.core
 def test_a_sandbox_that_is_missing_or_paused_says_so(api, new_sandbox):
     missing = api.post(f"/v1/sandboxes/sbx_{UNUSED_UUID}/files:stat", {"path": "/"})
     missing.expect_error(404, "not_found")

@@ -21,6 +21,7 @@ def children_of(sandbox):
 
 
 @pytest.mark.usefixtures("sweep")
+@pytest.mark.core
 def test_a_child_s_record_is_its_parent_s_with_an_identity_of_its_own(api):
     parent = api.create(
         name="parent",
@@ -64,6 +65,7 @@ def test_a_child_s_record_is_its_parent_s_with_an_identity_of_its_own(api):
 
 
 @pytest.mark.usefixtures("sweep")
+@pytest.mark.core
 def test_processes_are_inherited_and_sessions_and_tokens_are_not(api):
     parent = api.create()
     script = "trap 'echo signalled; exit 7' TERM; echo ready; while :; do sleep 0.2; done"
@@ -144,6 +146,7 @@ def test_a_fork_takes_its_turn_among_the_parent_s_operations(api):
 
 
 @pytest.mark.usefixtures("sweep")
+@pytest.mark.core
 def test_a_repeated_fork_makes_its_children_once(api):
     parent, key = api.create(), new_key()
     path = f"{parent.path}:fork"

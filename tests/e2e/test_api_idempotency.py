@@ -34,6 +34,7 @@ def test_a_missing_or_invalid_key_is_refused(api, sandbox, key):
         assert "idempotency-key" in error["message"].lower()
 
 
+@pytest.mark.core
 def test_a_create_is_compared_as_parsed(api):
     key = f"{new_key()} \t~".ljust(1024, "k")
     body = {"template": "seed", "name": "once", "metadata": {"a": 1, "b": "2"}}
@@ -47,6 +48,7 @@ def test_a_create_is_compared_as_parsed(api):
     assert [item["name"] for item in api.sandboxes()].count("once") == 1
 
 
+@pytest.mark.core
 def test_concurrent_duplicates_share_one_result(api):
     key = new_key()
     body = {"template": "seed", "name": key}
@@ -56,6 +58,7 @@ def test_concurrent_duplicates_share_one_result(api):
     assert [item["name"] for item in api.sandboxes()].count(key) == 1
 
 
+@pytest.mark.core
 def test_a_key_belongs_to_one_route_and_one_sandbox(api, sandbox):
     key = new_key()
     created = api.post("/v1/sandboxes", {"template": "seed"}, key=key).expect(202)
@@ -76,6 +79,7 @@ def test_a_key_belongs_to_one_route_and_one_sandbox(api, sandbox):
     api.get(own.path).expect_error(404, "not_found")
 
 
+@pytest.mark.core
 def test_repeating_a_command_replaces_its_token(api, sandbox):
     key = new_key()
     path = f"{sandbox.path}/commands"

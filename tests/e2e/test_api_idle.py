@@ -204,6 +204,7 @@ def test_in_time(server, outcomes, case):
 
 
 @pytest.mark.parametrize(("verb", "state"), [("pause", "paused"), ("suspend", "suspended")])
+@pytest.mark.core
 def test_waking_on_a_command_is_not_waking_on_any_access(api, new_sandbox, verb, state):
     sandbox = new_sandbox(auto_lifecycle={"wake": {"on": ["command"]}})
     earlier = sandbox.command("echo", "attached")
@@ -254,6 +255,7 @@ def test_a_sandbox_shows_its_policy_and_an_update_replaces_it(new_sandbox):
     assert (sandbox.get()["max_lifetime"], sandbox.get()["delete_at"]) == (None, None)
 
 
+@pytest.mark.core
 def test_set_timeout_changes_the_one_stage_and_wakes_nothing(api, new_sandbox):
     sandbox, key = new_sandbox(idle_timeout="1h", idle_action="delete"), new_key()
 

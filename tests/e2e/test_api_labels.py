@@ -22,6 +22,7 @@ def find(api, query, limit=0):
     return [item["id"] for item in api.items(f"/v1/sandboxes?{query}", limit)][::-1]
 
 
+@pytest.mark.core
 def test_labels_are_compared_whole_and_as_text(api):
     odd = "a=b&c é%_'\"\\"
     number, text = without_vm(api, run=7, best=True), without_vm(api, run="7", best="no")

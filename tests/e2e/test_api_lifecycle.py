@@ -16,6 +16,7 @@ RESTING_STATE = {"pause": "paused", "suspend": "suspended"}
 
 
 @pytest.mark.parametrize("verb", ["pause", pytest.param("suspend", marks=pytest.mark.smoke)])
+@pytest.mark.core
 def test_a_resting_sandbox_refuses_work_and_wakes_as_it_was(api, new_sandbox, verb):
     sandbox = new_sandbox()
     state = RESTING_STATE[verb]
@@ -86,6 +87,7 @@ def test_a_suspended_sandbox_cannot_pause_and_holds_no_memory(api, new_sandbox):
 
 
 @pytest.mark.usefixtures("sweep")
+@pytest.mark.core
 def test_operations_on_one_sandbox_run_in_order(api):
     accepted = [api.begin_create()]
     sandbox = Sandbox(api, accepted[0]["sandbox_id"])
@@ -97,6 +99,7 @@ def test_operations_on_one_sandbox_run_in_order(api):
     assert times == sorted(times)
 
 
+@pytest.mark.core
 def test_prefer_wait_saves_polling(api, new_sandbox):
     sandbox = new_sandbox()
     wait = {"Prefer": "respond-async, wait=60"}
@@ -112,6 +115,7 @@ def test_prefer_wait_saves_polling(api, new_sandbox):
 
 
 @pytest.mark.parametrize("verb", ["pause", "suspend"])
+@pytest.mark.core
 def test_output_resumes_after_a_rest_with_nothing_lost(api, new_sandbox, verb):
     sandbox = new_sandbox()
     counter = sandbox.command("sh", "-c", COUNTER)
@@ -127,6 +131,7 @@ def test_output_resumes_after_a_rest_with_nothing_lost(api, new_sandbox, verb):
     assert [int(number) for number in numbers] == list(range(1, len(numbers) + 1))
 
 
+@pytest.mark.core
 def test_a_command_made_while_waking_waits_for_the_wake(api, new_sandbox):
     sandbox = new_sandbox()
     sandbox.suspend()
@@ -135,6 +140,7 @@ def test_a_command_made_while_waking_waits_for_the_wake(api, new_sandbox):
     assert output_of(sandbox.command("echo", "awake").attach().rest()) == b"awake\n"
 
 
+@pytest.mark.core
 def test_a_delete_ends_open_streams(new_sandbox):
     sandbox = new_sandbox()
     command = sandbox.command("sleep", "999")

@@ -21,6 +21,7 @@ def start(sandbox, *argv, **fields):
     return command
 
 
+@pytest.mark.core
 def test_a_process_before_and_after_its_exit(sandbox):
     command = start(sandbox, "sleep", "999", cwd="/tmp", user="root")
     running = command.process()
@@ -59,6 +60,7 @@ def test_processes_are_paged_by_ascending_id(api, new_sandbox):
     api.get(f"/v1/sandboxes?cursor={cursor}").expect_error(400, "invalid_request")
 
 
+@pytest.mark.core
 def test_a_signal_can_be_caught_and_a_kill_cannot(api, sandbox):
     script = "trap 'echo caught' USR1 TERM; echo ready; while :; do sleep 0.1; done"
     command = sandbox.command("sh", "-c", script)
@@ -100,6 +102,7 @@ def test_a_sandbox_knows_only_its_own_processes(api, sandbox, new_sandbox):
 
 
 @pytest.mark.smoke
+@pytest.mark.core
 def test_exec_returns_plain_json(api, sandbox):
     body = {"command": ["sh", "-c", r"cat; printf 'a\377b' >&2; exit 7"], "input": "é\0€\n"}
     result = api.post(f"{sandbox.path}/exec", body).expect(200)
@@ -115,6 +118,7 @@ def test_exec_returns_plain_json(api, sandbox):
     }
 
 
+@pytest.mark.core
 def test_exec_carries_more_input_than_a_pipe_holds(sandbox):
     data = bytes(range(256)) * 4096
     encoded = base64.b64encode(data).decode()
@@ -148,6 +152,7 @@ def test_bad_exec_fields(api, sandbox, fields):
     )
 
 
+@pytest.mark.core
 def test_an_abandoned_exec_is_killed(api, sandbox):
     argv = ["sleep", "998"]
 

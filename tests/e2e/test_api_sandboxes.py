@@ -15,6 +15,7 @@ NO_TEMPLATE = "no-such-template"
 
 
 @pytest.mark.smoke
+@pytest.mark.core
 def test_a_sandbox_from_create_to_delete(api):
     metadata = {"team": "é'\"; --", "big": 2**63 - 1, "small": -(2**63), "flag": True}
     accepted = api.begin_create(
@@ -67,6 +68,7 @@ def test_a_sandbox_from_create_to_delete(api):
     assert api.finish(accepted) == operation
 
 
+@pytest.mark.core
 def test_a_pool_hit_returns_its_finished_operation_inline(api):
     before = wait_until(lambda: (pool := api.info()["pool"])["ready"] and pool, "a full pool")
     accepted = api.begin_create()
@@ -91,6 +93,7 @@ def test_the_stock_template_has_several_names(api, sandbox):
         ("seed@sha256:" + "0" * 64, "failed_precondition", "template_release_not_found"),
     ],
 )
+@pytest.mark.core
 def test_template_problems_surface_in_the_operation(api, reference, code, reason):
     accepted = api.begin_create(template=reference)
     operation = api.finish(accepted)
@@ -190,6 +193,7 @@ def test_create_fields_of_the_wrong_shape(api, fields):
     response.expect_error(422, "invalid_request")
 
 
+@pytest.mark.core
 def test_a_pending_create_can_be_deleted(api):
     # No test uses this shape, so its template has to boot first.
     accepted = api.begin_create(resources={"memory_mib": 520})
@@ -199,6 +203,7 @@ def test_a_pending_create_can_be_deleted(api):
     api.get(sandbox.path).expect_error(404, "not_found")
 
 
+@pytest.mark.core
 def test_pages_run_from_newest_to_oldest_while_the_list_changes(api):
     made = [api.begin_create(template=NO_TEMPLATE)["sandbox_id"] for _ in range(5)]
     everything = [item["id"] for item in api.sandboxes()]
@@ -238,6 +243,7 @@ def test_bad_paging(api, sandbox, query):
         api.get(f"{path}?{query}").expect_error(400, "invalid_request")
 
 
+@pytest.mark.core
 def test_ref_finds_by_name_or_id(api):
     def find(ref):
         return [item["id"] for item in api.get(f"/v1/sandboxes?ref={ref}").expect(200)["data"]]

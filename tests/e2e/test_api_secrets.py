@@ -17,6 +17,7 @@ def new_name():
     return f"KEY_{uuid.uuid4().hex}"
 
 
+@pytest.mark.core
 def test_a_secret_is_stored_listed_rotated_and_deleted_but_never_shown(api):
     body = secret_body(name=new_name(), hosts=["B.test.", "*.a.test", "b.test"])
     secret = api.post(SECRETS, body).expect(201)
@@ -35,6 +36,7 @@ def test_a_secret_is_stored_listed_rotated_and_deleted_but_never_shown(api):
     api.request("PUT", path, {"value": "v"}).expect_error(404, "not_found")
 
 
+@pytest.mark.core
 def test_a_request_id_and_a_name_each_stand_for_one_secret(api):
     body = secret_body(name=new_name())
     secret = api.post(SECRETS, body).expect(201)
@@ -74,6 +76,7 @@ def test_broken_json_is_not_quoted_either(api, text):
         assert "tok" not in message
 
 
+@pytest.mark.one_machine
 def test_a_used_secret_keeps_to_its_hosts_and_is_in_no_file(server, api, new_sandbox):
     body = secret_body(hosts=["a.test"])
     reference = api.post(SECRETS, body).expect(201)["credential_reference_id"]

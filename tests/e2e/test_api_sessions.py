@@ -68,6 +68,7 @@ def test_a_new_session(sandbox):
     }
 
 
+@pytest.mark.core
 def test_the_first_attach_starts_the_process_once(api, sandbox):
     marker = f"/tmp/{new_key()}"
     command = sandbox.command("sh", "-c", f"echo ran >>{marker}")
@@ -103,6 +104,7 @@ def test_the_events_of_a_command(finished):
         assert (stream.status, stream.headers["Cache-Control"]) == (200, "no-cache")
 
 
+@pytest.mark.core
 def test_a_late_reader_gets_everything(finished):
     command, events = finished
     for absent in (None, ""):
@@ -111,6 +113,7 @@ def test_a_late_reader_gets_everything(finished):
         assert chunks(again) == chunks(events)
 
 
+@pytest.mark.core
 def test_resuming_continues_just_after_the_id(finished):
     command, events = finished
     output = chunks(events)
@@ -166,6 +169,7 @@ def test_a_process_outlives_its_reader(sandbox):
     assert output_of(command.attach(seen.id).rest()) == b"b\n"
 
 
+@pytest.mark.core
 def test_create_and_attach_in_one_request(api, sandbox):
     path = f"{sandbox.path}/commands"
     body = {"command": ["echo", "hi"]}
@@ -207,6 +211,7 @@ def test_a_command_that_cannot_start_names_the_cause(
     assert named in refused.expect_error(status, code)["message"]
 
 
+@pytest.mark.core
 def test_a_token_opens_its_own_session_only(api, sandbox):
     command, other = sandbox.command("true"), sandbox.command("true")
     command.try_attach(token=None).expect_data_error(401, "unauthorized")
@@ -227,6 +232,7 @@ def test_a_token_opens_its_own_session_only(api, sandbox):
     assert "process_exited" in types(command.attach(token=None, headers=protocols).rest())
 
 
+@pytest.mark.one_machine
 def test_only_hashes_of_tokens_are_stored(api, server, sandbox):
     command = sandbox.command("true")
     command.attach().rest()

@@ -49,6 +49,7 @@ def growth(sandbox):
     grown.update({name: after[name] - before[name] for name in FIGURES})
 
 
+@pytest.mark.core
 def test_stats_agree_with_what_the_guest_sees(sandbox):
     stats = stats_of(sandbox)
     assert stats.keys() == FIELDS
@@ -121,6 +122,7 @@ def test_bytes_are_counted_on_each_way_out(guest, world, scheme, intercept):
     assert up < grown["network_tx_bytes"] < down < grown["network_rx_bytes"]
 
 
+@pytest.mark.one_machine
 def test_a_gateway_that_does_not_answer_is_reported_and_left_alone(server, sandbox):
     gateway = jail_of(server, sandbox).gateway
     os.kill(gateway.pid, signal.SIGSTOP)
@@ -134,6 +136,7 @@ def test_a_gateway_that_does_not_answer_is_reported_and_left_alone(server, sandb
     assert jail_of(server, sandbox).gateway.pid == gateway.pid
 
 
+@pytest.mark.core
 def test_a_stream_moves_until_the_sandbox_stops_running(api, new_sandbox):
     sandbox = new_sandbox()
     with metrics_of(sandbox) as events:

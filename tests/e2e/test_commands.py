@@ -23,6 +23,7 @@ def test_characters_survive_chunk_boundaries(api, sandbox):
     assert as_text["stdout"] == "€" * 100_000
 
 
+@pytest.mark.core
 def test_every_byte_value_is_carried(sandbox):
     escapes = "".join(f"\\{value:03o}" for value in range(256))
     events = sandbox.command("sh", "-c", 'printf "$0"; printf "$0" >&2', escapes).attach().rest()
@@ -76,6 +77,7 @@ def test_stdin_is_at_its_end_unless_input_is_sent(sandbox):
     assert (counted.stdout, counted.exit_code) == (b"3\n", 0)
 
 
+@pytest.mark.core
 def test_a_kill_takes_the_children_and_nothing_else(sandbox):
     bystander = sandbox.command("sleep", "403")
     bystander.attach().close()
@@ -90,6 +92,7 @@ def test_a_kill_takes_the_children_and_nothing_else(sandbox):
     bystander.kill()
 
 
+@pytest.mark.core
 def test_a_timeout_ends_the_command_and_its_children(sandbox):
     started = time.monotonic()
     command = sandbox.command("sh", "-c", "trap '' TERM; sleep 30; echo late", timeout="2s")
@@ -125,6 +128,7 @@ def test_a_slow_reader_loses_nothing(sandbox):
     assert events[-2]["output_truncated"] is False
 
 
+@pytest.mark.core
 def test_an_open_stream_carries_on_after_a_pause(new_sandbox):
     sandbox = new_sandbox()
     script = "until [ -e stop ]; do echo tick; sleep 0.1; done; echo last"

@@ -100,6 +100,7 @@ def test_a_failed_create_leaves_no_record(api, sweep):
     wait_until(lambda: {item["id"] for item in api.sandboxes()} <= before, "the record to go")
 
 
+@pytest.mark.core
 def test_a_replay_is_the_first_answer_even_after_the_kill(api, sweep):
     key, body = new_key(), {"templateID": "base", "secure": True, "unknown": 1}
     made = api.post("/sandboxes", body, key=key).expect(201)
@@ -127,6 +128,7 @@ def test_a_native_sandbox_is_usable_and_gains_no_deadline(api, new_sandbox):
     assert (sandbox.state, sandbox.get()["deadline"]) == ("running", None)
 
 
+@pytest.mark.core
 def test_the_native_api_shows_the_deadline_and_the_log_its_end(api, sweep):
     inbound = {"allowPublicTraffic": False, "maskRequestHost": "a:${PORT}", "httpsPorts": [8443]}
     made = create(api, timeout=600, autoPause=True, network=inbound)

@@ -53,6 +53,7 @@ def kill(envd, **process):
     assert envd.call(f"{PROCESS}/SendSignal", message).expect(200) == {}
 
 
+@pytest.mark.core
 def test_every_byte_arrives_and_binary_output_is_not_held(envd):
     octal = "".join(f"\\{byte:03o}" for byte in range(256))
     with envd.start(f"printf '{octal}\\342'; read line") as stream:

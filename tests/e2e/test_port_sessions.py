@@ -59,6 +59,7 @@ def counted(sandbox):
     return int(wait_until(lambda: sandbox.sh(script), "the guest to count its input"))
 
 
+@pytest.mark.core
 def test_each_socket_of_a_tcp_session_is_a_connection(sandbox, port):
     session = sandbox.session("port", port=port, protocol="tcp")
     assert session.json["attach"]["url"] == f"/v1/sessions/{session.id}/proxy"
@@ -181,6 +182,7 @@ def test_a_revocation_ends_a_flood(sandbox, port):
         assert read_until(connection, "closed")[1]["reason"] == "revoked"
 
 
+@pytest.mark.core
 def test_the_proxy_needs_the_token_and_ends_with_it(api, sandbox, port):
     session = sandbox.session("protocol", port=port, protocol="cdp")
     url = session.json["attach"]["url"]

@@ -53,6 +53,7 @@ def create_through_e2b(api, template="base", **network):
     return Sandbox(api, f"sbx_{uuid.UUID(created['sandboxID'])}"), created
 
 
+@pytest.mark.core
 def test_a_port_is_shown_from_its_opening_to_its_closing(new_sandbox):
     sandbox = new_sandbox()
     site = Site(sandbox)
@@ -85,6 +86,7 @@ def test_a_port_is_shown_from_its_opening_to_its_closing(new_sandbox):
     assert_refused(site.get(), 502, "does not expose")
 
 
+@pytest.mark.core
 def test_a_private_port_takes_its_own_sandboxs_token_alone(served, api):
     exposure = change_port(served, "open")
     site, token = Site(served), exposure["token"]
@@ -112,6 +114,7 @@ def test_a_fork_has_no_exposure_no_tunnel_and_another_token(served):
     wait_until(lambda: site.get("/note/forked", own).body == b"reset", "the tunnel's reset")
 
 
+@pytest.mark.core
 def test_a_change_cuts_the_relays_that_it_no_longer_allows(served):
     site, token = Site(served), with_token(change_port(served, "open")["token"])
     change_port(served, "open", visibility="public")
@@ -189,6 +192,7 @@ def test_the_management_listener_never_relays(served, api):
         assert api.get(path, headers=headers, token=None).status in (401, 404)
 
 
+@pytest.mark.core
 def test_traffic_wakes_a_sandbox_if_its_policy_says_so_and_it_may_enter(new_sandbox):
     sandbox = new_sandbox(auto_lifecycle={})
     start_server(sandbox)

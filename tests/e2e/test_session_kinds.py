@@ -63,6 +63,7 @@ def type_until(socket, keys, wanted):
         seen += output(until(socket, "stdout"))
 
 
+@pytest.mark.core
 def test_a_terminal_is_a_shell_that_outlasts_its_socket(sandbox):
     terminal = sandbox.session("terminal", size={"cols": 100, "rows": 30}, env={"WORD": "kept"})
     terminal.try_attach().expect_data_error(400, "invalid_request")
@@ -81,6 +82,7 @@ def test_a_terminal_is_a_shell_that_outlasts_its_socket(sandbox):
     assert shown["last_reconnect_reason"] == "client_reconnected"
 
 
+@pytest.mark.core
 def test_a_revocation_ends_the_streams_and_the_token_but_not_the_process(api, sandbox):
     key, body = new_key(), {"command": ["sh", "-c", "while :; do echo busy; sleep 0.1; done"]}
     path = f"{sandbox.path}/process-sessions"
@@ -114,6 +116,7 @@ def file_events_until(events, path, kind):
     raise AssertionError(seen)
 
 
+@pytest.mark.core
 def test_a_watch_numbers_its_events_and_never_replays(sandbox):
     folder = sandbox.sh("cd $(mktemp -d); mkdir sub; pwd")
     watch = sandbox.session("file-watch", path=folder, recursive=True)

@@ -55,6 +55,7 @@ def close_code(socket):
 
 
 @pytest.mark.parametrize("transport", ["header", "protocol", "first frame"])
+@pytest.mark.core
 def test_input_reaches_the_command(sandbox, transport):
     command = sandbox.command("wc", "-c", stdin=True)
     protocols = ["other", command.token] if transport == "protocol" else None
@@ -96,6 +97,7 @@ def test_a_signal_passes_input_that_is_not_read(sandbox):
     assert only(frames, "process_exited", "exit_code") == [143]
 
 
+@pytest.mark.core
 def test_a_terminal_can_be_resized(sandbox):
     command = sandbox.command("sh", "-c", "read go; stty size", pty={"cols": 80, "rows": 24})
     with open_socket(command) as socket:
@@ -124,6 +126,7 @@ def test_a_bad_frame_is_answered_and_does_no_harm(sandbox):
         assert until(socket, "process_exited")[-1]["exit_code"] == 137
 
 
+@pytest.mark.core
 def test_a_session_has_one_socket_at_a_time(sandbox):
     command = sandbox.command("cat", stdin=True)
     with open_socket(command) as first:
@@ -170,6 +173,7 @@ def test_a_wrong_token_in_a_header_is_refused_before_the_upgrade(sandbox, api):
     plain.expect_data_error(400, "invalid_request")
 
 
+@pytest.mark.core
 def test_a_socket_follows_its_sandbox(new_sandbox):
     sandbox = new_sandbox()
     command = sandbox.command("cat", stdin=True)

@@ -16,6 +16,8 @@ AIRLOCK = Path(os.environ.get("AIRLOCK_BUILD") or ROOT / "build").resolve() / "a
 VMM = os.environ.get("AIRLOCK_TEST_VMM") or "auto"
 # What that choice must come to, where the caller knows.
 RUNTIME = os.environ.get("AIRLOCK_TEST_RUNTIME")
+# Whether the shared server is a cluster.
+ON_CLUSTER = bool(os.environ.get("AIRLOCK_TEST_CLUSTER"))
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 LOG_TAIL_SIZE = 6000
@@ -35,12 +37,15 @@ def damage_of(blob):
 class Server:
     """`api`, and the Sandbox objects made from it, stay usable across a restart."""
 
+    name = "server"
+
     def __init__(self, *flags):
         # Not pytest's folder, which the unprivileged server cannot enter; nor /tmp, often a tmpfs.
         self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
         self.folder.chmod(0o755)
         self.state = self.folder / "state"
         self.log_path = self.folder / "server.log"
+        self.own_flags = ["--vmm", VMM, "--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0"]
         self.flags = flags
         self.program = AIRLOCK
         self.variables = {}  # added to its environment
@@ -54,25 +59,36 @@ class Server:
 
     def start(self, *flags):
         """Returns once the server is ready. New `flags` replace the earlier ones."""
+        self.launch(*flags)
+        self.await_ready()
+        if RUNTIME and "--vmm" not in self.flags:
+            assert self.api.info()["runtime"] == RUNTIME
+
+    def launch(self, *flags):
         assert not self.process
         self.flags = flags or self.flags
-        command = [self.program, "serve", "--state", self.state, "--vmm", VMM]
-        command += ["--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0"]
+        command = [self.program, "serve", "--state", self.state, *self.own_flags, *self.flags]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                command + [str(flag) for flag in self.flags],
+                [str(word) for word in command],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 env=os.environ | self.variables,
                 start_new_session=True,
             )
+
+    def await_ready(self):
         wait_until(self._ready, "the server to start", 120)
-        if RUNTIME and "--vmm" not in self.flags:
-            assert self.api.info()["runtime"] == RUNTIME
 
     def _ready(self):
         assert self.process.poll() is None, f"the server ended:\n{self.log[-LOG_TAIL_SIZE:]}"
+        try:
+            return self._learn_addresses() and self.api.get("/readyz", token=None).status == 200
+        except ConnectionError:
+            return False
+
+    def _learn_addresses(self):
         printed = self.run("env")
         words = shlex.split(printed.stdout, comments=True)
         self.env = dict(word.split("=", 1) for word in words if "=" in word)
@@ -81,10 +97,7 @@ class Server:
         self.api.url = self.env["AIRLOCK_URL"]
         self.api.data_url = self.env["SPACE_DATA_PLANE_URL"]
         self.api.token = self.env["AIRLOCK_TOKEN"]
-        try:
-            return self.api.get("/readyz", token=None).status == 200
-        except ConnectionError:
-            return False
+        return True
 
     def run(self, *arguments):
         """Runs `airlock ARGUMENTS --state STATE`, capturing its output as text."""

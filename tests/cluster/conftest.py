@@ -1,0 +1,69 @@
+"""One cluster for all the tests that break it. It is mended after each."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import Sandbox
+from support.beats import POLICY, Recorder, Watched
+from support.cluster import SHORT_LEASE, Cluster
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    made = Cluster("--pool", 0, "--min-memory", 256, worker_flags=("--lease", f"{SHORT_LEASE}s"))
+    with contextlib.closing(made):
+        made.start()
+        yield made
+
+
+def _mend(cluster, flags):
+    for engine in (cluster.postgres, cluster.s3):
+        if not engine.process:
+            engine.start()
+    for member in cluster.members:
+        cluster.heal(member)
+        if member.process and member.flags != flags[member]:
+            member.flags = flags[member]
+            member.stop()
+        if not member.process:
+            member.launch(*flags[member])
+    for member in cluster.members:
+        member.await_ready()
+    cluster.await_workers()
+    for worker in cluster.workers:
+        cluster.undrain(worker)
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """Whole, with no sandbox and no pool. Stop, cut, drain or restart with other flags at will."""
+    flags = {member: member.flags for member in shared_cluster.members}
+    with shared_cluster.api.sweeping():
+        yield shared_cluster
+        _mend(shared_cluster, flags)
+    shared_cluster.await_vms(0, 0)
+
+
+@pytest.fixture(scope="session")
+def shared_recorder(shared_cluster):
+    with contextlib.closing(Recorder(shared_cluster)) as recorder:
+        yield recorder
+
+
+@pytest.fixture
+def watch(cluster, shared_recorder):
+    """Makes Watched sandboxes on a worker. Any that the other worker has would be moved."""
+
+    def create(worker, count=1):
+        with cluster.only(worker):
+            accepted = [cluster.api.begin_create(network_policy=POLICY) for _ in range(count)]
+            made = [Sandbox(cluster.api, cluster.api.succeed(a)["sandbox_id"]) for a in accepted]
+        with ThreadPoolExecutor() as threads:
+            watched = list(threads.map(lambda each: Watched(shared_recorder, each), made))
+        for each in watched:
+            each.pulse.await_on(worker, 1)
+        return watched
+
+    return create

@@ -120,6 +120,8 @@ static bool gather(const struct site *site, const struct activation *activation,
     const char *modules = activation->manifest->modules;
     if (!open_blob(activation->manifest->spec.rootfs, &files->fd[VM_FILE_ROOTFS], err) ||
         (*modules && !open_blob(modules, &files->fd[VM_FILE_MODULES], err)) ||
+        (site->lease >= 0 &&
+         !file_open(AT_FDCWD, LEASE_FILE, O_RDONLY, &files->fd[VM_FILE_LEASE], err)) ||
         !file_open(folder, DISK_FILE, O_RDWR, &files->fd[VM_FILE_DISK], err) ||
         !file_create(folder, EXIT_NOTE_FILE, 0600, &files->fd[VM_FILE_EXIT_NOTE], err) ||
         !unix_listen(machine_path(activation->machine_id, WARDEN_SOCKET).text, SOCK_SEQPACKET,

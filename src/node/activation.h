@@ -11,6 +11,7 @@ struct site {
     struct trust trust;
     bool exact_holes;
     int machines; /* MACHINES_FOLDER */
+    int lease;    /* LEASE_FILE, or -1 if the node is not leased */
     struct fleet fleet;
     /* Frees some memory that no sandbox is using; false if there is none. */
     bool (*reclaim)(void *context);

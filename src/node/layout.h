@@ -10,6 +10,7 @@
 #define BLOBS_FOLDER "blobs"       /* by digest: kernels, modules, initramfs and template images */
 #define BASES_FOLDER "bases"       /* booted templates, by manifest_key */
 #define MACHINES_FOLDER "machines" /* by id */
+#define LEASE_FILE "lease"
 #define DIALLER_NOTES_FILE "dialler.log"
 
 /* In the folder of a machine or a base, beside its manifest. */

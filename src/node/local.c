@@ -6,6 +6,7 @@
 #include "node/imaging.h"
 #include "node/jail/egress.h"
 #include "node/layout.h"
+#include "node/lease.h"
 #include "node/machine.h"
 #include "node/pool.h"
 #include "node/stats.h"
@@ -254,6 +255,13 @@ static uint32_t pool_ready(struct node *node, const struct machine_spec *spec)
     return pool_count_ready(&local_of(node)->pool, spec);
 }
 
+static bool extend_lease(struct node *node, int64_t until_ms, struct error *err)
+{
+    int lease = local_of(node)->site.lease;
+    return lease >= 0 ? lease_write(lease, until_ms, err)
+                      : fail(err, ERR_PRECONDITION, "this node is not leased");
+}
+
 static void stop(struct node *node)
 {
     fleet_stop_watching(&local_of(node)->site.fleet);
@@ -285,6 +293,7 @@ static const struct node_operations operations = {
     .start = start,
     .set_pool = set_pool,
     .pool_ready = pool_ready,
+    .extend_lease = extend_lease,
     .stop = stop,
 };
 
@@ -302,6 +311,7 @@ bool local_node_open(const struct local_node_options *options, struct node **out
                  .rates = options->rates,
                  .trust = {.origin_roots = -1},
                  .machines = -1,
+                 .lease = -1,
                  .reclaim = reclaim,
                  .context = local},
         .blanks = options->blanks,
@@ -311,6 +321,7 @@ bool local_node_open(const struct local_node_options *options, struct node **out
     struct site *site = &local->site;
     if (!fleet_open(&site->fleet, options->launcher, options->capacity_mib, err) ||
         !folder_open(AT_FDCWD, MACHINES_FOLDER, PRIVATE_FOLDER, &site->machines, err) ||
+        (options->leased && !lease_open(&site->lease, err)) ||
         !trust_open(&site->trust, options->guest_root, options->upstream_roots, err) ||
         !gateways_open(&site->fleet.gateways, options->launcher, &site->trust, options->dialler,
                        err)) {
@@ -335,5 +346,6 @@ void local_node_close(struct node *node)
     fleet_close(&local->site.fleet);
     trust_close(&local->site.trust);
     fd_drop(&local->site.machines);
+    fd_drop(&local->site.lease);
     free(local);
 }

@@ -36,6 +36,7 @@ enum vm_file {
     VM_FILE_MERGE_TARGET, /* the same for writing, if those pages have yet to go in */
     VM_FILE_OUTLINE,      /* see vmm/merge.h */
     VM_FILE_MODULES,      /* optional */
+    VM_FILE_LEASE,        /* on a leased node: see lease.h */
     VM_FILE_COUNT
 };
 

@@ -6,6 +6,7 @@
 #include "node/jail/privilege.h"
 #include "node/jail/process.h"
 #include "node/jail/tap.h"
+#include "node/warden/brake.h"
 #include "node/warden/warden.h"
 #include "wire/machine.h"
 
@@ -30,6 +31,7 @@ struct jail {
     uid_t warden_uid, vmm_uid;
     int inherited[VMM_FD_END]; /* the VMM's descriptors, by the numbers that it will see */
     int console;
+    struct brake brake;
 };
 
 bool jail_plan_make(const struct vmm_driver *driver, const char *program, struct jail_plan *out,
@@ -100,7 +102,9 @@ static bool isolate(struct jail *jail, struct error *err)
         unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
         sethostname(JAIL_HOSTNAME, strlen(JAIL_HOSTNAME)) < 0)
         return fail_errno(err, "create namespaces");
-    return make_channels(jail, err) && firewall_prepare(err) &&
+    return make_channels(jail, err) &&
+           brake_open(&jail->brake, fd_move(&jail->vm->files.fd[VM_FILE_LEASE]), err) &&
+           firewall_prepare(err) &&
            root_enter(&jail->plan->root, jail->vm, &mounts, jail->vmm_uid, err);
 }
 
@@ -126,6 +130,8 @@ static rlim_t vmm_file_size(const struct vm *vm)
 static void exec_vmm(struct jail *jail, struct error *err)
 {
     /* Out of the way first, since a source may have another's target number. */
+    if (jail->brake.lease >= 0)
+        jail->brake.pipe[0] = fcntl(jail->brake.pipe[0], F_DUPFD_CLOEXEC, VMM_FD_END);
     for (int target = 0; target < VMM_FD_END; target++)
         if (jail->inherited[target] >= 0)
             jail->inherited[target] = fcntl(jail->inherited[target], F_DUPFD_CLOEXEC, VMM_FD_END);
@@ -144,7 +150,8 @@ static void exec_vmm(struct jail *jail, struct error *err)
     /* The warden, another user, must be able to open what the VMM makes in the scratch folder. */
     umask(0);
     if (!confine(jail, jail->vmm_uid, vmm_file_size(vm),
-                 vm->config.boot ? FILTER_BOOTED_VMM : FILTER_RESTORED_VMM, err))
+                 vm->config.boot ? FILTER_BOOTED_VMM : FILTER_RESTORED_VMM, err) ||
+        !brake_submit(&jail->brake, err))
         return;
     execve(argv[0], argv, no_environment);
     error_set_errno(err, "run %s", argv[0]);
@@ -205,15 +212,23 @@ static bool become_warden(struct jail *jail, struct error *err)
         dup2(STDIN_FILENO, STDOUT_FILENO) < 0 ||
         dup2(vm->files.fd[VM_FILE_EXIT_NOTE], STDERR_FILENO) < 0)
         return fail_errno(err, "redirect the warden's output");
-    const int kept[] = {listener,           tether,      jail->console,
-                        vm->process,        vm->control, vm->process_memory,
-                        vm->process_pagemap};
+    const int kept[] = {listener,
+                        tether,
+                        jail->console,
+                        vm->process,
+                        vm->control,
+                        vm->process_memory,
+                        vm->process_pagemap,
+                        jail->brake.lease,
+                        jail->brake.pipe[0],
+                        jail->brake.pipe[1]};
     process_close_all_but(kept, COUNT_OF(kept));
     vm->files = vm_files_none();
     vm->files.fd[VM_FILE_LISTENER] = listener;
     vm->files.fd[VM_FILE_TETHER] = tether;
     /* Twice the memory is more than any snapshot needs. */
-    return confine(jail, jail->warden_uid, 2 * vm_memory_size(&vm->config), FILTER_WARDEN, err);
+    return confine(jail, jail->warden_uid, 2 * vm_memory_size(&vm->config), FILTER_WARDEN, err) &&
+           brake_install(&jail->brake, err);
 }
 
 _Noreturn void jail_run(const struct jail_plan *plan, struct vm *vm)

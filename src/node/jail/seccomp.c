@@ -20,7 +20,8 @@ static const char shared_calls[] =
     "gettimeofday sched_yield getpid gettid rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack "
     "restart_syscall accept4 sendmsg recvmsg sendto recvfrom setsockopt exit exit_group";
 
-static const char warden_calls[] = "connect waitid fallocate fstatfs fchmod unlinkat";
+static const char warden_calls[] =
+    "connect waitid fallocate fstatfs fchmod unlinkat timer_create timer_settime";
 
 /*
  * The VMM needs execve to start at all. It then adds a stricter filter of its own, and its root

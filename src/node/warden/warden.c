@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "node/jail/tap.h"
+#include "node/warden/brake.h"
 #include "wire/machine.h"
 
 #include <arpa/inet.h>
@@ -23,7 +24,8 @@ struct warden {
     struct vm *vm;
     int console;
     struct buf console_tail;
-    bool paused;
+    bool paused;   /* as it was last asked */
+    bool deferred; /* the VMM has yet to hear of that, for want of a lease */
 };
 
 static void read_console(struct warden *warden)
@@ -83,6 +85,17 @@ static bool dial(struct passed_fds *out, struct error *err)
     return true;
 }
 
+/* A boot runs the guest at once. */
+static bool boot_under_lease(struct vm *vm, struct wait wait, struct error *err)
+{
+    const struct wait tethered = {wait.deadline_ms, vm->files.fd[VM_FILE_TETHER]};
+    while (brake_lease_has_ended())
+        if (!wait_sleep(BRAKE_POLL_MS, tethered, err))
+            return fail(err, ERR_UNAVAILABLE, "the worker's lease has ended");
+    brake_set_armed(true);
+    return vm->driver->boot(vm, wait, err);
+}
+
 static bool start(struct warden *warden, struct wire_packet *request, struct error *err)
 {
     struct vm *vm = warden->vm;
@@ -92,7 +105,7 @@ static bool start(struct warden *warden, struct wire_packet *request, struct err
     vm->exact_holes = wire_number(&request->message, TAG_EXACT_HOLES) != 0;
     warden->paused = !vm->config.boot;
     struct wait wait = wait_for(WARDEN_TRANSFER_TIMEOUT_MS);
-    bool started = (vm->config.boot ? vm->driver->boot : vm->driver->restore)(vm, wait, err) &&
+    bool started = (vm->config.boot ? boot_under_lease : vm->driver->restore)(vm, wait, err) &&
                    taps_await_running(wait_for(WARDEN_CALL_TIMEOUT_MS), err);
     fd_drop(&vm->files.fd[VM_FILE_SNAPSHOT]);
     /* Other VMs may map it, so this must go before the guest has run. */
@@ -110,10 +123,19 @@ static bool start(struct warden *warden, struct wire_packet *request, struct err
 static bool set_paused(struct warden *warden, bool paused, struct error *err)
 {
     const struct vmm_driver *driver = warden->vm->driver;
+    if (brake_lease_has_ended()) {
+        warden->paused = paused;
+        warden->deferred = !paused || brake_is_armed();
+        return true;
+    }
+    if (!paused)
+        brake_set_armed(true);
     if (!(paused ? driver->pause : driver->resume)(warden->vm, wait_for(WARDEN_CALL_TIMEOUT_MS),
                                                    err))
         return false;
+    brake_set_armed(!paused);
     warden->paused = paused;
+    warden->deferred = false;
     return true;
 }
 
@@ -122,6 +144,10 @@ static bool save(struct warden *warden, struct wire_packet *request, struct erro
     autoclose_files struct vm_files files = vm_files_none();
     if (!warden->paused)
         return fail(err, ERR_CONFLICT, "the VM is not paused");
+    if (warden->deferred && !set_paused(warden, true, err))
+        return false;
+    if (warden->deferred)
+        return fail(err, ERR_UNAVAILABLE, "the worker's lease has ended");
     return vm_files_take(request, &files, err) &&
            warden->vm->driver->save(warden->vm, files.fd[VM_FILE_SNAPSHOT],
                                     wait_for(WARDEN_TRANSFER_TIMEOUT_MS), err);
@@ -202,12 +228,20 @@ static struct wait retry_stalled(struct warden *warden)
     return (struct wait){vm->stalled_at ? vm->stalled_at + STALL_RETRY_MS : WAIT_NO_DEADLINE, -1};
 }
 
+/* Likewise for a pause or a resume that waits for the lease. */
+static struct wait retry_deferred(struct warden *warden, struct wait wait)
+{
+    struct error dying;
+    IGNORE(!warden->deferred || set_paused(warden, warden->paused, &dying));
+    return warden->deferred ? wait_within(wait, BRAKE_POLL_MS) : wait;
+}
+
 _Noreturn void warden_run(struct vm *vm, int console)
 {
     struct warden warden = {.vm = vm, .console = console};
     serve_start(&warden);
     for (;;) {
-        struct wait wait = retry_stalled(&warden);
+        struct wait wait = retry_deferred(&warden, retry_stalled(&warden));
         struct pollfd watched[] = {
             {.fd = warden.console, .events = POLLIN},
             {.fd = vm->process, .events = POLLIN},

@@ -5,6 +5,9 @@
  * It takes one request per connection to its socket. Its first request, WARDEN_START, comes on
  * the tether instead; until WARDEN_KEEP, it exits when the tether closes, so that a server's
  * death leaves no pooled or half-made VM.
+ *
+ * While a worker's lease has ended (see brake.h), a boot waits. A pause or a resume succeeds, and
+ * takes effect with the next lease.
  */
 #pragma once
 

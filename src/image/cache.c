@@ -6,9 +6,11 @@
 #include "image/kernel.h"
 #include "image/stock.h"
 
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
@@ -84,7 +86,10 @@ bool stock_ready(void)
     return true;
 }
 
-/* In its own namespaces, no mount and no process of the script can outlive it. */
+/*
+ * In its own namespaces, no mount and no process of the script can outlive it. Root in a container
+ * image's build may make no namespaces, but no mounts either, and its processes end with the step.
+ */
 static bool run_script(const char *script, struct wait wait, struct error *err)
 {
     autofree char *cache = realpath(stock_cache_path(), NULL);
@@ -92,11 +97,15 @@ static bool run_script(const char *script, struct wait wait, struct error *err)
         return fail_errno(err, "find %s", stock_cache_path());
     autofree char *draft = must_format("%s/" DRAFT_FOLDER, cache);
     autofree char *scratch = must_format("%s/" SCRATCH_FOLDER, cache);
-    const char *const argv[] = {
+    const char *const enclosed[] = {
         "setpriv", "--pdeathsig=KILL", "unshare",      "--mount", "--pid",
         "--fork",  "--kill-child",     "--mount-proc", "bash",    "-c",
         script,    "airlock",          draft,          scratch,   NULL,
     };
+    const char *const bare[] = {
+        "setpriv", "--pdeathsig=KILL", "bash", "-c", script, "airlock", draft, scratch, NULL,
+    };
+    const char *const *argv = prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN, 0, 0, 0) ? enclosed : bare;
     if (program_run(argv, NULL, wait_within(wait, SCRIPT_TIMEOUT_MS), err))
         return true;
     if (err->kind == ERR_CANCELED)

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Builds the stock template as "$1/root.ext4", with "$2" as scratch space. It runs as root, in mount
-# and PID namespaces of its own. After changing what it makes, raise ROOT_PART in cache.h.
+# and PID namespaces of its own unless it may not mount at all. After changing what it makes, raise
+# ROOT_PART in cache.h.
 set -euo pipefail
 umask 022
 export LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -91,9 +92,9 @@ write_image() {
     e2fsck -fn "$result/root.ext4" >"$scratch/log" 2>&1 || { cat "$scratch/log" && false; }
 }
 
-# dpkg waits for the disk thousands of times, so work in memory where there is plenty.
+# dpkg waits for the disk thousands of times, so work in memory where there is plenty and we may.
 if (($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) > 4 * 1024 * 1024)); then
-    mount -t tmpfs -o mode=755,size=3g scratch "$scratch"
+    mount -t tmpfs -o mode=755,size=3g scratch "$scratch" 2>/dev/null || true
 fi
 install_debian
 add_user

@@ -66,6 +66,7 @@ spec:
             - -volume.max=0
             - -s3
             - -s3.ip.bind=0.0.0.0
+            - -s3.port.iceberg=0
           env:
             {{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
             - name: {{ . }}

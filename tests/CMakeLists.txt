@@ -15,6 +15,13 @@ if(AIRLOCK_TESTS)
     add_test(NAME ${program} COMMAND ${program})
   endforeach()
   target_link_libraries(unit_gateway_mask PRIVATE brotlienc)
+
+  # These need PostgreSQL, so cluster/test_store.py runs them.
+  file(GLOB sources CONFIGURE_DEPENDS cluster/store_*.c)
+  foreach(source ${sources})
+    airlock_test_program(cluster ${source} program)
+    target_link_libraries(${program} PRIVATE cmocka)
+  endforeach()
 endif()
 
 if(AIRLOCK_FUZZ)

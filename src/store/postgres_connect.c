@@ -89,14 +89,18 @@ static bool check_server(PGconn *connection, struct error *err)
            fail(err, ERR_PRECONDITION, "database: its encoding is %s, and must be UTF8", encoding);
 }
 
-/* A plan that is made while a table is still small must not go on scanning it as it grows. */
+/*
+ * Our statements are written for indexes and nested loops. A plan that is made while a table is
+ * small, or without knowing a LIMIT, would otherwise read all of it.
+ */
 static bool apply_settings(struct link *link, struct error *err)
 {
     autofree char *script = must_format(
         "SET idle_in_transaction_session_timeout = %d; SET lock_timeout = %d;"
         "SET statement_timeout = %d; SET tcp_user_timeout = " SILENCE_MS ";"
         "SET tcp_keepalives_idle = " PROBE_SECONDS "; SET tcp_keepalives_interval = " PROBE_SECONDS
-        "; SET enable_seqscan = off; SET jit = off;"
+        "; SET enable_seqscan = off; SET enable_mergejoin = off; SET enable_hashjoin = off;"
+        "SET jit = off;"
         "SELECT set_config('synchronous_commit', 'on', false)"
         " WHERE current_setting('synchronous_commit') = 'off'",
         IDLE_IN_TRANSACTION_MS, LOCK_WAIT_MS, STATEMENT_MS);

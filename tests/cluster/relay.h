@@ -4,6 +4,7 @@
 #include "../unit/database.h"
 
 #include "base/file.h"
+#include "base/id.h"
 
 #include <poll.h>
 #include <stdatomic.h>

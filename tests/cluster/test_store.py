@@ -12,13 +12,17 @@ from support.waiting import guard
 
 pytestmark = pytest.mark.xdist_group("store")
 
-PROGRAMS = ["cluster_store_transactions", "cluster_store_sharing"] + [
+ON_ANY_DATABASE = [
     f"unit_{path.stem}"
     for path in sorted(ROOT.glob("tests/unit/*.c"))
     if re.search(r'#include "(database|fake_node)\.h"', path.read_text())
 ]
+PROGRAMS = [
+    pytest.param(name, marks=[pytest.mark.slow] if name.startswith("unit_control") else [])
+    for name in ["cluster_store_transactions", "cluster_store_sharing", *ON_ANY_DATABASE]
+]
 LITERAL = r'"(?:[^"\\\n]|\\.)*"'
-TOKEN = re.compile(rf"(?:{LITERAL}\s*)+|'(?:[^'\\]|\\.)'|\.text\b|\.number\b|\bsql_json\b|[();]")
+TOKEN = re.compile(rf"(?:{LITERAL}\s*)+|" r"'(?:[^'\\]|\\.)'|{\.text\b|{\.number\b|\bsql_json\b|[();]")
 STATEMENT = re.compile(r"(SELECT|INSERT|UPDATE|DELETE|WITH) .*\b(FROM|INTO|SET)\b|INSERT INTO \w")
 # One is for SQLite alone, and the other has scripts.
 UNSHARED = {"sqlite.c", "schema.c"}
@@ -60,13 +64,14 @@ def statements_in(path):
             if STATEMENT.match(text):
                 found.append((text, []))
                 open_calls.append((depth, found[-1][1]))
-        elif token in (".text", ".number", "sql_json"):
+        elif token in ("{.text", "{.number", "sql_json"):
             for _, types in open_calls:
-                types.append("int8" if token == ".number" else "text")
+                types.append("int8" if token == "{.number" else "text")
         elif token in "();":
             depth += {"(": 1, ")": -1, ";": 0}[token]
             open_calls = [call for call in open_calls if token != ";" and call[0] <= depth]
-    return found
+    # SQL_VALUES spells its values twice, to count them.
+    return [(text, types[: len(types) // 2]) for text, types in found]
 
 
 def test_every_statement_prepares(postgres):

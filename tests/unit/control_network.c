@@ -278,9 +278,12 @@ int main(void)
         fake_node_test(a_rotation_follows_an_update_that_has_the_old_value),
         fake_node_test(a_secret_is_in_use_until_the_gateway_has_let_it_go),
         fake_node_test(a_secret_keeps_to_its_hosts_and_its_organisation),
-        fake_node_test(no_file_holds_a_value_or_its_hash),
         fake_node_test(a_sealed_value_opens_only_in_its_own_record),
+    };
+    const struct CMUnitTest of_files[] = {
+        fake_node_test(no_file_holds_a_value_or_its_hash),
         fake_node_test(without_its_key_a_secret_closes_the_network_until_it_is_set_again),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           (database_server() ? 0 : cmocka_run_group_tests(of_files, NULL, NULL));
 }

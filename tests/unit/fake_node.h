@@ -1,12 +1,13 @@
 /* A node whose machines are only records, and a controller on it in a scratch folder. */
 #pragma once
 
-#include "unit.h"
+#include "database.h"
 
 #include "base/text.h"
 #include "control/command.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 enum {
     FAKE_MAX_MACHINES = 64,
@@ -261,6 +262,15 @@ static inline void stop_control(void)
     fake.control = NULL;
 }
 
+/* Outside a cluster the vault's key lies beside the database, as if a URL were a path. */
+static inline void make_folders_of(const char *path)
+{
+    for (const char *end = strchr(path, '/'); end; end = strchr(end + 1, '/')) {
+        autofree char *folder = must_strndup(path, (size_t)(end - path));
+        assert_true(mkdir(folder, 0700) == 0 || errno == EEXIST);
+    }
+}
+
 static inline int fake_set_up(void **unused)
 {
     (void)unused;
@@ -288,7 +298,7 @@ static inline int fake_set_up(void **unused)
         .agent_fd = -1,
         .folder = "/tmp/airlock-unit-XXXXXX",
         .options = {.node = &fake.node,
-                    .database_path = "airlock.db",
+                    .database_path = test_database,
                     .blobs_path = "blobs",
                     .stock_manifest = text_slice(FAKE_MANIFEST("user")),
                     .min_memory_mib = MEMORY_CONTRACT_MIN_MIB},
@@ -299,6 +309,8 @@ static inline int fake_set_up(void **unused)
     }
     assert_non_null(mkdtemp(fake.folder));
     assert_int_equal(chdir(fake.folder), 0);
+    database_make();
+    make_folders_of(test_database);
     start_control();
     return 0;
 }
@@ -307,6 +319,7 @@ static inline int fake_tear_down(void **unused)
 {
     (void)unused;
     stop_control();
+    database_drop();
     for (int verb = 0; verb < VERB_COUNT; verb++)
         fd_drop(&fake.gate[verb]);
     fd_drop(&fake.agent_fd);

@@ -268,9 +268,20 @@ static void add_history(int count)
     }
 }
 
-/* The steps of SQLite's virtual machine since the last call. */
+static int take_postgres_rows(void)
+{
+    static int64_t before;
+    int64_t rows = -before;
+    before = count_rows("SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class"
+                        " WHERE relnamespace = 'public'::regnamespace");
+    return (int)(rows + before);
+}
+
+/* Since the last call: the steps of SQLite's virtual machine, or the rows that PostgreSQL read. */
 static int take_steps(void)
 {
+    if (database_server())
+        return take_postgres_rows();
     int steps = 0;
     for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(connection, each));)
         steps += sqlite3_stmt_status(each, SQLITE_STMTSTATUS_VM_STEP, true);
@@ -306,6 +317,12 @@ static int steps_of_everyday_queries(void)
 static void queries_do_not_grow_with_the_tables(void **unused)
 {
     (void)unused;
+    if (database_server()) {
+        add_history(1000);
+        assert_true(query_script(&tx, "ANALYZE; SET plan_cache_mode = force_generic_plan", &err));
+        assert_in_range(steps_of_everyday_queries(), 1, 200);
+        return;
+    }
     add_history(10);
     int few = steps_of_everyday_queries();
     add_history(1000);
@@ -330,10 +347,10 @@ int main(void)
         store_test(lists_are_newest_first_and_find_by_name_or_id),
         store_test(the_sweep_takes_only_what_has_expired),
         store_test(a_filter_looks_past_its_first_page),
+        store_test(queries_do_not_grow_with_the_tables),
     };
     const struct CMUnitTest of_sqlite[] = {
         store_test(the_folders_above_may_be_out_of_reach),
-        store_test(queries_do_not_grow_with_the_tables),
         store_test(the_log_has_room_set_aside_for_a_full_disk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) +

@@ -39,9 +39,10 @@ bool link_clean_url(const char *url, char **out, struct error *err)
         valid = !is_misplaced(option);
     PQconninfoFree(options);
     if (!valid)
-        return fail(err, ERR_INVALID,
-                    "its URL must be postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any '@', '/'"
-                    " or '%%' inside a part percent-encoded, and only libpq's parameters after '?'");
+        return fail(
+            err, ERR_INVALID,
+            "its URL must be postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any '@', '/'"
+            " or '%%' inside a part percent-encoded, and only libpq's parameters after '?'");
     *out = pointer_move((void *)&clean);
     return true;
 }

@@ -154,8 +154,9 @@ static bool prepare(struct link *link, const struct link_call *call, char name[N
         return true;
     if (index == SQL_MAX_STATEMENTS)
         abort();
-    if (!finish_alone(
-            link, PQsendPrepare(link->connection, name, wanted.text, (int)wanted.count, types), err))
+    if (!finish_alone(link,
+                      PQsendPrepare(link->connection, name, wanted.text, (int)wanted.count, types),
+                      err))
         return false;
     link->prepared[link->prepared_count++] = wanted;
     return true;

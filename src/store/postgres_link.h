@@ -22,7 +22,7 @@ enum {
 
 /* Start from {0}. */
 struct link {
-    PGconn *connection; /* NULL once it is lost */
+    PGconn *connection;  /* NULL once it is lost */
     int64_t patience_ms; /* for each reply */
     struct link_statement {
         const char *text;

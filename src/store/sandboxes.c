@@ -204,8 +204,8 @@ static struct sql_value rows_to_read(const struct sandbox_filter *filter)
 }
 
 /*
- * Each way of matching has its own index; `id || ''` keeps the last one from walking the primary
- * key instead. '~' sorts after every character of an id.
+ * Each way of matching has its own index; `id || ''` and the range of names keep them from walking
+ * the ids instead. '~' sorts after every character of an id.
  */
 static bool list_by_ref(struct transaction *tx, const char *org_id, const char *before_id,
                         const struct sandbox_filter *filter, struct listing *listing,
@@ -222,19 +222,21 @@ static bool list_by_ref(struct transaction *tx, const char *org_id, const char *
     return query_rows(
         tx,
         SELECT " WHERE org_id = $1 AND id IN ("
-               " SELECT id FROM (SELECT id FROM sandboxes WHERE org_id = $1 AND name = $4"
-               "  AND name <> '' AND id < $2 ORDER BY id DESC LIMIT $3) AS by_name"
+               " SELECT id FROM (SELECT id FROM sandboxes WHERE org_id = $1 AND name <> ''"
+               "  AND name >= $4 AND (name, id) < ($4, $2) ORDER BY name DESC, id DESC LIMIT $3)"
+               "  AS by_name"
                " UNION SELECT id FROM (SELECT id FROM sandboxes WHERE org_id = $1"
                "  AND id >= $5 AND id < $6 ORDER BY id DESC LIMIT $3) AS by_id"
                " UNION SELECT id FROM sandboxes WHERE org_id = $1"
                "  AND short_id >= $7 AND short_id < $7 || '~' AND id || '' < $2"
-               ") ORDER BY id DESC LIMIT $3",
+               ") ORDER BY id || '' DESC LIMIT $3",
         SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter),
                    SQL_TEXT(filter->ref), SQL_TEXT(id),
                    SQL_TEXT(strcmp(id_end, before_id) < 0 ? id_end : before_id), SQL_TEXT(lower)),
         read_listed, listing, err);
 }
 
+/* As ranges: given `org_id = $1`, PostgreSQL may walk the ids of every organisation instead. */
 static bool list_page(struct transaction *tx, const char *org_id,
                       const struct sandbox_filter *filter, struct listing *listing,
                       struct error *err)
@@ -244,10 +246,13 @@ static bool list_page(struct transaction *tx, const char *org_id,
         return list_by_ref(tx, org_id, before_id, filter, listing, err);
     if (filter->after_id)
         return query_rows(
-            tx, SELECT " WHERE org_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+            tx,
+            SELECT " WHERE org_id <= $1 AND (org_id, id) > ($1, $2) ORDER BY org_id, id LIMIT $3",
             SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(filter->after_id), rows_to_read(filter)),
             read_listed, listing, err);
-    return query_rows(tx, SELECT " WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+    return query_rows(tx,
+                      SELECT " WHERE org_id >= $1 AND (org_id, id) < ($1, $2)"
+                             " ORDER BY org_id DESC, id DESC LIMIT $3",
                       SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter)),
                       read_listed, listing, err);
 }

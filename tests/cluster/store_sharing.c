@@ -40,10 +40,9 @@ static void listen_both(void)
 static void notify(const char *subject, bool commit)
 {
     autorollback struct transaction tx = {0};
-    assert_true(store_begin(near, ACCESS_NOTE, &tx, &err) &&
-                store_notify(&tx, TOPIC_WORK, subject, &err) &&
-                store_notify(&tx, TOPIC_WORK, subject, &err) &&
-                (!commit || store_commit(&tx, &err)));
+    assert_true(
+        store_begin(near, ACCESS_NOTE, &tx, &err) && store_notify(&tx, TOPIC_WORK, subject, &err) &&
+        store_notify(&tx, TOPIC_WORK, subject, &err) && (!commit || store_commit(&tx, &err)));
 }
 
 static void all_hear_what_is_committed_and_only_others_a_broadcast(void **unused)

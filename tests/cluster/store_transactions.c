@@ -53,7 +53,8 @@ static void text_is_bytes_and_numbers_are_numbers(void **unused)
 static void no_error_repeats_a_password(void **unused)
 {
     (void)unused;
-    static const char *const logins[] = {"u:hush", "u:x@hush", "u:hush/x", "u:hush%zz", "u:1/?hush"};
+    static const char *const logins[] = {"u:hush", "u:x@hush", "u:hush/x", "u:hush%zz",
+                                         "u:1/?hush"};
     for (size_t i = 0; i < COUNT_OF(logins); i++) {
         autofree char *url = must_format("PostgreSQL://%s@%%2Fnonexistent/d\r\n", logins[i]);
         struct store *store = NULL;

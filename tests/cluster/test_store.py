@@ -22,7 +22,9 @@ PROGRAMS = [
     for name in ["cluster_store_transactions", "cluster_store_sharing", *ON_ANY_DATABASE]
 ]
 LITERAL = r'"(?:[^"\\\n]|\\.)*"'
-TOKEN = re.compile(rf"(?:{LITERAL}\s*)+|" r"'(?:[^'\\]|\\.)'|{\.text\b|{\.number\b|\bsql_json\b|[();]")
+TOKEN = re.compile(
+    rf"(?:{LITERAL}\s*)+|" r"'(?:[^'\\]|\\.)'|{\.text\b|{\.number\b|\bsql_json\b|[();]"
+)
 STATEMENT = re.compile(r"(SELECT|INSERT|UPDATE|DELETE|WITH) .*\b(FROM|INTO|SET)\b|INSERT INTO \w")
 # One is for SQLite alone, and the other has scripts.
 UNSHARED = {"sqlite.c", "schema.c"}
@@ -74,6 +76,14 @@ def statements_in(path):
     return [(text, types[: len(types) // 2]) for text, types in found]
 
 
+def preparation(number, text, types):
+    count = max(map(int, re.findall(r"\$(\d+)", text)), default=0)
+    if len(types) < count:
+        types = ["unknown" if re.search(rf"\${n + 1}\b", text) else "text" for n in range(count)]
+    listed = f"({', '.join(types[:count])})" if count else ""
+    return f"PREPARE s{number}{listed} AS {text};"
+
+
 def test_every_statement_prepares(postgres):
     database = postgres.new_database()
     run_program(postgres, "cluster_store_open", postgres.url(database))
@@ -81,11 +91,5 @@ def test_every_statement_prepares(postgres):
     statements = [each for path in paths for each in statements_in(path)]
     assert len(statements) > 100
     assert sum(bool(types) for _, types in statements) > 90
-    script = []
-    for number, (text, types) in enumerate(statements):
-        count = max(map(int, re.findall(r"\$(\d+)", text)), default=0)
-        if len(types) < count:
-            types = ["unknown" if re.search(rf"\${n + 1}\b", text) else "text" for n in range(count)]
-        listed = f"({', '.join(types[:count])})" if count else ""
-        script.append(f"PREPARE s{number}{listed} AS {text};")
+    script = [preparation(number, *each) for number, each in enumerate(statements)]
     postgres.sql("\n".join(script), database)

@@ -297,6 +297,8 @@ static int steps_of_everyday_queries(void)
     size_t backlog = 0;
     take_steps();
     put_sandbox(&sandbox);
+    assert_true(store_list_sandboxes(&tx, "org_with_none", &(struct sandbox_filter){.limit = 3},
+                                     ignore_sandbox, NULL, &err));
     const char *const refs[] = {NULL, "common", "sbx_0", sandbox.id, "no such name"};
     for (size_t i = 0; i < COUNT_OF(refs); i++)
         assert_true(store_list_sandboxes(&tx, ORG,

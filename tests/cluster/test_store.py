@@ -10,8 +10,6 @@ from support.engines import Postgres, running
 from support.server import AIRLOCK, ROOT
 from support.waiting import guard
 
-pytestmark = pytest.mark.xdist_group("store")
-
 ON_ANY_DATABASE = [
     f"unit_{path.stem}"
     for path in sorted(ROOT.glob("tests/unit/*.c"))
@@ -72,8 +70,8 @@ def statements_in(path):
         elif token in "();":
             depth += {"(": 1, ")": -1, ";": 0}[token]
             open_calls = [call for call in open_calls if token != ";" and call[0] <= depth]
-    # SQL_VALUES spells its values twice, to count them.
-    return [(text, types[: len(types) // 2]) for text, types in found]
+    # SQL_VALUES spells its values three times, to count them.
+    return [(text, types[: len(types) // 3]) for text, types in found]
 
 
 def preparation(number, text, types):

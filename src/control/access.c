@@ -102,7 +102,7 @@ void access_end(struct control *control, struct watch **watch)
     autosandbox struct sandbox sandbox = {0};
     struct error gone;
     /* While it still counts, or the sandbox would look idle in between. */
-    if (ended && ended->use) {
+    if (ended && ended->use && !ended->uses_on_worker) {
         bool in_use = control->stopping ||
                       watches_count_uses(&control->watches, ended->sandbox_id, USE_ACCESS) > 1;
         IGNORE(

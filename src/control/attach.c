@@ -3,7 +3,14 @@
 #include "control/internal.h"
 #include "control/lifecycle.h"
 #include "control/ports.h"
+#include "control/reach.h"
 #include "control/spawn.h"
+
+enum {
+    /* For a stream that has lost its worker, which may only be restarting. */
+    RETURN_WAIT_MS = 30 * 1000,
+    RETURN_RETRY_MS = 500,
+};
 
 void attachment_close(struct attachment *attachment)
 {
@@ -35,8 +42,8 @@ bool attachment_open(struct control *control, const char *org_id, const char *sa
         !watch_claim_stream(out->watch, sole_session_id, why) ||
         !access_begin(control, out->watch, USE_COMMAND, sandbox, wait, why))
         return false;
-    if (!control->node->op->dial(control->node, sandbox->machine_id, &out->link,
-                                 wait_within(wait, GUEST_ANSWER_MS), &why->error))
+    if (!reach_dial(control, sandbox, out->watch, &out->link, wait_within(wait, GUEST_ANSWER_MS),
+                    why))
         return blame_guest(control, org_id, sandbox_id, why);
     note_vm(out, out->watch, &out->link, sandbox);
     return true;
@@ -117,11 +124,10 @@ static bool attach_folder(struct control *control, const struct session *session
                           struct wait wait, struct refusal *why)
 {
     const struct caller owner = owner_of(session);
-    if (!control_visit_stream(control, &owner, session->sandbox_id, &out->visit, wait, why) ||
+    if (!visit_begin(control, &owner, session->sandbox_id, true,
+                     request->interactive ? session->id : NULL, &out->visit, wait, why) ||
         !adopt_visit(control, session, out, why))
         return refuse_unreached(why);
-    if (request->interactive && !watch_claim_sole(out->visit.watch, session->id, why))
-        return false;
     const struct session_target target = session_target_of(session);
     const struct file_place place = visit_place(&out->visit, target.folder.path, NULL);
     const struct folder_watch_request wanted = {.recursive = target.folder.recursive};
@@ -144,9 +150,9 @@ static bool attach_port(struct control *control, const struct session *session,
     return true;
 }
 
-bool control_attach(struct control *control, const struct session *session,
-                    const struct attach_request *request, struct attachment *out, struct wait wait,
-                    struct refusal *why)
+static bool attach(struct control *control, const struct session *session,
+                   const struct attach_request *request, struct attachment *out, struct wait wait,
+                   struct refusal *why)
 {
     *why = (struct refusal){0};
     bool ok = false;
@@ -159,6 +165,19 @@ bool control_attach(struct control *control, const struct session *session,
     if (!ok)
         attachment_close(out);
     return ok;
+}
+
+bool control_attach(struct control *control, const struct session *session,
+                    const struct attach_request *request, struct attachment *out, struct wait wait,
+                    struct refusal *why)
+{
+    const struct wait patience = wait_within(wait, RETURN_WAIT_MS);
+    struct error over;
+    while (!attach(control, session, request, out, wait, why))
+        if (!request->vm_changed || why->error.kind != ERR_UNAVAILABLE ||
+            !wait_sleep(RETURN_RETRY_MS, patience, &over))
+            return false;
+    return true;
 }
 
 static bool link_closed(const struct attachment *attachment)
@@ -185,7 +204,8 @@ bool attachment_check(struct attachment *attachment, struct refusal *why)
                   state == SANDBOX_RESUMING ||
                   (state == SANDBOX_SUSPENDING && !link_closed(attachment));
     if (has_vm && sandbox.generation == attachment->generation)
-        return true;
+        return !reach_was_lost(attachment->watch ? &attachment->link : &attachment->visit.link) ||
+               fail(&why->error, ERR_CLOSED, "the connection to the sandbox's worker was lost");
     if (has_vm || lifecycle_arriving(&sandbox))
         return fail(&why->error, ERR_CLOSED, "a new VM runs the sandbox, or is about to");
     return refuse_not_running(why, state);

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "control/cluster/peers.h"
 #include "control/internal.h"
 #include "control/template.h"
 
@@ -73,7 +74,7 @@ static bool start(struct control *control, const struct control_options *options
         !open_vault(control, options->database_path, err) ||
         !library_open(&control->library, control->store, options->blobs_path, err) ||
         !register_defaults(control, options->stock_manifest, err) || !recover(control, err) ||
-        !store_sync(control->store, err) ||
+        !store_sync(control->store, err) || !peers_start(control, &control->peers, err) ||
         !pools_open(control, options->pool_size, &control->pools, err) ||
         !timekeeper_start(control, err) || !scheduler_start(control->scheduler, err) ||
         !crew_start(control, &control->crew, err))
@@ -117,6 +118,7 @@ void control_stop(struct control *control)
     if (control->stop_fd >= 0)
         event_raise(control->stop_fd);
     crew_stop(control->crew);
+    peers_stop(control->peers);
     scheduler_stop(control->scheduler);
     timekeeper_stop(&control->timekeeper);
     if (control->sweeper_started)

@@ -1,5 +1,6 @@
 /* Reading a sandbox's decision log, which its machine keeps. */
 #include "control/internal.h"
+#include "control/reach.h"
 
 void decision_reader_close(struct decision_reader *reader)
 {
@@ -20,22 +21,18 @@ bool control_open_decisions(struct control *control, const struct caller *caller
 bool decision_reader_next(struct decision_reader *reader, size_t limit, json_t **out,
                           struct wait wait, struct error *err)
 {
-    struct node *node = reader->control->node;
     struct watch *watch = reader->watch;
     autosandbox struct sandbox sandbox = {0};
     if (!load_sandbox(reader->control, watch->org_id, watch->sandbox_id, &sandbox, err))
         return false;
-    if (sandbox.machine_id[0]) {
-        if (node->op->read_decisions(node, sandbox.machine_id, reader->after, limit, out, wait,
-                                     err)) {
-            const json_t *last = json_array_get(*out, json_array_size(*out) - 1);
-            if (last)
-                reader->after = (uint64_t)json_integer_value(json_object_get(last, "seq"));
-            return true;
-        }
-        if (err->kind != ERR_NOT_FOUND)
-            return false;
+    if (reach_decisions(reader->control, &sandbox, reader->after, limit, out, wait, err)) {
+        const json_t *last = json_array_get(*out, json_array_size(*out) - 1);
+        if (last)
+            reader->after = (uint64_t)json_integer_value(json_object_get(last, "seq"));
+        return true;
     }
+    if (err->kind != ERR_NOT_FOUND)
+        return false;
     /* It has no machine yet, or none any more. */
     if (!watch_wait(watch, wait, err) && err->kind != ERR_TIMEOUT)
         return false;

@@ -125,6 +125,10 @@ MUST_USE bool attachment_follow(struct attachment *attachment, const struct sand
                                 uint64_t after_seq, struct wait wait, struct refusal *why);
 
 /* visit.c */
+/* control_visit, or with `stream` as watch_claim_stream counts it. */
+MUST_USE bool visit_begin(struct control *control, const struct caller *caller,
+                          const char *sandbox_id, bool stream, const char *sole_session_id,
+                          struct visit *out, struct wait wait, struct refusal *why);
 MUST_USE bool load_manifest(struct control *control, const struct sandbox *sandbox,
                             struct manifest *out, struct error *err);
 /* Rewrites a failed exchange with an agent: as the sandbox's state if that explains it. False. */

@@ -48,7 +48,8 @@ bool control_dial_port(struct control *control, const struct caller *caller, con
 {
     if (!control_visit_stream(control, caller, sandbox_id, out, wait, why))
         return false;
-    if (watches_count_uses(&control->watches, sandbox_id, USE_ACCESS) > PORT_CONNECTIONS_MAX)
+    size_t uses = watches_count_uses(&control->watches, sandbox_id, USE_ACCESS);
+    if (MAX_OF(uses, out->watch->uses_on_worker) > PORT_CONNECTIONS_MAX)
         return refuse(why, ERR_LIMIT, REASON_TOO_MANY_STREAMS,
                       "the sandbox already has %d open connections", PORT_CONNECTIONS_MAX);
     if (tunnel_open(out->link.fd, port, out->wait, &why->error))

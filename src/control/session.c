@@ -212,6 +212,38 @@ bool control_hold_session(struct control *control, const struct session *session
            get_live_session(&tx, session->id, &current, why);
 }
 
+static void list_held(struct watches *watches, struct names *out)
+{
+    HOLD(&watches->mutex);
+    for (const struct watch *watch = watches->first; watch; watch = watch->next)
+        if (watch->held_session_id[0])
+            names_add(out, watch->held_session_id);
+}
+
+static bool recheck_hold(struct control *control, const char *session_id, struct error *err)
+{
+    autosession struct session session = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
+        !store_get_session(&tx, session_id, &session, err))
+        return err->kind == ERR_NOT_FOUND;
+    if (session.state == SESSION_REVOKED)
+        watches_revoke(&control->watches, session_id);
+    return true;
+}
+
+void sessions_recheck_holds(struct control *control)
+{
+    autonames struct names held = {0};
+    struct error err;
+    list_held(&control->watches, &held);
+    for (size_t i = 0; i < held.count && !control->stopping; i++)
+        if (!recheck_hold(control, held.name[i], &err)) {
+            log_warning("look for revoked sessions: %s", err.text);
+            return;
+        }
+}
+
 void control_note_session_open(struct control *control, const struct session *session)
 {
     if (session->state == SESSION_PENDING)

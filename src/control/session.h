@@ -66,3 +66,5 @@ MUST_USE bool control_hold_session(struct control *control, const struct session
                                    int socket, struct session_hold *out, struct refusal *why);
 /* For a use that is no attachment: marks the session as open. */
 void control_note_session_open(struct control *control, const struct session *session);
+/* Ends the holds of sessions whose revocation, on another replica, this one may have missed. */
+void sessions_recheck_holds(struct control *control);

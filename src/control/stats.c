@@ -2,16 +2,16 @@
 
 #include "control/internal.h"
 #include "control/lifecycle.h"
+#include "control/reach.h"
 
 static bool measure(struct control *control, const struct sandbox *sandbox,
                     struct sandbox_stats *out, struct wait wait, struct refusal *why)
 {
     if (sandbox->state != SANDBOX_RUNNING)
         return refuse_not_running(why, sandbox->state);
-    struct node *node = control->node;
     out->vcpus = sandbox->allocated.vcpus;
-    if (node->op->measure(node, sandbox->machine_id, &out->machine,
-                          wait_within(wait, GUEST_ANSWER_MS), &why->error))
+    if (reach_measure(control, sandbox, &out->machine, wait_within(wait, GUEST_ANSWER_MS),
+                      &why->error))
         return true;
     /* Asking an old agent again would not help. */
     if (why->error.kind == ERR_UNSUPPORTED)

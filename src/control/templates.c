@@ -2,10 +2,12 @@
 
 #include "base/text.h"
 #include "control/internal.h"
+#include "control/reach.h"
 #include "control/template.h"
 
 struct survey {
     struct template_status status;
+    struct template_scout scout;
     struct stored_release release[TEMPLATE_VARIANTS_MAX];
     struct machine_spec spec[TEMPLATE_VARIANTS_MAX]; /* empty if this build cannot use it */
 };
@@ -41,7 +43,7 @@ static bool read_records(struct control *control, const char *org_id, const char
 static const struct template_status *describe(struct control *control, struct survey *survey)
 {
     struct template_status *status = &survey->status;
-    status->runtime = control->node->info.runtime;
+    status->runtime = control->node ? control->node->info.runtime : survey->scout.runtime;
     for (size_t i = 0; i < status->variant_count; i++) {
         const struct stored_release *release = &survey->release[i];
         struct template_variant *variant = &status->variant[i];
@@ -51,7 +53,7 @@ static const struct template_status *describe(struct control *control, struct su
         template_spell_reference(variant->reference, status->template.name, release->tag,
                                  release->digest);
         if (spec->rootfs[0])
-            control->node->op->inspect_template(control->node, spec, &variant->usage);
+            reach_template(control, &survey->scout, spec, &variant->usage);
     }
     return status;
 }

@@ -1,6 +1,7 @@
 #include "control/visit.h"
 
 #include "control/internal.h"
+#include "control/reach.h"
 
 bool blame_guest(struct control *control, const char *org_id, const char *sandbox_id,
                  struct refusal *why)
@@ -48,8 +49,9 @@ bool load_manifest(struct control *control, const struct sandbox *sandbox, struc
            template_load(&tx, sandbox->org_id, sandbox->template_digest, out, err);
 }
 
-static bool begin(struct control *control, const struct caller *caller, const char *sandbox_id,
-                  bool stream, struct visit *out, struct wait wait, struct refusal *why)
+bool visit_begin(struct control *control, const struct caller *caller, const char *sandbox_id,
+                 bool stream, const char *sole_session_id, struct visit *out, struct wait wait,
+                 struct refusal *why)
 {
     struct error *err = &why->error;
     autosandbox struct sandbox sandbox = {0};
@@ -57,27 +59,27 @@ static bool begin(struct control *control, const struct caller *caller, const ch
     /* The sandbox must prove to be the caller's before it can count as in use. */
     if (!load_sandbox(control, caller->org_id, sandbox_id, &sandbox, err) ||
         !watch_open(&control->watches, caller->org_id, sandbox_id, &out->watch, err) ||
-        (stream && !watch_claim_stream(out->watch, NULL, why)) ||
+        (stream && !watch_claim_stream(out->watch, sole_session_id, why)) ||
         !access_begin(control, out->watch, USE_ACCESS, &sandbox, wait, why) ||
         !load_manifest(control, &sandbox, &out->manifest, err))
         return false;
     out->changed_fd = out->watch->event;
     out->wait = wait_within(wait, GUEST_ANSWER_MS);
-    return control->node->op->dial(control->node, sandbox.machine_id, &out->link, out->wait, err) ||
+    return reach_dial(control, &sandbox, out->watch, &out->link, out->wait, why) ||
            blame_guest(control, caller->org_id, sandbox_id, why);
 }
 
 bool control_visit(struct control *control, const struct caller *caller, const char *sandbox_id,
                    struct visit *out, struct wait wait, struct refusal *why)
 {
-    return begin(control, caller, sandbox_id, false, out, wait, why);
+    return visit_begin(control, caller, sandbox_id, false, NULL, out, wait, why);
 }
 
 bool control_visit_stream(struct control *control, const struct caller *caller,
                           const char *sandbox_id, struct visit *out, struct wait wait,
                           struct refusal *why)
 {
-    return begin(control, caller, sandbox_id, true, out, wait, why);
+    return visit_begin(control, caller, sandbox_id, true, NULL, out, wait, why);
 }
 
 struct file_place visit_place(const struct visit *visit, const char *path, const char *user)

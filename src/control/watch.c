@@ -45,7 +45,7 @@ static bool check_streams(size_t count, size_t limit, const char *holder, struct
                                    "the %s already has %zu open streams", holder, limit);
 }
 
-bool watch_claim_sole(struct watch *watch, const char *session_id, struct refusal *why)
+static bool claim_sole(struct watch *watch, const char *session_id, struct refusal *why)
 {
     HOLD(&watch->all->mutex);
     for (const struct watch *other = watch->all->first; other; other = other->next)
@@ -58,7 +58,7 @@ bool watch_claim_sole(struct watch *watch, const char *session_id, struct refusa
 
 bool watch_claim_stream(struct watch *watch, const char *sole_session_id, struct refusal *why)
 {
-    if (sole_session_id && !watch_claim_sole(watch, sole_session_id, why))
+    if (sole_session_id && !claim_sole(watch, sole_session_id, why))
         return false;
     size_t of_sandbox = 0;
     size_t of_org = 0;

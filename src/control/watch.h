@@ -24,6 +24,7 @@ struct watch {
     int held_socket;
     bool stream;
     enum use use;
+    size_t uses_on_worker; /* once a worker counts it too: all of the sandbox's, at that time */
     struct watches *all;
     struct watch *next, *previous;
 };
@@ -36,7 +37,6 @@ MUST_USE bool watch_open(struct watches *watches, const char *org_id, const char
 /* Counts it as a stream; with `sole_session_id`, as the only such stream of that session. */
 MUST_USE bool watch_claim_stream(struct watch *watch, const char *sole_session_id,
                                  struct refusal *why);
-MUST_USE bool watch_claim_sole(struct watch *watch, const char *session_id, struct refusal *why);
 /* `socket` may be -1. */
 void watch_claim_hold(struct watch *watch, const char *session_id, int socket);
 void watch_claim_use(struct watch *watch, enum use use);

@@ -189,17 +189,23 @@ static bool use_identity(SSL_CTX *context, BIO *chain, BIO *key_text)
     return ok;
 }
 
-bool tls_server_context(const char *chain, const char *key, struct tls_context **out,
-                        struct error *err)
+static bool take_identity(struct tls_context *context, const char *chain, const char *key,
+                          struct error *err)
 {
-    autotlscontext struct tls_context *context = (struct tls_context *)context_new();
     BIO *chain_text = reader_of(text_slice(chain)), *key_text = reader_of(text_slice(key));
     ERR_clear_error();
     bool ok = use_identity(native(context), chain_text, key_text);
     BIO_free(chain_text);
     BIO_free(key_text);
-    if (!ok)
-        return fail_tls(err, ERR_INVALID, "cannot use the certificate and its key");
+    return ok || fail_tls(err, ERR_INVALID, "cannot use the certificate and its key");
+}
+
+bool tls_server_context(const char *chain, const char *key, struct tls_context **out,
+                        struct error *err)
+{
+    autotlscontext struct tls_context *context = (struct tls_context *)context_new();
+    if (!take_identity(context, chain, key, err))
+        return false;
     *out = pointer_move(&context);
     return true;
 }
@@ -224,6 +230,19 @@ bool tls_client_context(struct slice roots, struct tls_context **out, struct err
     /* What was given is trusted even if it is an intermediate. */
     X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_verify(native(context), SSL_VERIFY_PEER, NULL);
+    *out = pointer_move(&context);
+    return true;
+}
+
+bool tls_mutual_context(const char *chain, const char *key, const char *root,
+                        struct tls_context **out, struct error *err)
+{
+    autotlscontext struct tls_context *context = NULL;
+    if (!tls_client_context(text_slice(root), &context, err) ||
+        !take_identity(context, chain, key, err))
+        return false;
+    SSL_CTX_set_min_proto_version(native(context), TLS1_3_VERSION);
+    SSL_CTX_set_verify(native(context), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     *out = pointer_move(&context);
     return true;
 }
@@ -355,6 +374,18 @@ bool tls_accept_by_name(struct tls *tls, const struct certificates *certificates
 {
     tls->certificates = certificates;
     return tls_accept(tls, certificates->context[0], protocols, wait, err);
+}
+
+/* Not by way of `undecided`: a change of context would keep that one's rules for the client. */
+bool tls_accept_mutual(int fd, struct tls_context *context, struct tls **out, struct wait wait,
+                       struct error *err)
+{
+    autotls struct tls *tls = tls_new(fd, native(context));
+    SSL_set_accept_state(tls->ssl);
+    if (!shake_hands(tls, wait, err))
+        return false;
+    *out = pointer_move(&tls);
+    return true;
 }
 
 static bool expect_host(SSL *ssl, const char *host)

@@ -23,6 +23,9 @@ MUST_USE bool tls_server_context(const char *chain, const char *key, struct tls_
                                  struct error *err);
 /* Trusts these PEM certificates and no others. */
 MUST_USE bool tls_client_context(struct slice roots, struct tls_context **out, struct error *err);
+/* For either end of TLS 1.3. The other must show a certificate from `root`, which is PEM too. */
+MUST_USE bool tls_mutual_context(const char *chain, const char *key, const char *root,
+                                 struct tls_context **out, struct error *err);
 /* Takes any certificate: only for a peer that is known by the way to it. */
 struct tls_context *tls_unverifying_context(void);
 
@@ -44,6 +47,9 @@ MUST_USE bool tls_accept(struct tls *tls, struct tls_context *context, enum tls_
 /* The same with one of several certificates, which must outlive the call. */
 MUST_USE bool tls_accept_by_name(struct tls *tls, const struct certificates *certificates,
                                  enum tls_protocols protocols, struct wait wait, struct error *err);
+/* `fd` is borrowed, and `context` is a mutual one. */
+MUST_USE bool tls_accept_mutual(int fd, struct tls_context *context, struct tls **out,
+                                struct wait wait, struct error *err);
 
 /* `fd` is borrowed. A certificate that is not good for `host`, a name or address, is ERR_DENIED. */
 MUST_USE bool tls_connect(int fd, struct tls_context *context, const char *host,

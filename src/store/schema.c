@@ -198,6 +198,12 @@ static const char *const migrations[] = {
     /* The cluster's keys. */
     "CREATE TABLE cluster_keys (id BIGINT PRIMARY KEY, sealed TEXT NOT NULL);"
 
+    /* The file routes' keys. */
+    "CREATE TABLE file_turns ("
+    "  org_id TEXT NOT NULL, key TEXT NOT NULL, request TEXT NOT NULL, taken_until BIGINT NOT NULL,"
+    "  replay_until BIGINT NOT NULL, expires_at BIGINT NOT NULL, PRIMARY KEY (org_id, key));"
+    "CREATE INDEX file_turns_by_expiry ON file_turns (expires_at);"
+
     /* Archives, and the bucket's objects. */
 
     /* Users, keys and the audit log. */

@@ -10,6 +10,9 @@ bool store_sweep(struct transaction *tx, int64_t now, bool *more, struct error *
         {"DELETE FROM request_keys WHERE (org_id, key) IN (SELECT org_id, key FROM request_keys"
          " WHERE expires_at <= $1 LIMIT $2) RETURNING 1",
          0},
+        {"DELETE FROM file_turns WHERE (org_id, key) IN (SELECT org_id, key FROM file_turns"
+         " WHERE expires_at <= $1 LIMIT $2) RETURNING 1",
+         0},
         {"DELETE FROM sessions WHERE id IN (SELECT id FROM sessions"
          " WHERE expires_at <= $1 LIMIT $2) RETURNING 1",
          0},

@@ -38,18 +38,32 @@ bool tunnel_open(int fd, uint16_t port, struct wait wait, struct error *err)
     return io_write_all(fd, request.data, request.size, wait, err) && read_reply(fd, wait, err);
 }
 
+/* 0 for a socket that is not TCP. */
 static int state_of(int fd)
 {
     struct tcp_info info = {0};
     socklen_t size = sizeof(info);
-    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_state : TCP_CLOSE;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_state : 0;
+}
+
+static bool was_broken(int fd)
+{
+    struct linger mark = {0};
+    socklen_t size = sizeof(mark);
+    return getsockopt(fd, SOL_SOCKET, SO_LINGER, &mark, &size) == 0 && mark.l_onoff;
 }
 
 /* The node shuts down the links of a dead VM, which then read as ended without the peer's FIN. */
 bool tunnel_ended_cleanly(int fd)
 {
     int state = state_of(fd);
-    return state != TCP_FIN_WAIT1 && state != TCP_FIN_WAIT2;
+    return state ? state != TCP_FIN_WAIT1 && state != TCP_FIN_WAIT2 : !was_broken(fd);
+}
+
+bool tunnel_is_delivering(int fd)
+{
+    int state = state_of(fd);
+    return state == TCP_LAST_ACK || state == TCP_CLOSING;
 }
 
 void tunnel_finish(int fd, struct wait wait)
@@ -62,7 +76,7 @@ void tunnel_finish(int fd, struct wait wait)
             !io_read_some(fd, ignored, sizeof(ignored), &got, wait, &err))
             return;
     /* The port may have ended first. No event tells when our last bytes have arrived. */
-    while (state_of(fd) == TCP_LAST_ACK || state_of(fd) == TCP_CLOSING)
+    while (tunnel_is_delivering(fd))
         if (!wait_sleep(DELIVERY_CHECK_MS, wait, &err))
             return;
 }

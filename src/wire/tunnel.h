@@ -24,5 +24,10 @@ bool tunnel_ended_cleanly(int fd);
  * waits, as far as `wait` allows, for the port to end its own. What it still says is discarded.
  */
 void tunnel_finish(int fd, struct wait wait);
-/* Makes the close of any TCP socket a reset, as that of a link always is. */
+/* Once both directions have ended: whether the port has yet to take our last bytes. */
+bool tunnel_is_delivering(int fd);
+/*
+ * Makes the close of any TCP socket a reset, as that of a link always is. A relayed link is a Unix
+ * socket, which has no reset: on its reader's end, this makes tunnel_ended_cleanly false.
+ */
 void tunnel_break(int fd);

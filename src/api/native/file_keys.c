@@ -64,12 +64,15 @@ bool file_turn_begin(const struct request_key *key, int64_t now_ms, struct file_
 
 void file_turn_succeeded(struct file_turn *turn, int64_t now_ms)
 {
+    shared_turn_end(&turn->shared, true);
     HOLD(&lock);
-    turn->key->replay_until_ms = now_ms + FILE_KEY_REPLAY_MS;
+    if (turn->key)
+        turn->key->replay_until_ms = now_ms + FILE_KEY_REPLAY_MS;
 }
 
 void file_turn_end(struct file_turn *turn)
 {
+    shared_turn_end(&turn->shared, false);
     HOLD(&lock);
     if (turn->key)
         turn->key->running = false;

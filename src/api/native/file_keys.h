@@ -1,15 +1,14 @@
 /*
  * The Idempotency-Keys of the file routes, in memory. A key is tied to its request, in its sandbox,
- * until it has been unused for FILE_KEY_KEPT_MS, or is the oldest of FILE_KEYS_MAX.
+ * until it has been unused for FILE_KEY_KEPT_MS, or is the oldest of FILE_KEYS_MAX. A cluster has
+ * them in its database instead.
  */
 #pragma once
 
-#include "control/control.h"
+#include "control/turns.h"
 
 enum {
     FILE_KEYS_MAX = 4096,
-    FILE_KEY_KEPT_MS = 10 * 60 * 1000,
-    FILE_KEY_REPLAY_MS = 60 * 1000,
 };
 
 struct file_key;
@@ -18,6 +17,7 @@ struct file_key;
 struct file_turn {
     bool repeats; /* the same request has just succeeded */
     struct file_key *key;
+    struct shared_turn shared; /* in place of `key` */
 };
 
 #define autoturn __attribute__((cleanup(file_turn_end)))

@@ -38,6 +38,9 @@ bool files_take_turn(struct call *call, json_t *request, struct file_turn *out)
     json_decref(request);
     autofree char *scoped = must_format("%s %s %s", call->caller.org_id, call->sandbox_id, key.key);
     digest_bytes(key.key, text_slice(scoped));
+    if (control_shares_turns(call->control))
+        return control_take_turn(call->control, &call->caller, &key, &out->shared, &out->repeats,
+                                 call_wait(call), &call->problem.why);
     return file_turn_begin(&key, clock_steady_ms(), out, call_wait(call), &call->problem.why);
 }
 

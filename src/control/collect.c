@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/text.h"
+#include "control/cluster/objects.h"
 #include "control/internal.h"
 #include "store/templates.h"
 
@@ -34,27 +35,17 @@ static bool drop_records(struct control *control, bool *dropped, struct error *e
     return !*dropped || store_commit(&tx, err);
 }
 
-/* Any text counts, so that this also spares what a later format of manifest names. */
-static void spare_named(void *garbage, const json_t *manifest)
-{
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach ((json_t *)manifest, key, value)
-        if (json_is_string(value))
-            json_object_del(garbage, json_string_value(value));
-}
-
 /* `garbage` is an object with the digests for keys. */
 static bool find_garbage(struct control *control, json_t *garbage, struct error *err)
 {
     autorollback struct transaction tx = {0};
     if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
-        !store_list_uncached_blobs(&tx, garbage, err))
+        !library_list_unnamed(&tx, garbage, err))
         return false;
     for (const struct loan *loan = control->library.loans; loan; loan = loan->next)
         for (size_t i = 0; i < loan->digests.count; i++)
             json_object_del(garbage, loan->digests.name[i]);
-    return !json_object_size(garbage) || store_list_manifests(&tx, spare_named, garbage, err);
+    return true;
 }
 
 /* An upload may have had the very bytes of the kernel, which machines need without any record. */
@@ -76,9 +67,28 @@ static bool remove_blob(struct control *control, const char *digest, bool was_te
            store_forget_blob(&tx, digest, err) && store_commit(&tx, err);
 }
 
+/* Any member may have left garbage, so it always looks. The sweepers remove what this leaves. */
+static bool collect_in_cluster(struct control *control, bool thorough, uint64_t *freed,
+                               struct error *err)
+{
+    struct library *library = &control->library;
+    bool dropped = false, more = false;
+    return drop_records(control, &dropped, err) && objects_release_blobs(library, freed, err) &&
+           (!thorough || collect_objects(control, &more, err));
+}
+
+bool collect_objects(struct control *control, bool *more, struct error *err)
+{
+    struct library *library = &control->library;
+    return !library->bucket || (objects_sweep(library, clock_wall_ms(), more, err) &&
+                                (*more || library_drop_removed(library, err)));
+}
+
 bool collect_garbage(struct control *control, bool thorough, uint64_t *freed, struct error *err)
 {
     struct library *library = &control->library;
+    if (library->bucket)
+        return collect_in_cluster(control, thorough, freed, err);
     HOLD(&library->mutex);
     bool dropped = false;
     if (!drop_records(control, &dropped, err))
@@ -108,6 +118,8 @@ static bool evict_one(struct control *control, uint64_t *count, struct error *er
 
 bool cache_yield_room(struct control *control, struct error *err)
 {
+    if (control->library.bucket)
+        return library_make_room(&control->library, 0, err);
     uint64_t freed = 0;
     while (!control->stopping &&
            !file_check_room(control->library.folder, CACHE_YIELDS_BELOW_MIB * MIB, err)) {

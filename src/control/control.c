@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/cluster/peers.h"
+#include "control/cluster/stock.h"
 #include "control/internal.h"
 #include "control/template.h"
 
@@ -27,7 +28,8 @@ static bool sweep_once(struct control *control, bool *more, struct error *err)
         return false;
     *more |= more_builds;
     return *more ||
-           (collect_garbage(control, false, &freed, err) && cache_yield_room(control, err));
+           (collect_garbage(control, false, &freed, err) && cache_yield_room(control, err) &&
+            collect_objects(control, more, err));
 }
 
 static void *sweep(void *argument)
@@ -50,10 +52,23 @@ static bool register_defaults(struct control *control, struct slice stock_manife
 {
     automanifest struct manifest stock = {0};
     autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_PROMISE, &tx, err) &&
-           store_ensure_org(&tx, DEFAULT_ORG_NAME, control->default_org_id, err) &&
-           template_register_stock(&tx, control->default_org_id, stock_manifest, &stock, err) &&
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_ensure_org(&tx, DEFAULT_ORG_NAME, control->default_org_id, err))
+        return false;
+    if (control->cluster)
+        return store_commit(&tx, err) &&
+               (!control->node || stock_offer(control, stock_manifest, err));
+    return template_register_stock(&tx, control->default_org_id, stock_manifest, &stock, err) &&
            store_commit(&tx, err);
+}
+
+static bool open_library(struct control *control, const char *path, struct error *err)
+{
+    if (!library_open(&control->library, control->store, path, err))
+        return false;
+    if (control->cluster)
+        library_join(&control->library, control->cluster->bucket, control->node, control->stop_fd);
+    return true;
 }
 
 static bool open_vault(struct control *control, const char *database_path, struct error *err)
@@ -72,7 +87,7 @@ static bool start(struct control *control, const struct control_options *options
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
         !store_open(options->database_path, &control->store, err) ||
         !open_vault(control, options->database_path, err) ||
-        !library_open(&control->library, control->store, options->blobs_path, err) ||
+        !open_library(control, options->blobs_path, err) ||
         !register_defaults(control, options->stock_manifest, err) || !recover(control, err) ||
         !store_sync(control->store, err) || !peers_start(control, &control->peers, err) ||
         !pools_open(control, options->pool_size, &control->pools, err) ||
@@ -130,7 +145,7 @@ void control_stop(struct control *control)
     store_close(control->store);
     json_decref(control->egress_profiles);
     vault_close(&control->vault);
-    fd_drop(&control->library.folder);
+    library_close(&control->library);
     fd_drop(&control->stop_fd);
     explicit_bzero(control->owner_token, TOKEN_SIZE);
     free(control);

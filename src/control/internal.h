@@ -84,7 +84,9 @@ MUST_USE bool releases_changed(struct control *control, struct error *err);
 /* Adds to `*freed`. Unless `thorough`, it looks at blobs only if some may have become garbage. */
 MUST_USE bool collect_garbage(struct control *control, bool thorough, uint64_t *freed,
                               struct error *err);
-/* While the disk is nearly full, drops what is next to expire from the build cache. */
+/* Removes a batch of a cluster's garbage from the bucket. Sets `*more` if there may be more. */
+MUST_USE bool collect_objects(struct control *control, bool *more, struct error *err);
+/* While the disk is nearly full, drops what is next to expire from the build cache, or copies. */
 MUST_USE bool cache_yield_room(struct control *control, struct error *err);
 
 /* keys.c */

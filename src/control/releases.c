@@ -58,7 +58,10 @@ bool control_inspect_release(struct control *control, const struct caller *calle
         !store_get_provenance(&tx, key, &provenance, &created_at, err))
         return false;
     uint64_t size = 0;
-    blob_size(control->library.folder, manifest.rootfs, &size);
+    store_rollback(&tx);
+    if (!library_blob_size(&control->library, manifest.rootfs, &size, err) &&
+        err->kind == ERR_UNAVAILABLE)
+        return false;
     *out =
         json_pack("{ss ss sO sI ss sI so sO}", "name", parts.name, "digest", digest, "tags", tags,
                   "created_at", (json_int_t)created_at, "rootfs", manifest.rootfs, "size",

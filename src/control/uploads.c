@@ -83,5 +83,5 @@ bool control_find_upload(struct control *control, const struct caller *caller, c
                   : check_digest(digest, err)) &&
            loan_find(&loan, (struct cache_key){caller->org_id, CACHE_UPLOAD, digest}, &entry,
                      err) &&
-           (blob_size(control->library.folder, digest, size) || fail_errno(err, "find the upload"));
+           library_blob_size(&control->library, digest, size, err);
 }

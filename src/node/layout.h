@@ -11,6 +11,7 @@
 #define BASES_FOLDER "bases"       /* booted templates, by manifest_key */
 #define MACHINES_FOLDER "machines" /* by id */
 #define LEASE_FILE "lease"
+#define MEMORIES_FOLDER "memories" /* in a cluster, by base_id: see memories.h */
 #define DIALLER_NOTES_FILE "dialler.log"
 
 /* In the folder of a machine or a base, beside its manifest. */

@@ -8,6 +8,7 @@
 #include "node/layout.h"
 #include "node/lease.h"
 #include "node/machine.h"
+#include "node/memories.h"
 #include "node/pool.h"
 #include "node/stats.h"
 
@@ -150,6 +151,42 @@ static void forget_blob(struct node *node, const char *digest)
     bases_forget(&local_of(node)->bases, digest);
 }
 
+static bool list_blobs(struct node *node, struct names *digests, struct error *err)
+{
+    return machines_list_blobs(&local_of(node)->site.host, digests, err);
+}
+
+static bool open_parts(struct node *node, const char *id, struct machine_parts *out,
+                       struct error *err)
+{
+    struct site *site = &local_of(node)->site;
+    if (fleet_is_live(&site->fleet, id))
+        return fail(err, ERR_CONFLICT, "%s cannot be copied while it has a VM", id);
+    if (!machine_open_parts(site->machines, id, out, err))
+        return false;
+    if (out->base_id[0])
+        memory_keep(out->base_id, id);
+    return true;
+}
+
+static bool receive_memory(struct node *node, const char *base_id, const struct file_source *source,
+                           struct error *err)
+{
+    return memory_receive(local_of(node)->site.machines, base_id, source, err);
+}
+
+static bool receive(struct node *node, const char *id, const char *base_id,
+                    const struct file_source *source, struct error *err)
+{
+    return machine_receive(local_of(node)->site.machines, id, base_id, source, err);
+}
+
+static void drop_memories(struct node *node, bool short_of_room)
+{
+    (void)node;
+    memories_drop(short_of_room);
+}
+
 static bool set_egress(struct node *node, const char *id, struct slice egress, struct wait wait,
                        struct error *err)
 {
@@ -285,6 +322,11 @@ static const struct node_operations operations = {
     .inspect_template = inspect_template,
     .prepare = prepare,
     .forget_blob = forget_blob,
+    .list_blobs = list_blobs,
+    .open_parts = open_parts,
+    .receive_memory = receive_memory,
+    .receive = receive,
+    .drop_memories = drop_memories,
     .set_egress = set_egress,
     .read_decisions = read_decisions,
     .dial = dial,
@@ -330,6 +372,7 @@ bool local_node_open(const struct local_node_options *options, struct node **out
     }
     text_copy(site->host.modules, sizeof(site->host.modules), options->modules);
     digest_bytes(site->host.authority, text_slice(site->trust.root.certificate));
+    local->node.info.traits = manifest_traits(&site->host);
     site->exact_holes = host_has_exact_holes(site->machines);
     *out = &local->node;
     return true;

@@ -3,7 +3,6 @@
 #include "base/json.h"
 #include "base/text.h"
 
-#define MANIFEST_FILE "manifest.json"
 #define TEXT_FIELD(name, member)                                                                   \
     {                                                                                              \
         name, offsetof(struct manifest, member), sizeof(((struct manifest *)NULL)->member)         \
@@ -38,6 +37,16 @@ struct manifest manifest_of_host(const struct vmm *vmm, const char *kernel, cons
         host_cpu_features(host.cpu_features);
     host_kernel_release(host.host_kernel);
     return host;
+}
+
+struct host_traits manifest_traits(const struct manifest *manifest)
+{
+    struct host_traits traits;
+    text_copy(traits.runtime, HOST_TEXT_SIZE, manifest->runtime);
+    text_copy(traits.snapshot_format, HOST_TEXT_SIZE, manifest->snapshot_format);
+    text_copy(traits.cpu, HOST_TEXT_SIZE, manifest->cpu);
+    text_copy(traits.cpu_features, HOST_TEXT_SIZE, manifest->cpu_features);
+    return traits;
 }
 
 static json_t *to_json(const struct manifest *manifest)

@@ -4,6 +4,7 @@
 #include "node/node.h"
 #include "node/vmm/vmm.h"
 
+#define MANIFEST_FILE "manifest.json"
 /* The base_id of a sandbox that was booted from its own disk. */
 #define OWN_BASE_ID_PREFIX "boot_"
 
@@ -28,6 +29,7 @@ struct manifest {
 
 /* Fills in all but `spec`, `base_id`, `modules` and `authority`. */
 struct manifest manifest_of_host(const struct vmm *vmm, const char *kernel, const char *initramfs);
+struct host_traits manifest_traits(const struct manifest *manifest);
 /* The same for all manifests whose bases could stand in for each other. */
 void manifest_key(const struct manifest *manifest, char out[DIGEST_SIZE]);
 /* ERR_UNUSABLE, with what to do, unless `host` can restore what `saved` describes. */

@@ -154,6 +154,10 @@ struct boot_listener {
     void *context;
 };
 
+/* See parts.h. */
+struct machine_parts;
+struct file_source;
+
 /* Tells of a VM that ended by itself. Called on the node's thread: return quickly. */
 typedef void machine_crash_handler(void *context, const char *machine_id);
 
@@ -207,6 +211,23 @@ struct node_operations {
                     const struct boot_listener *listener, struct wait wait, struct error *err);
     /* Removes the bases that came from it, but for one that is being booted or cloned. */
     void (*forget_blob)(struct node *node, const char *digest);
+    /* Adds those that the node itself, its machines and its bases need. */
+    bool (*list_blobs)(struct node *node, struct names *digests, struct error *err);
+
+    /* Of a capture, or a machine that has no VM. */
+    bool (*open_parts)(struct node *node, const char *machine_id, struct machine_parts *out,
+                       struct error *err);
+    /* Asks `source` for the one file of a base's memory, unless the node has it. */
+    bool (*receive_memory)(struct node *node, const char *base_id, const struct file_source *source,
+                           struct error *err);
+    /*
+     * Makes a machine of its parts, durably, and whole or not at all. `base_id` is "", or that of a
+     * memory which has just been received.
+     */
+    bool (*receive)(struct node *node, const char *machine_id, const char *base_id,
+                    const struct file_source *source, struct error *err);
+    /* Removes the received memories that no machine has had for a while. */
+    void (*drop_memories)(struct node *node, bool short_of_room);
 
     /*
      * Returns once the flows that `egress` no longer allows are cut; after a failure, too, none of

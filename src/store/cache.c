@@ -106,6 +106,7 @@ bool store_list_uncached_blobs(struct transaction *tx, json_t *out, struct error
 {
     return query_rows(tx,
                       "SELECT digest, was_template FROM blobs WHERE NOT EXISTS"
-                      " (SELECT 1 FROM cache_entries WHERE cache_entries.digest = blobs.digest)",
+                      " (SELECT 1 FROM cache_entries WHERE cache_entries.digest = blobs.digest)"
+                      " AND NOT EXISTS (SELECT 1 FROM holds WHERE holds.subject = blobs.digest)",
                       SQL_NO_VALUES, read_blob, out, err);
 }

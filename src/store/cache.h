@@ -48,5 +48,5 @@ MUST_USE bool store_uncache_root(struct transaction *tx, const char *org_id, con
 MUST_USE bool store_note_blob(struct transaction *tx, const char *digest, bool was_template,
                               struct error *err);
 MUST_USE bool store_forget_blob(struct transaction *tx, const char *digest, struct error *err);
-/* Those that no entry names: sets each digest in an object to whether it ever was a template. */
+/* Those with no entry or hold: sets each digest in an object to whether it ever was a template. */
 MUST_USE bool store_list_uncached_blobs(struct transaction *tx, json_t *out, struct error *err);

@@ -205,6 +205,21 @@ static const char *const migrations[] = {
     "CREATE INDEX file_turns_by_expiry ON file_turns (expires_at);"
 
     /* Archives, and the bucket's objects. */
+    "CREATE TABLE archives ("
+    "  id TEXT PRIMARY KEY, org_id TEXT NOT NULL, base_id TEXT NOT NULL, needs TEXT NOT NULL,"
+    "  size BIGINT NOT NULL, created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL);"
+    "CREATE INDEX archives_by_expiry ON archives (expires_at) WHERE expires_at > 0;"
+    "CREATE TABLE objects ("
+    "  name TEXT PRIMARY KEY, subject TEXT NOT NULL, state TEXT NOT NULL, size BIGINT NOT NULL,"
+    "  linger_ms BIGINT NOT NULL, due_at BIGINT NOT NULL);"
+    "CREATE INDEX objects_by_subject ON objects (subject);"
+    "CREATE INDEX objects_by_due_time ON objects (due_at) WHERE due_at > 0;"
+    "CREATE TABLE holds ("
+    "  holder TEXT NOT NULL, subject TEXT NOT NULL, expires_at BIGINT NOT NULL,"
+    "  PRIMARY KEY (holder, subject));"
+    "CREATE INDEX holds_by_subject ON holds (subject);"
+    "CREATE INDEX holds_by_expiry ON holds (expires_at) WHERE expires_at > 0;"
+    "CREATE TABLE stock_digests (digest TEXT PRIMARY KEY);"
 
     /* Users, keys and the audit log. */
 

@@ -260,3 +260,18 @@ bool store_list_manifests(struct transaction *tx, manifest_visitor *visit, void 
     return query_rows(tx, "SELECT manifest FROM releases", SQL_NO_VALUES, visit_manifest,
                       &(struct manifest_walk){visit, context}, err);
 }
+
+bool store_see_stock(struct transaction *tx, const char *digest, struct error *err)
+{
+    return query_run(tx, "INSERT INTO stock_digests (digest) VALUES ($1) ON CONFLICT DO NOTHING",
+                     SQL_VALUES(SQL_TEXT(digest)), err);
+}
+
+bool store_has_seen_stock(struct transaction *tx, const char *digest, bool *seen, struct error *err)
+{
+    uint64_t count = 0;
+    bool ok = query_rows(tx, "SELECT 1 FROM stock_digests WHERE digest = $1",
+                         SQL_VALUES(SQL_TEXT(digest)), count_row, &count, err);
+    *seen = count > 0;
+    return ok;
+}

@@ -62,3 +62,8 @@ typedef void manifest_visitor(void *context, const json_t *manifest);
 /* Of every organisation, retired or not. */
 MUST_USE bool store_list_manifests(struct transaction *tx, manifest_visitor *visit, void *context,
                                    struct error *err);
+
+/* The manifests of the stock template that a cluster's workers have ever come with. */
+MUST_USE bool store_see_stock(struct transaction *tx, const char *digest, struct error *err);
+MUST_USE bool store_has_seen_stock(struct transaction *tx, const char *digest, bool *seen,
+                                   struct error *err);

@@ -30,7 +30,7 @@ static bool add_layer(struct work *work, struct imager *imager, const char *dige
                       const char *diff_id, struct error *err)
 {
     autoclose int layer = -1;
-    return blob_open(work->control->library.folder, digest, &layer, err) &&
+    return library_open_blob(&work->control->library, digest, &layer, work->wait, err) &&
            imager_add_layer(imager, layer, diff_id, work->wait, err);
 }
 
@@ -39,7 +39,7 @@ static bool load_stage(struct work *work, const struct stage *stage, struct imag
 {
     autoclose int origin = -1;
     if (!start_tree(work, imager, err) ||
-        !blob_open(work->control->library.folder, stage->origin, &origin, err) ||
+        !library_open_blob(&work->control->library, stage->origin, &origin, work->wait, err) ||
         !imager_add_ext4(imager, origin, work->wait, err))
         return false;
     for (size_t i = 0; i < stage->layers.count; i++)

@@ -47,7 +47,7 @@ bool work_open_upload(struct work *work, const char *digest, int *out, struct er
     autoentry struct cache_entry entry = {0};
     if (loan_find(&work->loan, (struct cache_key){work->build.org_id, CACHE_UPLOAD, digest}, &entry,
                   err))
-        return blob_open(work->control->library.folder, digest, out, err);
+        return library_open_blob(&work->control->library, digest, out, work->wait, err);
     return err->kind == ERR_NOT_FOUND &&
            fail(err, ERR_NOT_FOUND, "the upload %s is gone: send it again", digest);
 }
@@ -181,6 +181,7 @@ void work_on_build(struct control *control, const char *org_id, const char *id, 
     work->wait = wait_within(wait, BUILD_MAX_MS);
     work->origins = json_array();
     loan_begin(&control->library, &work->loan);
+    work->loan.wait = work->wait;
     struct error err = {0};
     bool logged = false;
     while (!record_start(work, org_id, id, &err))

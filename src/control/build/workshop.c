@@ -47,7 +47,8 @@ bool workshop_open(struct work *work, const struct stage *stage, struct error *e
                                .memory_mib = shape.memory_mib,
                                .disk_mib = MAX_OF(shape.disk_mib, (uint32_t)DISK_DEFAULT_MIB)},
                               "build"};
-    if (!stage_flatten(work, stage, tenancy.spec.rootfs, err))
+    if (!stage_flatten(work, stage, tenancy.spec.rootfs, err) ||
+        !library_fetch(&work->control->library, tenancy.spec.rootfs, work->wait, err))
         return false;
     build_log_say(&work->log, LINE_NOTE, "starting a VM with %u vCPU and %u MiB", shape.vcpus,
                   shape.memory_mib);

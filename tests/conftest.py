@@ -77,6 +77,8 @@ def pytest_runtest_makereport(item):
         servers += [item.funcargs["lab"].server] if "lab" in item.funcargs else []
         for cluster in {value for value in fixtures if isinstance(value, Cluster)}:
             servers += cluster.members
+        for annex in getattr(item.funcargs.get("new_annex"), "annexes", []):
+            servers += annex.members
         for server in servers:
             if server.log_path.exists():
                 report.sections.append((f"{server.name} log", server.log[-LOG_SECTION_SIZE:]))

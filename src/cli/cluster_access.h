@@ -40,8 +40,15 @@ void cluster_access_free(struct cluster_access *access);
  */
 MUST_USE bool cluster_access_read(const struct cluster_access_flags *flags,
                                   struct cluster_access *out, struct error *err);
+
+enum cluster_needs {
+    NEEDS_DATABASE,
+    NEEDS_KEYS, /* the join token too */
+    NEEDS_ALL,
+};
+
 /* Names what is missing. */
-MUST_USE bool cluster_access_require(const struct cluster_access *access, bool with_blobs,
+MUST_USE bool cluster_access_require(const struct cluster_access *access, enum cluster_needs needs,
                                      struct error *err);
 /* Gives libpq and the bucket their variables back. Call it before there are threads. */
 void cluster_access_restore_logins(const struct cluster_access *access);

@@ -22,7 +22,7 @@ static bool read_role(const char *role, struct cluster_settings *out, struct err
         return fail(err, ERR_INVALID, "--role takes api, worker or all, not \"%s\"", role);
     const struct cluster_access *access = &out->access;
     out->is_member = !all || access->database || access->blobs || access->join_token;
-    return !out->is_member || cluster_access_require(access, true, err);
+    return !out->is_member || cluster_access_require(access, NEEDS_ALL, err);
 }
 
 static bool refuse_workers_flags(const struct cluster_flags *flags, bool is_member,

@@ -24,8 +24,8 @@ static bool fetch_keys(struct server *server, struct error *err)
 {
     const struct cluster_access *access = &server->options->cluster.access;
     struct store *store = NULL;
-    /* Before, so as to leave the keys to an import; and after, in case one has just made them. */
-    bool fetched = store_open(access->database, &store, err) && check_no_import(store, err) &&
+    /* An import makes the keys first, so a database that has none has no import either. */
+    bool fetched = store_open(access->database, &store, err) &&
                    cluster_keys_open(store, access->join_token, -1, &server->keys, err) &&
                    check_no_import(store, err);
     store_close(store);
@@ -64,8 +64,7 @@ bool server_join(struct server *server, struct error *err)
 
 void server_forget_cluster(struct server *server)
 {
-    if (server->cluster.bucket)
-        bucket_close(server->cluster.bucket);
+    bucket_close(server->cluster.bucket);
     cluster_keys_free(&server->keys);
     fd_drop(&server->cluster.fenced_event);
 }

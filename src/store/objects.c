@@ -146,6 +146,7 @@ bool store_doom_objects(struct transaction *tx, int64_t now, int64_t again_at, j
                    " due_at = CASE WHEN state = 'stored' AND " WANTED
                    " THEN 0 ELSE CAST($2 AS BIGINT) END"
                    " WHERE name IN (SELECT name FROM objects WHERE due_at > 0 AND due_at <= $1"
+                   " AND NOT EXISTS (SELECT 1 FROM cleanup_pauses WHERE ends_at > $1)"
                    " ORDER BY due_at LIMIT $3) RETURNING name, state",
                    SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(again_at), SQL_NUMBER(SWEEP_BATCH)),
                    read_doomed, &dooming, err);

@@ -191,6 +191,9 @@ static const char *const migrations[] = {
     /* The import of a single machine. */
     "CREATE TABLE imports (started_at BIGINT PRIMARY KEY, completed_at BIGINT NOT NULL);"
 
+    /* Backups. */
+    "CREATE TABLE cleanup_pauses (ends_at BIGINT PRIMARY KEY);"
+
     /* Builds on workers. */
     "ALTER TABLE builds ADD COLUMN node_id TEXT NOT NULL DEFAULT '';"
     "CREATE INDEX builds_by_start ON builds (org_id, started_at);"

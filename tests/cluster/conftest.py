@@ -8,6 +8,7 @@ import pytest
 from support import Sandbox
 from support.beats import POLICY, Recorder, Watched
 from support.cluster import SHORT_LEASE, Cluster
+from support.cluster_annex import Annex
 
 
 @pytest.fixture(scope="session")
@@ -67,3 +68,26 @@ def watch(cluster, shared_recorder):
         return watched
 
     return create
+
+
+@pytest.fixture(scope="session")
+def annex_grounds(shared_cluster):
+    return shared_cluster.switch.add_host(), shared_cluster.s3.new_bucket()
+
+
+@pytest.fixture
+def new_annex(shared_cluster, annex_grounds):
+    """Makes empty clusters beside the shared one, and removes their members after."""
+    with contextlib.ExitStack() as cleanup:
+
+        def make():
+            make.annexes.append(Annex(shared_cluster, *annex_grounds))
+            return cleanup.enter_context(contextlib.closing(make.annexes[-1]))
+
+        make.annexes = []
+        yield make
+
+
+@pytest.fixture
+def annex(new_annex):
+    return new_annex()

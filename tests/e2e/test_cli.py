@@ -351,3 +351,12 @@ def test_a_url_and_token_are_enough_and_no_proxy_sees_them(offline, api, sandbox
         assert offline.text("exec", sandbox.id, "echo", "hi", env=variables) == "hi\n"
         with pytest.raises(BlockingIOError):
             bystander.accept()
+
+
+def test_a_single_machine_is_one_node_that_cannot_be_drained(server, sandbox):
+    (node,) = json.loads(server.run("node", "ls", "--json").stdout)
+    assert (node["state"], node["runtime"]) == ("ready", server.api.info()["runtime"])
+    assert node["sandboxes"] >= 1
+    assert "node_id" not in sandbox.get()
+    refused = server.run("node", "drain", node["id"])
+    assert (refused.returncode, "single machine" in refused.stderr) == (1, True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import AIRLOCK, ROOT, Sandbox, Server, guard, output_of, wait_until
+from support import AIRLOCK, Sandbox, Server, guard, output_of, wait_until
 from support.audit import audit, checkpoints_of, empty_and_audit, kill_jails, processes_of
 from support.contents import (
     SMALL,
@@ -22,6 +22,7 @@ from support.contents import (
     write_marks,
 )
 from support.jails import Process, folder_of_checkpoint, jail_of, kill_and_wait
+from support.releases import serving_release
 
 # Each release, and whether it could make checkpoints.
 RELEASES = {"ee6e0bc": False, "66ba631": True}
@@ -364,24 +365,9 @@ def test_a_failed_boot_names_its_cause_and_holds_nothing(server):
     audit(server)
 
 
-def build_release(commit, folder):
-    """The program as it was released, built from the repository's history."""
-    git = ("git", "-c", f"safe.directory={ROOT}", "-C", ROOT)
-    known = subprocess.run([*git, "cat-file", "-e", f"{commit}^{{commit}}"], check=False)
-    assert known.returncode == 0, f"the history lacks {commit}: git fetch --unshallow"
-    run("tar", "-x", "-C", folder, input=run(*git, "archive", commit))
-    build = folder / "build"
-    run("cmake", "-S", folder, "-B", build, "-G", "Ninja", f"-DLLHTTP_ROOT={ROOT}/build/llhttp")
-    run("ninja", "-C", build, "airlock", seconds=900)
-    return build / "airlock"
-
-
 @pytest.fixture
 def released_server(release):
-    with contextlib.closing(Server(*SMALL_SERVER)) as server:
-        (server.folder / "release").mkdir()
-        server.program = build_release(release, server.folder / "release")
-        server.start()
+    with serving_release(release) as server:
         yield server
 
 

@@ -1,0 +1,4 @@
+/* `airlock cluster import`. */
+#pragma once
+
+int cluster_import_main(int argc, char **argv);

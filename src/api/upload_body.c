@@ -1,5 +1,7 @@
 #include "api/upload_body.h"
 
+#include "control/refusal.h"
+
 #include <strings.h>
 
 struct body {
@@ -28,9 +30,9 @@ bool keep_request_body(struct control *control, const struct caller *caller,
     struct error *err = &problem->why.error;
     struct body body = {exchange};
     const struct upload_source source = {read_piece, &body, alias, digest};
-    if (control_put_upload(control, caller, &source, out->digest, &out->size, err))
+    if (control_put_upload(control, caller, &source, out->digest, &out->size, &problem->why))
         return true;
-    if (body.broken || err->kind == ERR_LIMIT)
+    if (body.broken || (err->kind == ERR_LIMIT && !refusal_is_quota(&problem->why)))
         problem->status = status_of_unread_body(err->kind);
     return false;
 }

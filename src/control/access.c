@@ -56,7 +56,8 @@ static bool refuse_unwoken(struct control *control, const struct sandbox *sandbo
     struct error unread;
     refusal_set_not_running(why, sandbox->state);
     if (wake->id[0] && operation_reload(control, wake, &unread) &&
-        wake->state == OPERATION_FAILED && !wake->refusal.reason[0]) {
+        wake->state == OPERATION_FAILED &&
+        (!wake->refusal.reason[0] || refusal_is_quota(&wake->refusal))) {
         *why = wake->refusal;
         error_wrap(&why->error, "wake the sandbox");
     }

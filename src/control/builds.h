@@ -73,7 +73,7 @@ struct upload_source {
  * large. */
 MUST_USE bool control_put_upload(struct control *control, const struct caller *caller,
                                  const struct upload_source *source, char digest[DIGEST_SIZE],
-                                 uint64_t *size, struct error *err);
+                                 uint64_t *size, struct refusal *why);
 /* By `alias`, or if that is NULL by `digest`. This counts as a use. */
 MUST_USE bool control_find_upload(struct control *control, const struct caller *caller,
                                   const char *alias, char digest[DIGEST_SIZE], uint64_t *size,

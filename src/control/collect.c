@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "control/cluster/objects.h"
 #include "control/internal.h"
+#include "control/quota.h"
 #include "store/templates.h"
 
 /* A removed template's image would otherwise stay in the cache, and free no space. */
@@ -73,7 +74,8 @@ static bool collect_in_cluster(struct control *control, bool thorough, uint64_t 
 {
     struct library *library = &control->library;
     bool dropped = false, more = false;
-    return drop_records(control, &dropped, err) && objects_release_blobs(library, freed, err) &&
+    return drop_records(control, &dropped, err) && quota_settle_blobs(library, err) &&
+           objects_release_blobs(library, freed, err) &&
            (!thorough || collect_objects(control, &more, err));
 }
 
@@ -98,7 +100,8 @@ bool collect_garbage(struct control *control, bool thorough, uint64_t *freed, st
         return true;
     json_auto_t *garbage = json_object();
     /* A power cut must not bring back a record whose file is gone. */
-    if (!find_garbage(control, garbage, err) || !store_sync(control->store, err))
+    if (!quota_settle_blobs(library, err) || !find_garbage(control, garbage, err) ||
+        !store_sync(control->store, err))
         return false;
     const char *digest = NULL;
     json_t *was_template = NULL;

@@ -103,6 +103,8 @@ bool control_start(const struct control_options *options, struct control **out, 
 {
     struct control *control = must_alloc(sizeof(*control));
     control->node = options->node;
+    if (control->node)
+        control->node->bounds = (struct bounds_source){egress_find_bounds, control};
     control->cluster = options->cluster;
     control->min_memory_mib = options->min_memory_mib;
     control->max_sandboxes = options->max_sandboxes;

@@ -6,18 +6,6 @@
 #include "control/submit.h"
 #include "store/checkpoints.h"
 
-bool quota_admit(struct control *control, struct transaction *tx, const char *org_id, int count,
-                 bool reserve, struct refusal *why)
-{
-    int64_t total = 0;
-    if (!store_count_sandboxes(tx, org_id, reserve ? count : 0, &total, &why->error))
-        return false;
-    return !control->max_sandboxes || total + (reserve ? 0 : count) <= control->max_sandboxes ||
-           refuse(why, ERR_LIMIT, REASON_QUOTA, "the limit of %u sandboxes %s; delete %s first",
-                  control->max_sandboxes, count == 1 ? "is reached" : "would be passed",
-                  count == 1 ? "one" : "some");
-}
-
 struct sandbox sandbox_draft(const char *org_id)
 {
     struct sandbox sandbox = {.state = SANDBOX_CREATING, .created_at = clock_wall_ms()};
@@ -86,8 +74,7 @@ static bool admit_sandbox(struct control *control, struct transaction *tx,
     text_copy(sandbox->name, sizeof(sandbox->name), request->name ? request->name : "");
     text_copy(sandbox->template_reference, TEMPLATE_REFERENCE_SIZE, request->template_reference);
     text_copy(sandbox->wanted_runtime, WORD_SIZE, request->runtime ? request->runtime : "");
-    return quota_admit(control, tx, order->org_id, 1, true, why) &&
-           (!id_valid(request->template_reference, CHECKPOINT_ID_PREFIX) ||
+    return (!id_valid(request->template_reference, CHECKPOINT_ID_PREFIX) ||
             inherit_from_checkpoint(tx, request, sandbox, operation, why)) &&
            egress_claim_secrets(tx, sandbox, why) && submit_check_creates(control, 1, why);
 }

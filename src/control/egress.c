@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "control/internal.h"
 #include "gateway/policy.h"
+#include "store/limits.h"
 
 #define PROFILE_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
@@ -250,12 +251,22 @@ bool egress_describe(const struct control *control, struct transaction *tx,
         return true;
     json_auto_t *secrets = json_object();
     json_auto_t *policy = NULL;
-    if (!visit_uses(tx, sandbox, open_secret, &(struct opener){&control->vault, secrets}, err) ||
+    json_auto_t *bounds = NULL;
+    if (!store_get_bounds(tx, sandbox->org_id, &bounds, err) ||
+        !visit_uses(tx, sandbox, open_secret, &(struct opener){&control->vault, secrets}, err) ||
         !control_unseal_policy(control, sandbox->org_id, sandbox->network_policy, &policy, err))
         return false;
-    json_auto_t *document = json_pack("{sO sO}", "policy", policy, "secrets", secrets);
+    json_auto_t *document = json_pack("{sO sO sO*}", "policy", policy, "secrets", secrets, "bounds",
+                                      json_is_null(bounds) ? NULL : bounds);
     json_append_secret(out, document);
     return true;
+}
+
+bool egress_find_bounds(void *control, const char *org_id, json_t **out, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(((struct control *)control)->store, ACCESS_READ, &tx, err) &&
+           store_get_bounds(&tx, org_id, out, err);
 }
 
 static bool load_egress(struct control *control, const char *org_id, const char *sandbox_id,

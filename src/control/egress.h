@@ -25,5 +25,8 @@ MUST_USE bool egress_release_secrets(struct transaction *tx, const struct sandbo
 /* Replaces `out` with the node's `egress`, which holds plain secrets. Empty after a failure. */
 MUST_USE bool egress_describe(const struct control *control, struct transaction *tx,
                               const struct sandbox *sandbox, struct buf *out, struct error *err);
+/* As a bounds_source, in a transaction of its own. */
+MUST_USE bool egress_find_bounds(void *control, const char *org_id, json_t **out,
+                                 struct error *err);
 /* After the node's start, gives a live machine its `egress` again. A failure is only logged. */
 void egress_restore(struct control *control, const char *org_id, const char *sandbox_id);

@@ -9,6 +9,7 @@
 #include "control/check.h"
 #include "control/deadline.h"
 #include "control/exposures.h"
+#include "control/quota.h"
 #include "control/step.h"
 #include "control/submit.h"
 
@@ -40,7 +41,7 @@ static bool prepare_fork(struct control *control, struct transaction *tx, const 
         (json_int_t)source->requested.vcpus, "memory_mib", (json_int_t)source->requested.memory_mib,
         "deadline", deadline_bequeath(&source->deadline, request->run_ms));
     return check_metadata(metadata, why) &&
-           quota_admit(control, tx, order->org_id, (int)request->count, false, why) &&
+           quota_admit_children(control, tx, source, request->count, why) &&
            submit_check_creates(control, request->count, why) &&
            checkpoint_draft(tx, source, TIER_FORK, NULL, heritage, operation, &why->error);
 }
@@ -139,7 +140,7 @@ static bool record_children(struct step *step, struct refusal *why)
     autorollback struct transaction tx = {0};
     if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
         !step_load_target(step, &tx, &source, err) ||
-        !quota_admit(control, &tx, source.org_id, (int)step->operation.count, true, why))
+        !quota_admit_children(control, &tx, &source, step->operation.count, why))
         return false;
     while (brood.count < step->operation.count)
         if (!record_child(step, &tx, &source, &brood, why))

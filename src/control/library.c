@@ -4,6 +4,7 @@
 #include "base/fault.h"
 #include "base/text.h"
 #include "control/cluster/objects.h"
+#include "control/quota.h"
 #include "store/templates.h"
 
 enum {
@@ -220,10 +221,12 @@ bool loan_add(struct loan *loan, struct blob_draft *draft, const char *expected,
 }
 
 bool loan_remember(const struct loan *loan, struct cache_key key, const struct cache_entry *entry,
-                   struct error *err)
+                   struct refusal *why)
 {
+    struct error *err = &why->error;
     autorollback struct transaction tx = {0};
     return store_begin_for(loan->library->store, ACCESS_PROMISE, key.org_id, &tx, err) &&
+           quota_admit_blob(loan->library, &tx, key.org_id, entry->digest, why) &&
            store_put_cached(&tx, key, entry, end_of(key), err) && store_commit(&tx, err);
 }
 

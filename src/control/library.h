@@ -91,9 +91,9 @@ MUST_USE bool loan_add(struct loan *loan, struct blob_draft *draft, const char *
                        char digest[DIGEST_SIZE], struct error *err);
 /* Holds a blob that is in the folder, and puts it into a cluster's bucket unless that has it. */
 MUST_USE bool loan_share(struct loan *loan, const char *digest, struct error *err);
-/* Of a blob that the loan holds. */
+/* Of a blob that the loan holds, if the organisation's quota has room for it. */
 MUST_USE bool loan_remember(const struct loan *loan, struct cache_key key,
-                            const struct cache_entry *entry, struct error *err);
+                            const struct cache_entry *entry, struct refusal *why);
 
 /* The sole right to make what a key stands for, so that those who want the same do it once. */
 struct claim {

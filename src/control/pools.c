@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "control/check.h"
 #include "control/internal.h"
+#include "control/quota.h"
 #include "control/template.h"
 
 #define STOCK_REFERENCE "seed:latest"
@@ -84,7 +85,8 @@ static bool load(struct control *control, struct transaction *tx, const struct s
 
     for (struct pool_status *pool = out->pool; pool < out->pool + out->count; pool++) {
         struct refusal why = {0};
-        if (resolve(control, tx, pool, &why))
+        if ((pool->from_flag || quota_check_pools(control, tx, pool->setting.org_id, &why)) &&
+            resolve(control, tx, pool, &why))
             continue;
         if (why.error.kind == ERR_SYSTEM) {
             *err = why.error;
@@ -238,7 +240,9 @@ static bool change(struct pools *pools, const char *reference, uint64_t capacity
     HOLD(&pools->mutex);
     autorollback struct transaction tx = {0};
     if (!store_begin(pools->control->store, ACCESS_PROMISE, &tx, err) ||
-        !identify(pools, &tx, reference, pool, why) || !check_count(&pools->in_force, setting, why))
+        !identify(pools, &tx, reference, pool, why) ||
+        !check_count(&pools->in_force, setting, why) ||
+        !quota_admit_pool(pools->control, &tx, setting, why))
         return false;
     struct stored_pool flag = pools->flag;
     if (same_pool(&flag, setting))

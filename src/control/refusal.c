@@ -20,3 +20,13 @@ void refusal_set_wrong_state(struct refusal *why, enum verb verb, enum sandbox_s
     refusal_set_not_running(why, state);
     error_wrap(&why->error, "cannot %s", verb_names[verb]);
 }
+
+bool refusal_is_quota(const struct refusal *why)
+{
+    static const char *const reasons[] = {REASON_QUOTA, REASON_CHECKPOINT_QUOTA, REASON_VCPU_QUOTA,
+                                          REASON_MEMORY_QUOTA, REASON_STORAGE_QUOTA};
+    for (size_t i = 0; i < COUNT_OF(reasons); i++)
+        if (text_equal(why->reason, reasons[i]))
+            return true;
+    return false;
+}

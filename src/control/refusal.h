@@ -7,6 +7,8 @@ void refusal_set_reason(struct refusal *why, const char *reason);
 void refusal_set_not_running(struct refusal *why, enum sandbox_state state);
 /* That, for an operation that the state does not allow. */
 void refusal_set_wrong_state(struct refusal *why, enum verb verb, enum sandbox_state state);
+/* Whether waiting would not help, as the organisation has to give something up. */
+bool refusal_is_quota(const struct refusal *why);
 
 #define refuse(why, kind, reason, ...)                                                             \
     (refusal_set_reason(why, reason), fail(&(why)->error, kind, __VA_ARGS__))

@@ -1,12 +1,8 @@
-/*
- * The secret store. A rotation queues an update on each sandbox that uses the secret, in the
- * transaction that stores the value. A create or wake that has read the old value is thus always
- * followed by an update, which the rotation waits for, and which a restart does not lose.
- */
+/* The secret store. A rotation is delivered to each sandbox that uses the secret. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "control/deliveries.h"
 #include "control/egress.h"
-#include "control/submit.h"
 
 #include <ctype.h>
 
@@ -154,58 +150,6 @@ bool control_create_secret(struct control *control, const struct caller *caller,
     return record_secret(control, request, out, why) && store_sync(control->store, &why->error);
 }
 
-/* The updates that a rotation waits for. */
-struct deliveries {
-    struct delivery {
-        struct job job;
-        bool is_new;
-    } * item;
-    size_t count;
-};
-
-static void deliveries_free(struct deliveries *deliveries)
-{
-    free(deliveries->item);
-}
-
-static bool plan_delivery(struct transaction *tx, const char *org_id, const char *sandbox_id,
-                          struct deliveries *out, struct error *err)
-{
-    autosandbox struct sandbox sandbox = {0};
-    struct operation last = {0};
-    size_t backlog = 0;
-    if (!store_get_sandbox(tx, org_id, sandbox_id, &sandbox, err) ||
-        !store_get_backlog(tx, sandbox_id, &backlog, &last, err))
-        return false;
-    /* An operation reads the secrets when it begins. */
-    bool is_waiting = backlog && last.state == OPERATION_QUEUED;
-    if (backlog ? is_waiting && last.verb == VERB_CREATE
-                : sandbox.state != SANDBOX_RUNNING && sandbox.state != SANDBOX_PAUSED)
-        return true;
-    bool is_new = !is_waiting || last.verb != VERB_UPDATE;
-    if (is_new) {
-        last = operation_after(&last, &sandbox, VERB_UPDATE);
-        if (!store_put_operation(tx, &last, err))
-            return false;
-    }
-    out->item[out->count++] = (struct delivery){job_for(&last), is_new};
-    return true;
-}
-
-static bool plan_deliveries(struct transaction *tx, const struct stored_secret *secret,
-                            struct deliveries *out, struct error *err)
-{
-    json_auto_t *users = json_array();
-    if (!store_list_secret_users(tx, secret, users, err))
-        return false;
-    out->item = must_alloc((json_array_size(users) + 1) * sizeof(*out->item));
-    for (size_t i = 0; i < json_array_size(users); i++)
-        if (!plan_delivery(tx, secret->org_id, json_string_value(json_array_get(users, i)), out,
-                           err))
-            return false;
-    return true;
-}
-
 static bool check_same_hosts(const json_t *asked, const struct stored_secret *secret,
                              struct refusal *why)
 {
@@ -221,6 +165,7 @@ static bool record_rotation(struct control *control, const char *org_id, const c
                             struct deliveries *deliveries, struct refusal *why)
 {
     struct error *err = &why->error;
+    json_auto_t *users = json_array();
     HOLD(&control->submit_mutex);
     autorollback struct transaction tx = {0};
     if (!store_begin_for(control->store, ACCESS_PROMISE, org_id, &tx, err) ||
@@ -234,46 +179,22 @@ static bool record_rotation(struct control *control, const char *org_id, const c
     secret->version++;
     secret->updated_at = clock_wall_ms();
     if (!vault_seal(&control->vault, secret, value_of(request), err) ||
-        !store_put_secret(&tx, secret, err) || !plan_deliveries(&tx, secret, deliveries, err) ||
-        !store_commit(&tx, err))
+        !store_put_secret(&tx, secret, err) || !store_list_secret_users(&tx, secret, users, err) ||
+        !deliveries_plan(&tx, org_id, users, deliveries, err) || !store_commit(&tx, err))
         return false;
-    for (size_t i = 0; i < deliveries->count; i++)
-        if (deliveries->item[i].is_new)
-            scheduler_add(control->scheduler, &deliveries->item[i].job);
+    deliveries_queue(control, deliveries);
     return true;
-}
-
-static bool await_delivery(struct control *control, const struct caller *caller,
-                           const struct job *job, struct wait wait, struct error *err)
-{
-    struct operation update;
-    if (!control_get_operation(control, caller, job->operation_id, wait, &update, err))
-        return false;
-    /* A sandbox that no longer runs has no gateway. */
-    if (update.state == OPERATION_SUCCEEDED ||
-        text_equal(update.refusal.reason, REASON_NOT_RUNNING))
-        return true;
-    if (!operation_finished(&update))
-        return fail(err, ERR_TIMEOUT, "the value is stored, but still on its way to %s: see %s",
-                    job->sandbox_id, update.id);
-    return fail(err, update.refusal.error.kind, "the value is stored, but did not reach %s: %s",
-                job->sandbox_id, update.refusal.error.text);
 }
 
 bool control_rotate_secret(struct control *control, const struct caller *caller,
                            const char *reference, const struct secret_request *request,
                            struct stored_secret *out, struct wait wait, struct refusal *why)
 {
-    __attribute__((cleanup(deliveries_free))) struct deliveries deliveries = {0};
-    if (!check_value(value_of(request), why) || !check_secret_metadata(request->metadata, why) ||
-        !record_rotation(control, caller->org_id, reference, request, out, &deliveries, why) ||
-        !store_sync(control->store, &why->error))
-        return false;
-    wait = wait_within(wait, ROTATION_WAIT_MS);
-    for (size_t i = 0; i < deliveries.count; i++)
-        if (!await_delivery(control, caller, &deliveries.item[i].job, wait, &why->error))
-            return false;
-    return true;
+    autodeliveries struct deliveries deliveries = {0};
+    return check_value(value_of(request), why) && check_secret_metadata(request->metadata, why) &&
+           record_rotation(control, caller->org_id, reference, request, out, &deliveries, why) &&
+           store_sync(control->store, &why->error) &&
+           deliveries_await(control, &deliveries, "the value", wait, &why->error);
 }
 
 static bool check_unused(struct transaction *tx, const struct stored_secret *secret,

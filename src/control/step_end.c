@@ -61,11 +61,6 @@ static void apply_failure(const struct step *step, struct operation *operation,
     }
 }
 
-static bool holds_quota(const struct sandbox *sandbox)
-{
-    return sandbox->state != SANDBOX_DELETED && !sandbox->forget_at;
-}
-
 /* While a newer policy waits for its own update, the gateway may have the secrets of either. */
 static bool release_secrets(const struct step *step, struct transaction *tx,
                             const struct sandbox *sandbox, struct error *err)
@@ -96,7 +91,6 @@ static bool update_target(const struct step *step, struct transaction *tx,
                           struct operation *operation, struct sandbox *sandbox, struct error *err)
 {
     int64_t now = operation->completed_at;
-    bool held_quota = holds_quota(sandbox);
     enum sandbox_state before = sandbox->state;
     if (step->succeeded)
         apply_success(step, sandbox, now);
@@ -105,10 +99,6 @@ static bool update_target(const struct step *step, struct transaction *tx,
     if (sandbox->state != before)
         sandbox->updated_at = now;
 
-    int64_t count = 0;
-    if (held_quota && !holds_quota(sandbox) &&
-        !store_count_sandboxes(tx, sandbox->org_id, -1, &count, err))
-        return false;
     if (sandbox->state == SANDBOX_DELETED)
         return store_thin_checkpoints(tx, sandbox->id, 0, err) &&
                store_delete_sandbox(tx, sandbox, err);

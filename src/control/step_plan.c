@@ -1,6 +1,7 @@
 /* What an operation will do, decided in the transaction that records its start. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "control/quota.h"
 #include "control/step.h"
 #include "control/template.h"
 
@@ -101,5 +102,5 @@ void step_plan(struct step *step, struct transaction *tx, struct sandbox *sandbo
         step->succeeded = operation->already_done = true;
     else
         step->calls_node = plan_checkpoint(step, tx) && plan_machine(step, tx, sandbox) &&
-                           plan_egress(step, tx, sandbox);
+                           plan_egress(step, tx, sandbox) && quota_admit_step(step, tx, sandbox);
 }

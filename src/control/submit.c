@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/lifecycle.h"
+#include "control/quota.h"
 
 static bool load_operation(struct control *control, const char *org_id, const char *id,
                            struct operation *out, struct error *err)
@@ -121,7 +122,8 @@ static bool record_order(struct control *control, struct transaction *tx, const 
     /* A create has had no sandbox until now. */
     text_copy(out->org_id, ID_SIZE, sandbox.org_id);
     text_copy(out->sandbox_id, ID_SIZE, sandbox.id);
-    return submit_record(control, tx, &sandbox, out, err);
+    return quota_admit_order(control, tx, &sandbox, out, why) &&
+           submit_record(control, tx, &sandbox, out, err);
 }
 
 bool submit_accept(struct control *control, const struct order *order,

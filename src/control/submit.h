@@ -39,8 +39,5 @@ void submit_queue(struct control *control, const struct operation *operation);
 MUST_USE bool submit_check_creates(struct control *control, size_t count, struct refusal *why);
 
 /* create.c */
-/* Counts `count` more sandboxes against the quota; with `reserve` false, only checks for room. */
-MUST_USE bool quota_admit(struct control *control, struct transaction *tx, const char *org_id,
-                          int count, bool reserve, struct refusal *why);
 /* A record in state `creating`, with an id and its clocks, and no JSON yet. */
 struct sandbox sandbox_draft(const char *org_id);

@@ -2,14 +2,16 @@
 #include "base/text.h"
 #include "control/builds.h"
 #include "control/internal.h"
+#include "control/quota.h"
 
 enum {
     ROOM_CHECK_SIZE = 16 * MIB
 };
 
-static bool receive(const struct control *control, const struct upload_source *source, int to,
-                    uint64_t *size, struct error *err)
+static bool receive(const struct control *control, const char *org_id,
+                    const struct upload_source *source, int to, uint64_t *size, struct refusal *why)
 {
+    struct error *err = &why->error;
     *size = 0;
     struct slice piece;
     for (uint64_t checked = 0; source->read(source->context, &piece, err); *size += piece.size) {
@@ -20,7 +22,8 @@ static bool receive(const struct control *control, const struct upload_source *s
                         control->building.max_size / MIB);
         if (*size + piece.size > checked) {
             checked = *size + piece.size + ROOM_CHECK_SIZE;
-            if (!file_check_room(to, checked - *size, err))
+            if (!file_check_room(to, checked - *size, err) ||
+                !quota_check_storage(&control->library, org_id, *size + piece.size, why))
                 return false;
         }
         if (!file_write_at(to, piece.data, piece.size, (off_t)*size, err))
@@ -43,8 +46,9 @@ static bool check_digest(const char *digest, struct error *err)
 
 bool control_put_upload(struct control *control, const struct caller *caller,
                         const struct upload_source *source, char digest[DIGEST_SIZE],
-                        uint64_t *size, struct error *err)
+                        uint64_t *size, struct refusal *why)
 {
+    struct error *err = &why->error;
     char alias[DIGEST_SIZE];
     autoloan struct loan loan = {0};
     autoblobdraft struct blob_draft draft = BLOB_DRAFT_NONE;
@@ -54,12 +58,12 @@ bool control_put_upload(struct control *control, const struct caller *caller,
     return (!source->alias || hash_alias(source->alias, alias, err)) &&
            (!source->digest || check_digest(source->digest, err)) &&
            blob_draft_open(control->library.folder, &draft, err) &&
-           receive(control, source, draft.fd, size, err) &&
+           receive(control, org_id, source, draft.fd, size, why) &&
            loan_add(&loan, &draft, source->digest, entry.digest, err) &&
            loan_remember(&loan, (struct cache_key){org_id, CACHE_UPLOAD, entry.digest}, &entry,
-                         err) &&
+                         why) &&
            (!source->alias ||
-            loan_remember(&loan, (struct cache_key){org_id, CACHE_ALIAS, alias}, &entry, err)) &&
+            loan_remember(&loan, (struct cache_key){org_id, CACHE_ALIAS, alias}, &entry, why)) &&
            store_sync(control->store, err) && text_copy(digest, DIGEST_SIZE, entry.digest);
 }
 

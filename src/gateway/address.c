@@ -52,6 +52,17 @@ static const struct {
     {IPV6_RANGE(8, 0xff), "multicast"},
 };
 
+static const struct cidr platform[] = {
+    IPV4_RANGE(169, 254, 169, 0, 24),       /* metadata, on most clouds */
+    IPV4_RANGE(169, 254, 170, 0, 24),       /* AWS's credentials for containers and pods */
+    IPV4_RANGE(168, 63, 129, 16, 32),       /* Azure */
+    IPV4_RANGE(100, 100, 100, 200, 32),     /* Alibaba */
+    IPV4_RANGE(192, 0, 0, 192, 32),         /* Oracle */
+    IPV6_RANGE(64, 0xfd, 0x00, 0x0e, 0xc2), /* AWS */
+    IPV6_RANGE(64, 0xfd, 0x20, 0x00, 0xce), /* Google */
+    IPV6_RANGE(64, 0xfd, 0x00, 0x00, 0xc1), /* Oracle */
+};
+
 struct address address_from_ipv4(const void *four_bytes)
 {
     struct address address = all_ipv4.base;
@@ -197,4 +208,12 @@ const char *address_blocked(const struct address *address)
     bool routable = address_ipv4(address) || cidr_holds(&global_unicast, address) ||
                     cidr_holds(&nat64, address);
     return routable ? NULL : "reserved";
+}
+
+bool address_is_platform(const struct address *address)
+{
+    for (size_t i = 0; i < COUNT_OF(platform); i++)
+        if (cidr_reaches(&platform[i], address))
+            return true;
+    return false;
 }

@@ -44,3 +44,5 @@ bool cidr_reaches(const struct cidr *range, const struct address *address);
 
 /* The kind of blocked range that `address` leads to, such as "loopback"; NULL if it is public. */
 const char *address_blocked(const struct address *address);
+/* Whether it leads to a cloud's metadata or credentials, which no setting opens. */
+bool address_is_platform(const struct address *address);

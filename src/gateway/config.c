@@ -63,6 +63,7 @@ bool config_parse(struct slice document, int dialler, int roots, const struct co
         return fail(err, ERR_INVALID, "the configuration is not a JSON object");
     const json_t *policy = json_object_get(json, "policy");
     if (!policy_parse(json_is_null(policy) ? NULL : policy, &config->policy, NULL, err) ||
+        !bounds_parse(json_object_get(json, "bounds"), &config->bounds, NULL, err) ||
         !read_secrets(config, json_object_get(json, "secrets"), previous, err))
         return false;
     if (dialler >= 0 && (config->dialler = fcntl(dialler, F_DUPFD_CLOEXEC, 0)) < 0)
@@ -97,6 +98,7 @@ void config_drop(struct config **held)
     }
     free(config->secret);
     policy_free(&config->policy);
+    bounds_free(&config->bounds);
     if (config->interception)
         interception_free(config->interception);
     fd_drop(&config->dialler);
@@ -111,4 +113,9 @@ const char *config_secret(const struct config *config, const char *id, const cha
             return secret_may_go_to(secret->hosts, host) ? secret->value : NULL;
     }
     return NULL;
+}
+
+struct judgement config_judge(const struct config *config, const struct target *target)
+{
+    return bounds_judge_connection(&config->bounds, &config->policy, target);
 }

@@ -1,7 +1,7 @@
 /* What a gateway was last told. A configuration never changes; a new one takes its place. */
 #pragma once
 
-#include "gateway/policy.h"
+#include "gateway/bounds.h"
 
 #include <stdatomic.h>
 
@@ -21,6 +21,7 @@ struct interception;
 struct config {
     atomic_uint holders;
     struct policy policy;
+    struct bounds bounds;
     /* All are to be masked. Those from `current_count` on were rotated or removed, newest first. */
     struct secret *secret;
     size_t secret_count, current_count;
@@ -29,9 +30,9 @@ struct config {
 };
 
 /*
- * `document` is {policy, secrets: {ID: {value, hosts}}, authority: {certificate, key}}; each part
- * is optional. `previous` may be NULL. The descriptors, or -1, are copied. The result has one
- * holder.
+ * `document` is {policy, bounds, secrets: {ID: {value, hosts}}, authority: {certificate, key}};
+ * each part is optional. `previous` may be NULL. The descriptors, or -1, are copied. The result has
+ * one holder.
  */
 MUST_USE bool config_parse(struct slice document, int dialler, int roots,
                            const struct config *previous, struct config **out, struct error *err);
@@ -41,3 +42,5 @@ struct config *config_hold(struct config *config);
 void config_drop(struct config **held);
 /* The current value, or NULL if there is none or it may not go to `host`. */
 const char *config_secret(const struct config *config, const char *id, const char *host);
+/* Of a connection, by the policy and the ceiling. */
+struct judgement config_judge(const struct config *config, const struct target *target);

@@ -106,32 +106,37 @@ void connection_start(struct gateway *gateway, int guest, void (*serve)(struct c
     finish(job);
 }
 
-static bool keeps_route(const struct policy *before, const struct policy *after,
+static bool keeps_route(const struct config *before, const struct config *after,
                         const struct connection *connection, const struct route *route)
 {
     const struct target *target = &route->target;
     if (!route->set)
         return true;
-    if (!policy_keeps(before, after, target))
+    if (!policy_keeps(&before->policy, &after->policy, target) ||
+        !bounds_keep(&before->bounds, &after->bounds, target))
         return false;
-    if (policy_judge_connection(after, target).by_name == route->by_name)
+    if (config_judge(after, target).by_name == route->by_name)
         return true;
     /* Allowed on other grounds now, which must cover the address that it really reached. */
     return route->by_name && connection->dialled.set && connection->has_peer &&
            address_equal(&connection->peer, &target->address);
 }
 
-static bool keeps(const struct policy *before, const struct policy *after,
+static bool keeps(const struct config *before, const struct config *after,
                   const struct connection *connection)
 {
     const struct route *dialled = &connection->dialled;
     /* It only repeats its refusal, so the client had better try afresh. */
     if (connection->flow.refused)
-        return !policy_judge_connection(after, &connection->allowed.target).allowed;
-    return keeps_route(before, after, connection, &connection->allowed) &&
-           keeps_route(before, after, connection, dialled) &&
-           (!dialled->set || !dialled->by_name || !connection->has_peer ||
-            policy_judge_resolved(after, &dialled->target, &connection->peer).allowed);
+        return !config_judge(after, &connection->allowed.target).allowed;
+    if (!keeps_route(before, after, connection, &connection->allowed) ||
+        !keeps_route(before, after, connection, dialled))
+        return false;
+    const struct address *peer = connection->has_peer ? &connection->peer : NULL;
+    if (dialled->set && peer && bounds_withdraw(&before->bounds, &after->bounds, peer))
+        return false;
+    return !dialled->set || !dialled->by_name ||
+           bounds_judge_resolved(&after->bounds, &after->policy, &dialled->target, peer).allowed;
 }
 
 /* The descriptor stays taken, but whatever its thread does next can no longer reach the socket. */
@@ -144,11 +149,11 @@ static void sever(const struct gateway *gateway, int socket)
         abort();
 }
 
-static void cut(struct connection *connection)
+static void cut(struct connection *connection, const char *reason)
 {
     struct gateway *gateway = connection->gateway;
     if (!connection->flow.refused)
-        connection_log(connection, &connection->allowed.target, false, "cut by a change of policy");
+        connection_log(connection, &connection->allowed.target, false, reason);
     sever(gateway, connection->origin);
     sever(gateway, connection->flow.guest);
     event_raise(connection->flow.cancel_fd);
@@ -161,9 +166,13 @@ bool connections_reconfigure(struct gateway *gateway, struct config *config, str
     HOLD(&gateway->lock);
     autoconfig struct config *before = gateway->config;
     gateway->config = config;
+    bool same_bounds = before->bounds.json == config->bounds.json ||
+                       json_equal(before->bounds.json, config->bounds.json);
     for (struct connection *each = gateway->connections; each; each = each->next)
-        if (!each->cut && !keeps(&before->policy, &config->policy, each))
-            cut(each);
+        if (!each->cut && !keeps(before, config, each))
+            cut(each, same_bounds
+                          ? "cut by a change of policy"
+                          : "cut by a change of the organisation's egress ceiling or ranges");
 
     /* A socket lasts until the call that is using it returns. */
     struct timespec deadline;

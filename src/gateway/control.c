@@ -14,7 +14,8 @@ enum {
 
 enum {
     GATEWAY_CONFIGURE = 16,
-    GATEWAY_COUNT, /* gives ACTIVE to BYTES_FORWARDED */
+    GATEWAY_COUNT,             /* gives ACTIVE to BYTES_FORWARDED */
+    GATEWAY_CONFIGURE_BOUNDED, /* as CONFIGURE, from which an older gateway would skip the bounds */
 };
 
 /* The first descriptor holds the document, which is too large for a packet. */
@@ -42,15 +43,15 @@ static int fd_under(const struct wire_packet *request, uint16_t tag)
     return index && index < request->fds.count ? request->fds.fd[index] : -1;
 }
 
-bool gateway_configure(int control, struct slice document, int dialler, int roots, struct wait wait,
-                       struct error *err)
+static bool send_document(int control, uint16_t type, struct slice document, int dialler, int roots,
+                          struct wait wait, struct error *err)
 {
     autoclose int file = memfd_create("configuration", MFD_CLOEXEC);
     if (file < 0)
         return fail_errno(err, "make a file for the gateway's configuration");
     struct passed_fds fds = {{file}, 1};
     autobuf struct buf request = {0};
-    size_t start = wire_begin(&request, GATEWAY_CONFIGURE);
+    size_t start = wire_begin(&request, type);
     wire_put_number(&request, TAG_VERSION, PROTOCOL_VERSION);
     wire_put_number(&request, TAG_DOCUMENT_SIZE, document.size);
     put_fd(&request, &fds, TAG_DIALLER_INDEX, dialler);
@@ -59,6 +60,18 @@ bool gateway_configure(int control, struct slice document, int dialler, int root
     return (file_write_at(file, document.data, document.size, 0, err) &&
             wire_call(control, &request, &fds, NULL, wait, err)) ||
            fail_wrap(err, "configure the gateway");
+}
+
+bool gateway_configure(int control, struct slice document, int dialler, int roots, struct wait wait,
+                       struct error *err)
+{
+    return send_document(control, GATEWAY_CONFIGURE, document, dialler, roots, wait, err);
+}
+
+bool gateway_configure_bounded(int control, struct slice document, int dialler, int roots,
+                               struct wait wait, struct error *err)
+{
+    return send_document(control, GATEWAY_CONFIGURE_BOUNDED, document, dialler, roots, wait, err);
 }
 
 /* The gateway reads what its guest sends, so it is not trusted either. */
@@ -96,7 +109,8 @@ static void put_counts(struct buf *reply, struct gateway_counts counts)
 
 static bool configure(struct gateway *gateway, const struct wire_packet *request, struct error *err)
 {
-    if (request->message.type != GATEWAY_CONFIGURE || !request->fds.count)
+    uint16_t type = request->message.type;
+    if ((type != GATEWAY_CONFIGURE && type != GATEWAY_CONFIGURE_BOUNDED) || !request->fds.count)
         return fail(err, ERR_UNSUPPORTED, "the gateway does not know this request");
     uint64_t size = wire_number(&request->message, TAG_DOCUMENT_SIZE);
     if (size > CONFIG_MAX_SIZE)

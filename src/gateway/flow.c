@@ -51,13 +51,15 @@ static void advise(struct ruling *ruling, const struct judgement *verdict,
         address_format(host, &target->address);
     if (!is_web_port(target->port))
         text_format(host + strlen(host), sizeof(":65535"), ":%u", target->port);
+    bool can_allow = verdict->by_default && !verdict->by_ceiling;
+    const char *remedy =
+        can_allow ? "To allow it, run outside the sandbox: airlock net allow SANDBOX "
+        : verdict->by_ceiling
+            ? "Only an operator can change the ceiling. To see it, run: airlock org limits"
+            : "To see the policy, run outside the sandbox: airlock net show SANDBOX";
     text_format(ruling->advice, ADVICE_SIZE,
                 "Airlock's network policy refused this %.32s request to %s.\nRule: %s\n%s%s\n",
-                method, host, verdict->reason,
-                verdict->by_default
-                    ? "To allow it, run outside the sandbox: airlock net allow SANDBOX "
-                    : "To see the policy, run outside the sandbox: airlock net show SANDBOX",
-                verdict->by_default ? host : "");
+                method, host, verdict->reason, remedy, can_allow ? host : "");
 }
 
 /* Finds whom the request is for. False after a refusal. */
@@ -119,7 +121,7 @@ void flow_judge(struct flow *flow, const struct flow_request *request, struct ru
 
     const struct policy *policy = &out->config->policy;
     struct judgement verdict =
-        policy_judge_request(policy, &target, request->method, request->path);
+        bounds_judge_request(&out->config->bounds, policy, &target, request->method, request->path);
     if (verdict.allowed && (connection->cut || flow->refused))
         verdict = (struct judgement){.reason = "the connection was refused or cut"};
     text_copy(out->reason, REASON_SIZE, verdict.reason);
@@ -144,10 +146,11 @@ static bool may_reach(const struct connection *connection, const struct address 
     const struct route *route = &connection->allowed;
     if (connection->cut)
         return fail(err, ERR_CANCELED, "the connection was cut");
-    if (!peer || !route->by_name)
+    if (!route->by_name)
         return true;
+    const struct config *config = connection->gateway->config;
     struct judgement verdict =
-        policy_judge_resolved(&connection->gateway->config->policy, &route->target, peer);
+        bounds_judge_resolved(&config->bounds, &config->policy, &route->target, peer);
     return verdict.allowed || fail(err, ERR_DENIED, "%s", verdict.reason);
 }
 
@@ -174,6 +177,8 @@ static bool dial_peer(struct connection *connection, const struct address *peer,
     HOLD(&connection->gateway->lock);
     if (!may_reach(connection, peer, err))
         return false;
+    if (peer && bounds_withdraw(&config->bounds, &connection->gateway->config->bounds, peer))
+        return fail(err, ERR_DENIED, "the address has left the organisation's private ranges");
     connection_set_origin(connection, fd_move(&origin));
     connection->has_peer = peer;
     if (peer)

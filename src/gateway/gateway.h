@@ -40,6 +40,9 @@ int gateway_run(const struct gateway_fds *fds);
  */
 MUST_USE bool gateway_configure(int control, struct slice document, int dialler, int roots,
                                 struct wait wait, struct error *err);
+/* For a document that has bounds. A gateway that is too old for those answers ERR_UNSUPPORTED. */
+MUST_USE bool gateway_configure_bounded(int control, struct slice document, int dialler, int roots,
+                                        struct wait wait, struct error *err);
 
 /* Since the gateway started. Connections for DNS do not count. Each is at most INT64_MAX. */
 struct gateway_counts {

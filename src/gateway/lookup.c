@@ -79,7 +79,7 @@ static bool settle(struct lookup *lookup)
         return true;
     }
     autoconfig struct config *config = gateway_config(lookup->gateway);
-    lookup->verdict = policy_judge_name(&config->policy, query->name);
+    lookup->verdict = bounds_judge_name(&config->bounds, &config->policy, query->name);
     if (!lookup->verdict.allowed)
         refuse(lookup, lookup->verdict.reason);
     return !lookup->verdict.allowed || !query->wants_ipv4;

@@ -73,16 +73,16 @@ static bool sort_first_bytes(struct passage *passage, int64_t timeout_ms)
 static struct judgement judge_nameless(struct connection *connection, struct route *route)
 {
     struct gateway *gateway = connection->gateway;
-    const struct policy *policy = &gateway->config->policy;
+    const struct config *config = gateway->config;
     struct target *target = &route->target;
     struct answered_name names[ANSWERS_MAX_NAMES];
     size_t count = answers_names(gateway->answers, &target->address, names);
-    struct judgement verdict = policy_judge_connection(policy, target);
+    struct judgement verdict = config_judge(config, target);
     struct target named = *target;
     named.name_inferred = true;
     for (size_t i = 0; i < count; i++) {
         text_copy(named.name, HOST_SIZE, names[i].name);
-        struct judgement other = policy_judge_connection(policy, &named);
+        struct judgement other = config_judge(config, &named);
         /* Any of them may be meant, so a rule against one outweighs all that allow others. */
         bool ruled_out = !other.allowed && !other.by_default;
         if (!i || ruled_out || (other.allowed && !verdict.allowed)) {
@@ -98,7 +98,7 @@ static struct judgement judge_nameless(struct connection *connection, struct rou
         clock_steady_ms() - gateway->refused_ms < REFUSED_NAME_MEMORY_MS) {
         text_copy(named.name, HOST_SIZE, gateway->refused_name);
         *target = named;
-        struct judgement other = policy_judge_connection(policy, target);
+        struct judgement other = config_judge(config, target);
         if (!other.allowed)
             verdict = other;
     }
@@ -112,9 +112,8 @@ static struct judgement admit(struct connection *connection, enum carrier carrie
     struct route route = {.target = connection->base};
     route.target.carrier = carrier;
     text_copy(route.target.name, HOST_SIZE, name);
-    struct judgement verdict =
-        *name ? policy_judge_connection(&connection->gateway->config->policy, &route.target)
-              : judge_nameless(connection, &route);
+    struct judgement verdict = *name ? config_judge(connection->gateway->config, &route.target)
+                                     : judge_nameless(connection, &route);
     route.set = verdict.allowed;
     route.by_name = verdict.by_name;
     connection->allowed = route;

@@ -148,6 +148,7 @@ struct judgement {
     /* "allow domain a.test", "deny cidr 192.0.2.0/24", "default deny", or a sentence. */
     char reason[REASON_SIZE];
     bool by_default; /* no rule matched */
+    bool by_ceiling; /* see bounds.h */
 };
 
 /* Whether a resolver may be asked about this name. */

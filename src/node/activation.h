@@ -13,6 +13,7 @@ struct site {
     int machines; /* MACHINES_FOLDER */
     int lease;    /* LEASE_FILE, or -1 if the node is not leased */
     struct fleet fleet;
+    const struct bounds_source *bounds;
     /* Frees some memory that no sandbox is using; false if there is none. */
     bool (*reclaim)(void *context);
     void *context;

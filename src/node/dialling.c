@@ -51,13 +51,14 @@ bool dialling_start(struct dialling *dialling, struct error *err)
     return start(dialling, err);
 }
 
-bool dialling_refresh(struct dialling *dialling, int *channel, struct error *err)
+bool dialling_refresh(struct dialling *dialling, const struct ranges *ranges, int *channel,
+                      struct error *err)
 {
     if (is_connected(*channel))
         return true;
     fd_drop(channel);
     HOLD(&dialling->lock);
-    return start(dialling, err) &&
-           (dialler_open_channel(dialling->socket, channel, wait_for(CALL_TIMEOUT_MS), err) ||
-            fail_wrap(err, "the dialler"));
+    return start(dialling, err) && (dialler_open_channel(dialling->socket, ranges, channel,
+                                                         wait_for(CALL_TIMEOUT_MS), err) ||
+                                    fail_wrap(err, "the dialler"));
 }

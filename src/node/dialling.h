@@ -14,5 +14,6 @@ struct dialling {
 
 /* Starts the dialler, unless it runs. */
 MUST_USE bool dialling_start(struct dialling *dialling, struct error *err);
-/* Leaves a working channel in `*channel`, which is -1 or an earlier result. */
-MUST_USE bool dialling_refresh(struct dialling *dialling, int *channel, struct error *err);
+/* Leaves a working channel in `*channel`, which is -1 or an earlier result for the same ranges. */
+MUST_USE bool dialling_refresh(struct dialling *dialling, const struct ranges *ranges, int *channel,
+                               struct error *err);

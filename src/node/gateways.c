@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "gateway/bounds.h"
 #include "gateway/decisions.h"
 #include "node/jail/egress.h"
 #include "node/layout.h"
@@ -33,6 +34,7 @@ struct post {
 
     /* These belong to the thread that has taken it. */
     int process, channel;
+    struct ranges ranges; /* of `channel` */
     json_t *document;     /* NULL until the controller gives one */
     json_t *authority;    /* an intermediate, or NULL */
     int64_t issued_at_ms; /* of `authority`, on the wall clock */
@@ -168,14 +170,15 @@ static bool issue_authority(struct gateways *gateways, struct post *post, struct
 }
 
 /* Only a gateway that intercepts is given a key that guests trust. */
-static bool add_authority(struct gateways *gateways, struct post *post, json_t *document,
-                          struct error *err)
+static bool add_authority(struct gateways *gateways, struct post *post, const struct bounds *bounds,
+                          json_t *document, struct error *err)
 {
     if (authority_is_due(post))
         json_decref(pointer_move(&post->authority));
     const json_t *policy = json_object_get(document, "policy");
     const char *mode = json_text_at(policy, "tls_interception");
-    if ((!mode || !text_equal(mode, "on")) && !json_object_get(policy, "header_rules"))
+    if ((!mode || !text_equal(mode, "on")) && !json_object_get(policy, "header_rules") &&
+        !bounds->ceiling.intercepts)
         return true;
     if (!post->authority && !issue_authority(gateways, post, err))
         return false;
@@ -183,18 +186,34 @@ static bool add_authority(struct gateways *gateways, struct post *post, json_t *
     return true;
 }
 
+/* The gateway has a copy of the descriptor, and is not trusted to close that. */
+static void revoke_channel(int *channel)
+{
+    if (*channel >= 0)
+        shutdown(*channel, SHUT_RDWR);
+    fd_drop(channel);
+}
+
 static bool send_document(struct gateways *gateways, struct post *post, struct error *err)
 {
     autoclose int control = -1;
+    autobounds struct bounds bounds = {0};
+    __attribute__((cleanup(revoke_channel))) int outdated = -1;
     json_auto_t *whole = json_copy(post->document);
-    if (!add_authority(gateways, post, whole, err) ||
-        !dialling_refresh(&gateways->dialling, &post->channel, err) ||
+    if (!bounds_parse(json_object_get(whole, "bounds"), &bounds, NULL, err))
+        return false;
+    if (!ranges_equal(&post->ranges, &bounds.ranges))
+        outdated = fd_move(&post->channel);
+    post->ranges = bounds.ranges;
+    if (!add_authority(gateways, post, &bounds, whole, err) ||
+        !dialling_refresh(&gateways->dialling, &post->ranges, &post->channel, err) ||
         !unix_connect(machine_path(post->id, GATEWAY_SOCKET).text, SOCK_SEQPACKET, &control, err))
         return false;
     autowipe struct buf text = {0};
     json_append_secret(&text, whole);
-    return gateway_configure(control, buf_slice(&text), post->channel,
-                             gateways->trust->origin_roots, wait_for(CONFIGURE_TIMEOUT_MS), err);
+    return (bounds.json ? gateway_configure_bounded : gateway_configure)(
+        control, buf_slice(&text), post->channel, gateways->trust->origin_roots,
+        wait_for(CONFIGURE_TIMEOUT_MS), err);
 }
 
 /* Leaves a gateway that has the post's document, or none at all. */

@@ -1,5 +1,6 @@
 #include "node/imaging.h"
 
+#include "gateway/bounds.h"
 #include "image/imager/imager.h"
 #include "node/jail/imager_jail.h"
 
@@ -16,14 +17,16 @@ static bool launch(struct launcher *launcher, int *socket, struct error *err)
            launcher_start_imager(launcher, &fds, err);
 }
 
-bool imaging_start(struct dialling *dialling, const struct trust *trust, bool network, int *socket,
-                   struct wait wait, struct error *err)
+bool imaging_start(struct dialling *dialling, const struct trust *trust, const json_t *bounds,
+                   int *socket, struct wait wait, struct error *err)
 {
     autoclose int ours = -1;
     autoclose int channel = -1;
+    autobounds struct bounds parsed = {0};
     if (!launch(dialling->launcher, &ours, err) ||
-        (network && (!dialling_refresh(dialling, &channel, err) ||
-                     !imager_allow_network(ours, channel, trust->origin_roots, wait, err))))
+        (bounds && (!bounds_parse(bounds, &parsed, NULL, err) ||
+                    !dialling_refresh(dialling, &parsed.ranges, &channel, err) ||
+                    !imager_allow_network(ours, channel, trust->origin_roots, bounds, wait, err))))
         return fail_wrap(err, "start the imager");
     *socket = fd_move(&ours);
     return true;

@@ -215,11 +215,11 @@ static void hang_up(struct node *node, struct guest_link *link)
     fleet_hang_up(&local_of(node)->site.fleet, link);
 }
 
-static bool start_imager(struct node *node, bool network, int *socket, struct wait wait,
+static bool start_imager(struct node *node, const json_t *bounds, int *socket, struct wait wait,
                          struct error *err)
 {
     struct site *site = &local_of(node)->site;
-    return imaging_start(&site->fleet.gateways.dialling, &site->trust, network, socket, wait, err);
+    return imaging_start(&site->fleet.gateways.dialling, &site->trust, bounds, socket, wait, err);
 }
 
 static void report_crash(void *context, const char *id)
@@ -354,6 +354,7 @@ bool local_node_open(const struct local_node_options *options, struct node **out
                  .trust = {.origin_roots = -1},
                  .machines = -1,
                  .lease = -1,
+                 .bounds = &local->node.bounds,
                  .reclaim = reclaim,
                  .context = local},
         .blanks = options->blanks,

@@ -162,10 +162,10 @@ struct file_source;
 typedef void machine_crash_handler(void *context, const char *machine_id);
 
 /*
- * `egress` is the JSON text {policy, secrets} (see gateway/control.h), and is in force before the
- * guest runs; an empty one denies all. The node keeps it in memory only, to replace a gateway that
- * dies. So after `start`, give it again for each live machine: until then a gateway that survived
- * keeps what it had, and a replacement denies all.
+ * `egress` is the JSON text {policy, bounds, secrets} (see gateway/config.h), and is in force
+ * before the guest runs; an empty one denies all. The node keeps it in memory only, to replace a
+ * gateway that dies. So after `start`, give it again for each live machine: until then a gateway
+ * that survived keeps what it had, and a replacement denies all.
  */
 struct node_operations {
     /* Returns once the agent has answered. ERR_CAPACITY if there is no room. Honours cancelling. */
@@ -249,8 +249,8 @@ struct node_operations {
                  struct wait wait, struct error *err);
     void (*hang_up)(struct node *node, struct guest_link *link);
 
-    /* `*socket` is for a struct imager. One with `network` pulls, and one without unpacks. */
-    bool (*start_imager)(struct node *node, bool network, int *socket, struct wait wait,
+    /* `*socket` is for a struct imager. One with `bounds` pulls, and one with NULL unpacks. */
+    bool (*start_imager)(struct node *node, const json_t *bounds, int *socket, struct wait wait,
                          struct error *err);
 
     /* Once, before any other call: adopts the named machines and destroys all others. */
@@ -269,9 +269,16 @@ struct node_operations {
     void (*stop)(struct node *node);
 };
 
+/* Gives an organisation's bounds as they are now: see gateway/bounds.h. Any thread may call it. */
+struct bounds_source {
+    bool (*find)(void *context, const char *org_id, json_t **out, struct error *err);
+    void *context;
+};
+
 struct node {
     const struct node_operations *op;
     struct node_info info;
+    struct bounds_source bounds; /* for start commands; set it before `start` */
 };
 
 /* What `count` machines that come from one base or capture are admitted with. */

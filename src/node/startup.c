@@ -34,6 +34,11 @@ struct launch {
     struct app app[APPS_MAX];
     size_t app_count;
     struct buf app_tail, check_tail;
+
+    /* If the commands run with the template's own policy. */
+    const struct bounds_source *bounds;
+    const char *owner;
+    json_t *egress;
 };
 
 static void launch_free(struct launch *launch)
@@ -140,11 +145,28 @@ static bool check_apps(const struct launch *launch, struct error *err)
     return true;
 }
 
+/* No operation reaches a base while it boots, so it looks for a change of the bounds itself. */
+static bool follow_bounds(struct launch *launch, struct error *err)
+{
+    json_t *bounds = NULL;
+    autobuf struct buf text = {0};
+    if (!launch->egress)
+        return true;
+    if (!launch->bounds->find || !launch->owner)
+        return fail(err, ERR_PRECONDITION, "the limits of the template's owner are not known");
+    if (!launch->bounds->find(launch->bounds->context, launch->owner, &bounds, err))
+        return false;
+    json_object_set_new(launch->egress, "bounds", bounds);
+    json_append(&text, launch->egress);
+    return gateways_configure(&launch->fleet->gateways, launch->machine_id, buf_slice(&text), err);
+}
+
 /* Follows the apps until `until`. */
 static bool attend(struct launch *launch, int64_t until, struct error *err)
 {
     return wait_sleep(MAX_OF(until - clock_steady_ms(), (int64_t)0), launch->wait, err) &&
-           read_apps(launch, err) && (check_apps(launch, err) || quote_output(launch, err));
+           follow_bounds(launch, err) && read_apps(launch, err) &&
+           (check_apps(launch, err) || quote_output(launch, err));
 }
 
 /* `*code` is left as it is if the time runs out. */
@@ -225,18 +247,19 @@ bool startup_run(struct site *site, const char *machine_id, const char *digest,
     __attribute__((cleanup(launch_free))) struct launch launch = {&site->fleet, machine_id,
                                                                   listener, wait};
     json_auto_t *startup = NULL;
-    autobuf struct buf own_egress = {0};
     if (!load(digest, &startup, err))
         return false;
-    if (json_is_object(json_object_get(startup, "egress")))
-        json_append(&own_egress, json_object_get(startup, "egress"));
+    launch.bounds = site->bounds;
+    launch.owner = json_text_at(startup, "owner");
+    if (!egress && json_is_object(json_object_get(startup, "egress")))
+        launch.egress = json_object_get(startup, "egress");
     const json_t *ready = json_object_get(startup, "ready");
     int64_t timeout_ms = json_integer_value(json_object_get(startup, "timeout_ms"));
     if (egress)
         timeout_ms = MIN_OF(timeout_ms, (int64_t)OWN_BOOT_READY_MAX_MS);
     return gateways_add(gateways, machine_id, err) &&
-           gateways_configure(gateways, machine_id, egress ? *egress : buf_slice(&own_egress),
-                              err) &&
+           gateways_configure(gateways, machine_id, egress ? *egress : (struct slice){0}, err) &&
+           follow_bounds(&launch, err) &&
            start_apps(&launch, json_object_get(startup, "apps"), err) &&
            (json_is_object(ready) ? await_ready(&launch, ready, timeout_ms, err)
                                   : settle(&launch, err));

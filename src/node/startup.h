@@ -6,7 +6,7 @@
  *    "egress": as in node.h, with no secrets | null}
  *
  * where a COMMAND is {"argv": [], "env": ["KEY=value"], "user"?, "cwd"?}. The owner keeps two
- * organisations from sharing the memory of these processes.
+ * organisations from sharing the memory of these processes, and its bounds hold for them.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "store/charges.h"
 #include "store/query.h"
 
 #define SMALL_COLUMNS                                                                              \
@@ -65,7 +66,9 @@ bool store_put_build(struct transaction *tx, const struct build *build, struct e
                                 SQL_NUMBER(build->created_at), SQL_NUMBER(build->started_at),
                                 SQL_NUMBER(build->completed_at), sql_json(&tags, build->tags),
                                 sql_json(&options, build->options), sql_json(&plan, build->plan)),
-                     err);
+                     err) &&
+           (!build->completed_at ||
+            store_charge_build(tx, build->org_id, build->id, (struct resources){0}, err));
 }
 
 static bool read_build(struct row *row, void *context)

@@ -1,5 +1,6 @@
 #include "store/checkpoints.h"
 
+#include "store/charges.h"
 #include "store/query.h"
 
 #define COLUMNS                                                                                    \
@@ -46,8 +47,8 @@ static bool read_checkpoint(struct row *row, void *context)
     return true;
 }
 
-bool store_put_checkpoint(struct transaction *tx, const struct checkpoint *checkpoint,
-                          struct error *err)
+static bool put_record(struct transaction *tx, const struct checkpoint *checkpoint,
+                       struct error *err)
 {
     autobuf struct buf env = {0};
     autobuf struct buf heritage = {0};
@@ -69,6 +70,12 @@ bool store_put_checkpoint(struct transaction *tx, const struct checkpoint *check
                    sql_json(&env, checkpoint->env), sql_json(&heritage, checkpoint->heritage),
                    SQL_NUMBER(checkpoint->created_at)),
         err);
+}
+
+bool store_put_checkpoint(struct transaction *tx, const struct checkpoint *checkpoint,
+                          struct error *err)
+{
+    return put_record(tx, checkpoint, err) && charge_checkpoint(tx, checkpoint, err);
 }
 
 bool store_get_checkpoint(struct transaction *tx, const char *org_id, const char *id,
@@ -155,18 +162,20 @@ bool store_thin_checkpoints(struct transaction *tx, const char *sandbox_id, uint
                      " AND tier = 'periodic' AND id NOT IN (SELECT id FROM checkpoints"
                      "  WHERE sandbox_id = $1 AND tier = 'periodic' AND state = 'ready'"
                      "  ORDER BY id DESC LIMIT $2)",
-                     SQL_VALUES(SQL_TEXT(sandbox_id), SQL_NUMBER(keep)), err);
+                     SQL_VALUES(SQL_TEXT(sandbox_id), SQL_NUMBER(keep)), err) &&
+           refund_checkpoints(tx, err);
 }
 
 bool store_discard_namesakes(struct transaction *tx, const struct checkpoint *checkpoint,
                              struct error *err)
 {
-    return query_run(
-        tx,
-        "UPDATE checkpoints SET state = 'discarded' WHERE org_id = $1 AND name = $2 AND id < $3",
-        SQL_VALUES(SQL_TEXT(checkpoint->org_id), SQL_TEXT(checkpoint->name),
-                   SQL_TEXT(checkpoint->id)),
-        err);
+    return query_run(tx,
+                     "UPDATE checkpoints SET state = 'discarded' WHERE org_id = $1 AND name = $2 "
+                     "AND id < $3",
+                     SQL_VALUES(SQL_TEXT(checkpoint->org_id), SQL_TEXT(checkpoint->name),
+                                SQL_TEXT(checkpoint->id)),
+                     err) &&
+           refund_checkpoints(tx, err);
 }
 
 bool store_collect_checkpoints(struct transaction *tx, struct names *machine_ids, struct error *err)

@@ -15,16 +15,6 @@ bool store_ensure_org(struct transaction *tx, const char *name, char org_id[ID_S
                      org_id, "organisation", err);
 }
 
-bool store_count_sandboxes(struct transaction *tx, const char *org_id, int change, int64_t *count,
-                           struct error *err)
-{
-    return query_one(tx,
-                     "UPDATE orgs SET sandbox_count = sandbox_count + $2 WHERE id = $1"
-                     " RETURNING sandbox_count",
-                     SQL_VALUES(SQL_TEXT(org_id), SQL_NUMBER(change)), read_number, count,
-                     "organisation", err);
-}
-
 bool store_put_token(struct transaction *tx, const char *org_id, const char *hash,
                      struct error *err)
 {

@@ -41,7 +41,7 @@ const char *const trigger_names[TRIGGER_COUNT] = {
     [TRIGGER_REQUEST] = "request",       [TRIGGER_IDLE] = "idle_policy",
     [TRIGGER_LIFETIME] = "max_lifetime", [TRIGGER_ACCESS] = "access",
     [TRIGGER_SCHEDULE] = "schedule",     [TRIGGER_FORK] = "fork",
-    [TRIGGER_DEADLINE] = "deadline",
+    [TRIGGER_DEADLINE] = "deadline",     [TRIGGER_DRAIN] = "drain",
 };
 
 const char *const operation_state_names[OPERATION_STATE_COUNT] = {

@@ -67,6 +67,7 @@ enum trigger {
     TRIGGER_SCHEDULE,
     TRIGGER_FORK,
     TRIGGER_DEADLINE,
+    TRIGGER_DRAIN,
     TRIGGER_COUNT
 };
 
@@ -104,6 +105,9 @@ struct refusal {
 #define REASON_NOT_READY "not_ready"                   /* ERR_TIMEOUT: still creating or waking */
 #define REASON_QUOTA "sandbox_limit"                   /* ERR_LIMIT */
 #define REASON_CHECKPOINT_QUOTA "snapshot_limit"       /* ERR_LIMIT */
+#define REASON_VCPU_QUOTA "vcpu_limit"                 /* ERR_LIMIT */
+#define REASON_MEMORY_QUOTA "memory_limit"             /* ERR_LIMIT */
+#define REASON_STORAGE_QUOTA "storage_limit"           /* ERR_LIMIT */
 #define REASON_TOO_MANY_STREAMS "too_many_streams"     /* ERR_LIMIT */
 #define REASON_QUEUE_FULL "queue_full"                 /* ERR_CAPACITY or ERR_LIMIT */
 #define REASON_NO_RELEASE "template_release_not_found" /* ERR_PRECONDITION */
@@ -170,7 +174,7 @@ struct sandbox {
     char archive_id[ID_SIZE]; /* in a cluster: the last copy of it that went to the bucket */
     bool archived;            /* it has not run since, so a machine is only a cache of that copy */
     bool stranded;            /* its machine is on a worker that is lost */
-    int64_t generation; /* counts the VMs that have run it */
+    int64_t generation;       /* counts the VMs that have run it */
     char failure[ERROR_TEXT_SIZE];
     int64_t created_at, updated_at;
     int64_t forget_at; /* set if its create failed: it then holds nothing, quota included */
@@ -193,7 +197,7 @@ struct operation {
     bool memory;                 /* with that: otherwise the disk alone */
     bool restart;                /* of a rollback: the sandbox is to run in any case */
     uint32_t count;              /* of a fork and its creates: the children */
-    char node_id[ID_SIZE]; /* in a cluster: the worker that is to run it, once there is one */
+    char node_id[ID_SIZE];       /* in a cluster: the worker that is to run it, once there is one */
 };
 
 /* Start from {0}. */

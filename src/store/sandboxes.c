@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "store/charges.h"
 #include "store/query.h"
 #include "store/secrets.h"
 
@@ -121,7 +122,8 @@ static bool put_record(struct transaction *tx, const struct sandbox *sandbox, st
 
 bool store_put_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
 {
-    return put_record(tx, sandbox, err) && store_put_clocks(tx, sandbox, err);
+    return put_record(tx, sandbox, err) && store_put_clocks(tx, sandbox, err) &&
+           charge_sandbox(tx, sandbox, err);
 }
 
 bool store_revise_sandbox(struct transaction *tx, const struct sandbox *sandbox, struct error *err)
@@ -173,6 +175,7 @@ bool store_delete_sandbox(struct transaction *tx, const struct sandbox *sandbox,
            query_run(tx, "DELETE FROM samples WHERE sandbox_id = $1",
                      SQL_VALUES(SQL_TEXT(sandbox->id)), err) &&
            store_clear_secret_uses(tx, sandbox, err) &&
+           store_set_sandbox_charge(tx, sandbox, &(struct amounts){0}, err) &&
            query_run(tx, "DELETE FROM sandboxes WHERE org_id = $1 AND id = $2",
                      SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id)), err);
 }

@@ -226,8 +226,44 @@ static const char *const migrations[] = {
 
     /* Users, keys and the audit log. */
 
-    /* The limits of organisations. */
-    ,
+    /* The limits of organisations. Blobs are charged at the start, when their sizes are known. */
+    "ALTER TABLE orgs ADD COLUMN bounds TEXT NOT NULL DEFAULT 'null';"
+    "ALTER TABLE orgs ADD COLUMN quota_sandboxes BIGINT NOT NULL DEFAULT -1;"
+    "ALTER TABLE orgs ADD COLUMN quota_vcpus BIGINT NOT NULL DEFAULT -1;"
+    "ALTER TABLE orgs ADD COLUMN quota_memory_mib BIGINT NOT NULL DEFAULT -1;"
+    "ALTER TABLE orgs ADD COLUMN quota_storage BIGINT NOT NULL DEFAULT -1;"
+    "ALTER TABLE orgs ADD COLUMN active_count BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE orgs ADD COLUMN used_vcpus BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE orgs ADD COLUMN used_memory_mib BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE orgs ADD COLUMN used_storage BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN charged_count BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN charged_vcpus BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN charged_memory_mib BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN charged_storage BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE checkpoints ADD COLUMN charged_storage BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE builds ADD COLUMN charged_vcpus BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE builds ADD COLUMN charged_memory_mib BIGINT NOT NULL DEFAULT 0;"
+    "CREATE TABLE blob_charges ("
+    "  org_id TEXT NOT NULL, digest TEXT NOT NULL, size BIGINT NOT NULL,"
+    "  PRIMARY KEY (org_id, digest));"
+    "UPDATE sandboxes SET charged_count = 1, charged_storage = disk_mib * 1048576"
+    "  WHERE forget_at = 0;"
+    "UPDATE sandboxes SET"
+    "  charged_vcpus = CASE WHEN vcpus > requested_vcpus THEN vcpus ELSE requested_vcpus END,"
+    "  charged_memory_mib = CASE WHEN memory_mib > requested_memory_mib THEN memory_mib"
+    "   ELSE requested_memory_mib END"
+    "  WHERE forget_at = 0"
+    "  AND (desired_state = 'running' OR state NOT IN ('suspended', 'stopped', 'failed'));"
+    "UPDATE checkpoints SET charged_storage = CASE WHEN state = 'ready' THEN size"
+    "  ELSE (disk_mib + has_memory * memory_mib) * 1048576 END"
+    "  WHERE tier <> 'fork' AND state <> 'discarded';"
+    "CREATE INDEX sandboxes_active ON sandboxes (org_id, id) WHERE charged_vcpus > 0;"
+    "UPDATE orgs SET (sandbox_count, active_count, used_vcpus, used_memory_mib, used_storage) ="
+    "  (SELECT coalesce(sum(charged_count), 0), count(nullif(charged_vcpus, 0)),"
+    "   coalesce(sum(charged_vcpus), 0), coalesce(sum(charged_memory_mib), 0),"
+    "   coalesce(sum(charged_storage), 0) FROM sandboxes WHERE org_id = orgs.id);"
+    "UPDATE orgs SET used_storage = used_storage +"
+    "  (SELECT coalesce(sum(charged_storage), 0) FROM checkpoints WHERE org_id = orgs.id);",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

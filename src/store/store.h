@@ -48,9 +48,6 @@ MUST_USE bool store_sync(struct store *store, struct error *err);
 /* Finds the organisation of this name, or makes it. */
 MUST_USE bool store_ensure_org(struct transaction *tx, const char *name, char org_id[ID_SIZE],
                                struct error *err);
-/* Adds `change` to the number of sandboxes that count against its quota. */
-MUST_USE bool store_count_sandboxes(struct transaction *tx, const char *org_id, int change,
-                                    int64_t *count, struct error *err);
 MUST_USE bool store_put_token(struct transaction *tx, const char *org_id, const char *hash,
                               struct error *err);
 MUST_USE bool store_get_token(struct transaction *tx, const char *hash, char org_id[ID_SIZE],

@@ -1,6 +1,7 @@
 #include "quoted_json.h"
 
 #include "base/file.h"
+#include "store/limits.h"
 #include "store/secrets.h"
 #include "store/sessions.h"
 
@@ -121,17 +122,19 @@ static void expect_the_rest(struct transaction *tx)
     struct key_record key;
     struct operation last = {0};
     size_t backlog = 0;
-    int64_t count = 0;
+    struct org_usage usage;
     autosession struct session session = {0};
     json_auto_t *manifest = NULL;
     assert_true(store_get_token(tx, "hash", org_id, &err) &&
-                store_count_sandboxes(tx, org_id, 0, &count, &err) &&
+                store_get_usage(tx, org_id, &usage, NULL, &err) &&
                 store_get_key(tx, org_id, "key", &key, &err) &&
                 store_get_tag(tx, org_id, "seed", "latest", digest, &err) &&
                 store_get_manifest(tx, org_id, digest, &manifest, &err) &&
                 store_get_backlog(tx, SANDBOX, &backlog, &last, &err) &&
                 store_get_session_by_token(tx, "attach", &session, &err));
-    assert_int_equal(count, 1);
+    /* Its wake is queued, so its VM counts. */
+    assert_memory_equal(&usage, &((struct org_usage){{{1, 2, 512, 10240LL * MIB}}, 1}),
+                        sizeof(usage));
     assert_string_equal(key.result_id, last.id);
     assert_int_equal(last.verb, VERB_WAKE);
     assert_json(manifest, "{'format':1}");

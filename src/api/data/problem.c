@@ -23,6 +23,8 @@ static const struct translation translations[] = {
     {ERR_NOT_FOUND, REASON_NO_SESSION, 404, "not_found", false, "session_not_found"},
     {ERR_CONFLICT, REASON_ALREADY_ATTACHED, 409, "conflict", true, "session_already_attached"},
     {ERR_LIMIT, REASON_TOO_MANY_STREAMS, 429, "rate_limited", true, "too_many_attached_streams"},
+    {ERR_LIMIT, REASON_VCPU_QUOTA, 429, "quota_exceeded", false, STREAM_ERROR},
+    {ERR_LIMIT, REASON_MEMORY_QUOTA, 429, "quota_exceeded", false, STREAM_ERROR},
     {ERR_TIMEOUT, REASON_NOT_READY, 503, "not_ready", true, "session_not_ready"},
     {ERR_CLOSED, REASON_PORT_CLOSED, 502, "upstream_error", true, STREAM_ERROR},
     {ERR_PRECONDITION, NULL, 412, "failed_precondition", false, STREAM_ERROR},

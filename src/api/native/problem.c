@@ -1,6 +1,7 @@
 #include "api/native/problem.h"
 
 #include "base/text.h"
+#include "control/refusal.h"
 
 static const struct verdict verdict_of_kind[ERR_KIND_COUNT] = {
     [ERR_NONE] = {STATUS_INTERNAL, "internal", true},
@@ -38,19 +39,13 @@ static struct verdict verdict_of_status(int status)
     }
 }
 
-static bool is_quota(const struct refusal *why)
-{
-    return text_equal(why->reason, REASON_QUOTA) ||
-           text_equal(why->reason, REASON_CHECKPOINT_QUOTA);
-}
-
 struct verdict problem_verdict(const struct problem *problem)
 {
     if (problem->status)
         return verdict_of_status(problem->status);
     if (text_equal(problem->why.reason, REASON_KEY_REUSED))
         return (struct verdict){STATUS_CONFLICT, "idempotency_conflict", false};
-    if (is_quota(&problem->why))
+    if (refusal_is_quota(&problem->why))
         return (struct verdict){STATUS_TOO_MANY, "quota_exceeded", false};
     return verdict_of_kind[problem->why.error.kind];
 }
@@ -67,7 +62,7 @@ int status_of_unread_body(enum error_kind kind)
 const char *problem_operation_code(const struct refusal *why)
 {
     enum error_kind kind = why->error.kind;
-    if (is_quota(why))
+    if (refusal_is_quota(why))
         return "quota_exceeded";
     return kind == ERR_SYSTEM || kind == ERR_CANCELED ? "operation_failed"
                                                       : verdict_of_kind[kind].code;

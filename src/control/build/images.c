@@ -15,7 +15,9 @@ static bool start(struct work *work, bool network, struct imager *out, struct er
     struct node *node = work->control->node;
     out->say = pass_on;
     out->context = &work->log;
-    return node->op->start_imager(node, network, &out->socket, work->wait, err);
+    json_auto_t *bounds = NULL;
+    return (!network || egress_find_bounds(work->control, work->build.org_id, &bounds, err)) &&
+           node->op->start_imager(node, bounds, &out->socket, work->wait, err);
 }
 
 static bool start_tree(struct work *work, struct imager *out, struct error *err)

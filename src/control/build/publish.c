@@ -1,6 +1,7 @@
 /* From a build's last stage to a release. */
 #include "base/text.h"
 #include "control/build/work.h"
+#include "control/quota.h"
 #include "store/templates.h"
 
 /* As node/startup.h has it. */
@@ -54,6 +55,9 @@ static bool try_start(struct work *work, const struct machine_spec *spec, struct
         return false;
     build_log_say(&work->log, LINE_STEP,
                   "Starting the template, to save it with its commands running");
+    if (!quota_hold_for_build(work->control, &work->build,
+                              (struct resources){spec->vcpus, spec->memory_mib}, err))
+        return false;
     if (work->forced)
         node->op->forget_blob(node, spec->startup);
     bool started = false;

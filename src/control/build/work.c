@@ -36,10 +36,12 @@ bool work_obtain(struct work *work, const struct making *making, struct cache_en
     }
     cache_entry_free(out);
     autoblobdraft struct blob_draft draft = BLOB_DRAFT_NONE;
+    struct refusal why = {0};
     return blob_draft_open(library->folder, &draft, err) &&
            making->make(work, making->context, draft.fd, &out->detail, err) &&
            loan_add(&work->loan, &draft, making->digest, out->digest, err) &&
-           loan_remember(&work->loan, key, out, err);
+           (loan_remember(&work->loan, key, out, &why) ||
+            fail(err, why.error.kind, "%s", why.error.text));
 }
 
 bool work_open_upload(struct work *work, const char *digest, int *out, struct error *err)

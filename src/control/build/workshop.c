@@ -1,7 +1,9 @@
 /* The VM in which a build's steps run. No record names it, so a new server destroys it. */
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/build/work.h"
+#include "control/quota.h"
 #include "wire/build.h"
 #include "wire/json_command.h"
 
@@ -9,6 +11,7 @@ enum {
     DECISIONS_BATCH = 512,
     REFUSALS_SHOWN_MAX = 8,
     EGRESS_WAIT_MS = 30 * 1000,
+    BOUNDS_CHECK_MS = 1000,
 };
 
 void workshop_close(struct work *work)
@@ -17,6 +20,10 @@ void workshop_close(struct work *work)
     if (work->machine_id[0])
         names_add(&machines, work->machine_id);
     destroy_garbage(work->control, &machines);
+    struct error refunded_at_the_end;
+    if (machines.count)
+        IGNORE(quota_hold_for_build(work->control, &work->build, (struct resources){0},
+                                    &refunded_at_the_end));
     work->machine_id[0] = work->machine_state[0] = 0;
     work->decisions_seen = 0;
 }
@@ -48,7 +55,8 @@ bool workshop_open(struct work *work, const struct stage *stage, struct error *e
                                .disk_mib = MAX_OF(shape.disk_mib, (uint32_t)DISK_DEFAULT_MIB)},
                               "build"};
     if (!stage_flatten(work, stage, tenancy.spec.rootfs, err) ||
-        !library_fetch(&work->control->library, tenancy.spec.rootfs, work->wait, err))
+        !library_fetch(&work->control->library, tenancy.spec.rootfs, work->wait, err) ||
+        !quota_hold_for_build(work->control, &work->build, shape, err))
         return false;
     build_log_say(&work->log, LINE_NOTE, "starting a VM with %u vCPU and %u MiB", shape.vcpus,
                   shape.memory_mib);
@@ -70,6 +78,19 @@ static bool open_network(struct work *work, struct error *err)
     return build_options_egress(work->control, &work->build, &egress, err) &&
            node->op->set_egress(node, work->machine_id, buf_slice(&egress),
                                 wait_within(work->wait, EGRESS_WAIT_MS), err);
+}
+
+/* No operation reaches a build's VM, so it looks for a change of the bounds itself. */
+static bool follow_bounds(struct work *work, json_t **in_force, struct error *err)
+{
+    json_auto_t *bounds = NULL;
+    if (!egress_find_bounds(work->control, work->build.org_id, &bounds, err))
+        return *in_force && err->kind == ERR_UNAVAILABLE;
+    if (json_equal(bounds, *in_force))
+        return true;
+    json_decref(*in_force);
+    *in_force = json_incref(bounds);
+    return open_network(work, err);
 }
 
 static void show_refusal(struct work *work, const json_t *decision, struct names *shown)
@@ -113,25 +134,30 @@ static bool follow(struct work *work, const json_t *command, struct process_exit
     json_command_read(command, &parsed);
     autolink struct guest_link link = {0};
     autostream struct process_stream stream = {0};
-    if (!workshop_dial(work, &link, err) ||
+    json_auto_t *bounds = NULL;
+    if (!follow_bounds(work, &bounds, err) || !workshop_dial(work, &link, err) ||
         !process_try(link.fd, &parsed.spec, &stream, wait_within(work->wait, GUEST_SPAWN_MS), err))
         return false;
-    struct process_event event;
-    while (wait_sleep(0, work->wait, err) && process_next(&stream, &event, work->wait, err)) {
-        if (event.type == PROCESS_EVENT_EXITED) {
-            *out = event.exit;
-            return true;
+    do {
+        const struct wait turn = wait_within(work->wait, BOUNDS_CHECK_MS);
+        struct process_event event;
+        while (wait_sleep(0, turn, err) && process_next(&stream, &event, turn, err)) {
+            if (event.type == PROCESS_EVENT_EXITED) {
+                *out = event.exit;
+                return true;
+            }
+            if (event.type != PROCESS_EVENT_GAP)
+                build_log_output(&work->log, event.type == PROCESS_EVENT_STDERR, event.data);
         }
-        if (event.type != PROCESS_EVENT_GAP)
-            build_log_output(&work->log, event.type == PROCESS_EVENT_STDERR, event.data);
-    }
+    } while (err->kind == ERR_TIMEOUT && clock_steady_ms() < work->wait.deadline_ms &&
+             follow_bounds(work, &bounds, err));
     return err->kind == ERR_CLOSED && fail(err, ERR_CLOSED, "the build's VM ended");
 }
 
 bool workshop_run(struct work *work, const json_t *command, struct error *err)
 {
     struct process_exit exit = {0};
-    bool ended = open_network(work, err) && follow(work, command, &exit, err);
+    bool ended = follow(work, command, &exit, err);
     build_log_end_output(&work->log);
     if (!ended)
         return false;

@@ -3,8 +3,29 @@
 
 #include <string.h>
 
-static bool call(int channel, uint16_t type, const char *host, uint16_t port,
-                 struct wire_packet *reply, struct wait wait, struct error *err)
+struct request {
+    uint16_t type;
+    const char *host;
+    uint16_t port;
+    const struct ranges *ranges;
+};
+
+static void put_request(struct buf *out, const struct request *request)
+{
+    size_t start = wire_begin(out, request->type);
+    wire_put_number(out, TAG_VERSION, DIALLER_VERSION);
+    wire_put_text(out, TAG_HOST, request->host);
+    wire_put_number(out, TAG_PORT, request->port);
+    for (size_t i = 0; request->ranges && i < request->ranges->count; i++) {
+        char text[CIDR_TEXT_SIZE];
+        cidr_format(text, &request->ranges->item[i]);
+        wire_put_text(out, TAG_RANGE, text);
+    }
+    wire_end(out, start);
+}
+
+static bool call(int channel, const struct request *request, struct wire_packet *reply,
+                 struct wait wait, struct error *err)
 {
     if (channel < 0)
         return fail(err, ERR_PRECONDITION, "there is no dialler");
@@ -14,26 +35,23 @@ static bool call(int channel, uint16_t type, const char *host, uint16_t port,
     autoclose int ours = ends[0];
     autoclose_passed struct passed_fds theirs = {{ends[1]}, 1};
 
-    autobuf struct buf request = {0};
-    size_t start = wire_begin(&request, type);
-    wire_put_number(&request, TAG_VERSION, DIALLER_VERSION);
-    wire_put_text(&request, TAG_HOST, host);
-    wire_put_number(&request, TAG_PORT, port);
-    wire_end(&request, start);
-    bool sent = io_send_packet(channel, buf_slice(&request), &theirs, wait, err);
+    autobuf struct buf packet = {0};
+    put_request(&packet, request);
+    bool sent = io_send_packet(channel, buf_slice(&packet), &theirs, wait, err);
     passed_fds_drop(&theirs);
     if (sent && wire_receive(ours, reply, wait, err))
         return wire_expect(&reply->message, WIRE_OK, err);
-    if (err->kind == ERR_TIMEOUT && host)
-        return fail_wrap(err, "%s %s", type == DIALLER_RESOLVE ? "resolve" : "connect to", host);
+    if (err->kind == ERR_TIMEOUT && request->host)
+        return fail_wrap(err, "%s %s", request->type == DIALLER_RESOLVE ? "resolve" : "connect to",
+                         request->host);
     return fail_wrap(err, "ask the dialler");
 }
 
-static bool call_for_fd(int channel, uint16_t type, const char *host, uint16_t port, int *out,
-                        struct wait wait, struct error *err)
+static bool call_for_fd(int channel, const struct request *request, int *out, struct wait wait,
+                        struct error *err)
 {
     autopacket struct wire_packet reply = {0};
-    if (!call(channel, type, host, port, &reply, wait, err))
+    if (!call(channel, request, &reply, wait, err))
         return false;
     if (reply.fds.count != 1)
         return fail(err, ERR_PROTOCOL, "the dialler sent no socket");
@@ -41,22 +59,24 @@ static bool call_for_fd(int channel, uint16_t type, const char *host, uint16_t p
     return true;
 }
 
-bool dialler_open_channel(int server, int *channel, struct wait wait, struct error *err)
+bool dialler_open_channel(int server, const struct ranges *ranges, int *channel, struct wait wait,
+                          struct error *err)
 {
-    return call_for_fd(server, DIALLER_OPEN_CHANNEL, NULL, 0, channel, wait, err);
+    return call_for_fd(server, &(struct request){DIALLER_OPEN_CHANNEL, .ranges = ranges}, channel,
+                       wait, err);
 }
 
 bool dialler_connect(int channel, const char *host, uint16_t port, int *out, struct wait wait,
                      struct error *err)
 {
-    return call_for_fd(channel, DIALLER_CONNECT, host, port, out, wait, err);
+    return call_for_fd(channel, &(struct request){DIALLER_CONNECT, host, port}, out, wait, err);
 }
 
 bool dialler_resolve(int channel, const char *name, struct resolution *out, struct wait wait,
                      struct error *err)
 {
     autopacket struct wire_packet reply = {0};
-    if (!call(channel, DIALLER_RESOLVE, name, 0, &reply, wait, err))
+    if (!call(channel, &(struct request){DIALLER_RESOLVE, name}, &reply, wait, err))
         return false;
     *out = (struct resolution){.ttl_s = (uint32_t)wire_number(&reply.message, TAG_TTL)};
     struct reader fields = rd_start(reply.message.fields);

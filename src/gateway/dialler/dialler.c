@@ -2,6 +2,7 @@
 #include "gateway/dialler/dialler.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "gateway/dialler/protocol.h"
 #include "gateway/dialler/reach.h"
 #include "gateway/thread.h"
@@ -35,6 +36,7 @@ struct channel {
     struct dialler *dialler;
     int fd;
     struct tally calls;
+    struct ranges ranges;
 };
 
 struct call {
@@ -80,9 +82,10 @@ static void send_error(const struct wire_packet *request, const struct error *er
     send_reply(request, &reply, -1);
 }
 
-static bool answer(const struct dialler_options *options, const struct wire_packet *request,
+static bool answer(const struct channel *channel, const struct wire_packet *request,
                    struct error *err)
 {
+    const struct dialler_options *options = channel->dialler->options;
     const struct wire_message *message = &request->message;
     struct wait wait = wait_within(wait_until_canceled(request->fds.fd[0]), CALL_TIMEOUT_MS);
     uint64_t port = wire_number(message, TAG_PORT);
@@ -95,8 +98,8 @@ static bool answer(const struct dialler_options *options, const struct wire_pack
     struct resolution found = {0};
     autoclose int socket = -1;
     if (message->type == DIALLER_RESOLVE
-            ? !reach_resolve(options, &host, &found, wait, err)
-            : !reach_connect(options, &host, (uint16_t)port, &socket, wait, err))
+            ? !reach_resolve(options, &channel->ranges, &host, &found, wait, err)
+            : !reach_connect(options, &channel->ranges, &host, (uint16_t)port, &socket, wait, err))
         return false;
     autobuf struct buf reply = {0};
     size_t start = wire_begin(&reply, WIRE_OK);
@@ -122,7 +125,7 @@ static void *serve_call(void *argument)
 {
     struct call *call = argument;
     struct error err;
-    if (!answer(call->channel->dialler->options, &call->request, &err))
+    if (!answer(call->channel, &call->request, &err))
         send_error(&call->request, &err);
     call_end(call);
     return NULL;
@@ -176,11 +179,27 @@ static void *serve_channel(void *argument)
     return NULL;
 }
 
+static bool read_ranges(const struct wire_message *message, struct ranges *out, struct error *err)
+{
+    struct reader fields = rd_start(message->fields);
+    for (struct wire_field field; wire_next(&fields, &field);) {
+        if (field.tag != TAG_RANGE)
+            continue;
+        autofree char *text = must_strndup((const char *)field.value.data, field.value.size);
+        if (!ranges_add(out, text, err))
+            return false;
+    }
+    return true;
+}
+
 static bool open_channel(struct dialler *dialler, const struct wire_packet *request,
                          struct error *err)
 {
     if (request->message.type != DIALLER_OPEN_CHANNEL)
         return fail(err, ERR_UNSUPPORTED, "the dialler does not know this request");
+    struct ranges ranges = {0};
+    if (!read_ranges(&request->message, &ranges, err))
+        return false;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno(err, "create a channel");
@@ -189,7 +208,7 @@ static bool open_channel(struct dialler *dialler, const struct wire_packet *requ
     if (!tally_add(&dialler->channels, DIALLER_MAX_CHANNELS))
         return fail(err, ERR_LIMIT, "the dialler already has %d channels", DIALLER_MAX_CHANNELS);
     struct channel *channel = must_alloc(sizeof(*channel));
-    *channel = (struct channel){dialler, ours, TALLY_START};
+    *channel = (struct channel){dialler, ours, TALLY_START, ranges};
     if (!thread_start(serve_channel, channel, err)) {
         free(channel);
         tally_remove(&dialler->channels);

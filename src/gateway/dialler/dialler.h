@@ -1,11 +1,13 @@
 /*
  * The dialler: the one process that resolves names and connects for gateways, which it treats as
- * hostile. It knows no policy, only the addresses that nobody may reach.
+ * hostile. It knows no policy, only the addresses that nobody may reach, and the private ranges
+ * that the server has opened to each channel.
  */
 #pragma once
 
 #include "base/wait.h"
 #include "gateway/host.h"
+#include "gateway/ranges.h"
 
 enum {
     DIALLER_MAX_RESOLVERS = 4,
@@ -54,7 +56,8 @@ MUST_USE bool dialler_set_proxy(struct dialler_options *options, const char *url
 int dialler_run(const struct dialler_options *options, int server);
 
 /* The server's side: a channel for one gateway. Any thread may call these three at any time. */
-MUST_USE bool dialler_open_channel(int server, int *channel, struct wait wait, struct error *err);
+MUST_USE bool dialler_open_channel(int server, const struct ranges *ranges, int *channel,
+                                   struct wait wait, struct error *err);
 
 struct resolution {
     struct address address[DIALLER_MAX_ADDRESSES];

@@ -11,7 +11,7 @@ enum {
 };
 
 enum {
-    DIALLER_OPEN_CHANNEL = 16, /* from the server only -> a descriptor */
+    DIALLER_OPEN_CHANNEL = 16, /* from the server only: RANGE* -> a descriptor */
     DIALLER_RESOLVE,           /* HOST -> TTL, ADDRESS* */
     DIALLER_CONNECT,           /* HOST, PORT -> a descriptor */
 };
@@ -21,4 +21,5 @@ enum {
     TAG_PORT,
     TAG_TTL,
     TAG_ADDRESS,
+    TAG_RANGE,
 };

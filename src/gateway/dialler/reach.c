@@ -16,7 +16,9 @@ enum {
     PROXY_NEXT_ADDRESS_MS = 3000,
 };
 
-#define HOW_TO_OPEN "only the server's --allow-private can open it"
+#define PLATFORM "cloud platform"
+#define HOW_TO_OPEN                                                                                \
+    "only the server's --allow-private or the organisation's private ranges can open it"
 
 static void interfaces_drop(struct ifaddrs **interfaces)
 {
@@ -31,14 +33,20 @@ static bool list_interfaces(struct ifaddrs **out, struct error *err)
     return getifaddrs(out) == 0 || fail_errno(err, "list the host's addresses");
 }
 
-/* The kind of block, or NULL. */
-static const char *blocked(const struct dialler_options *options, const struct ifaddrs *interfaces,
-                           const struct address *address)
+static const char *how_to_open(const char *kind)
 {
+    return text_equal(kind, PLATFORM) ? "nothing can open it" : HOW_TO_OPEN;
+}
+
+const char *reach_blocked(const struct dialler_options *options, const struct ranges *ranges,
+                          const struct ifaddrs *interfaces, const struct address *address)
+{
+    if (address_is_platform(address))
+        return PLATFORM;
     for (size_t i = 0; i < options->allow_private_count; i++)
         if (cidr_holds(&options->allow_private[i], address))
             return NULL;
-    const char *kind = address_blocked(address);
+    const char *kind = ranges_hold(ranges, address) ? NULL : address_blocked(address);
     for (const struct ifaddrs *each = interfaces; each && !kind; each = each->ifa_next) {
         struct cidr own = {.bits = 8 * sizeof(own.base)};
         if (each->ifa_addr && address_from_socket(each->ifa_addr, &own.base, NULL) &&
@@ -48,8 +56,9 @@ static const char *blocked(const struct dialler_options *options, const struct i
     return kind;
 }
 
-bool reach_resolve(const struct dialler_options *options, const struct host *host,
-                   struct resolution *out, struct wait wait, struct error *err)
+bool reach_resolve(const struct dialler_options *options, const struct ranges *ranges,
+                   const struct host *host, struct resolution *out, struct wait wait,
+                   struct error *err)
 {
     *out = (struct resolution){0};
     if (host->is_address)
@@ -64,12 +73,11 @@ bool reach_resolve(const struct dialler_options *options, const struct host *hos
     out->ttl_s = found.ttl_s;
     const char *kind = "";
     for (size_t i = 0; i < found.count && out->count < DIALLER_MAX_ADDRESSES; i++)
-        if (!(kind = blocked(options, interfaces, &found.address[i])))
+        if (!(kind = reach_blocked(options, ranges, interfaces, &found.address[i])))
             out->address[out->count++] = found.address[i];
     /* The guest reads this, and has no business knowing the address. */
-    return out->count ||
-           fail(err, ERR_DENIED, "%s resolves to a blocked address (%s): " HOW_TO_OPEN, host->text,
-                kind);
+    return out->count || fail(err, ERR_DENIED, "%s resolves to a blocked address (%s): %s",
+                              host->text, kind, how_to_open(kind));
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -166,8 +174,8 @@ static bool open_tunnel(const struct dialler_options *options, const struct host
     return true;
 }
 
-static bool check_address(const struct dialler_options *options, const struct host *host,
-                          struct error *err)
+static bool check_address(const struct dialler_options *options, const struct ranges *ranges,
+                          const struct host *host, struct error *err)
 {
     if (!host->is_address)
         return (options->proxy_port && options->proxy_resolves) ||
@@ -175,15 +183,16 @@ static bool check_address(const struct dialler_options *options, const struct ho
     autointerfaces struct ifaddrs *interfaces = NULL;
     if (!list_interfaces(&interfaces, err))
         return false;
-    const char *kind = blocked(options, interfaces, &host->address);
-    return !kind ||
-           fail(err, ERR_DENIED, "%s is a blocked address (%s): " HOW_TO_OPEN, host->text, kind);
+    const char *kind = reach_blocked(options, ranges, interfaces, &host->address);
+    return !kind || fail(err, ERR_DENIED, "%s is a blocked address (%s): %s", host->text, kind,
+                         how_to_open(kind));
 }
 
-bool reach_connect(const struct dialler_options *options, const struct host *host, uint16_t port,
-                   int *out, struct wait wait, struct error *err)
+bool reach_connect(const struct dialler_options *options, const struct ranges *ranges,
+                   const struct host *host, uint16_t port, int *out, struct wait wait,
+                   struct error *err)
 {
-    return check_address(options, host, err) &&
+    return check_address(options, ranges, host, err) &&
            (options->proxy_port ? open_tunnel(options, host, port, out, wait, err)
                                 : connect_to(&host->address, port, out, wait, err));
 }

@@ -87,10 +87,13 @@ static bool call_with_file(struct imager *imager, struct buf *request, int fd, s
     return call(imager, request, &(struct passed_fds){{fd}, 1}, NULL, wait, err);
 }
 
-bool imager_allow_network(int socket, int dialler_channel, int roots, struct wait wait,
-                          struct error *err)
+bool imager_allow_network(int socket, int dialler_channel, int roots, const json_t *bounds,
+                          struct wait wait, struct error *err)
 {
     autobuf struct buf request = begin(IMAGER_ALLOW_NETWORK);
+    autobuf struct buf text = {0};
+    json_append(&text, bounds);
+    wire_put_bytes(&request, TAG_IMAGE_BOUNDS, buf_slice(&text));
     return call(&(struct imager){socket}, &request,
                 &(struct passed_fds){{dialler_channel, roots}, 2}, NULL, wait, err);
 }

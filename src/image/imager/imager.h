@@ -38,8 +38,8 @@ void imager_close(struct imager *imager);
 /* The process's main, once it is confined. */
 int imager_serve(int socket);
 /* For the node, first: lets it pull. `roots` is a file of PEM certificates. */
-MUST_USE bool imager_allow_network(int socket, int dialler_channel, int roots, struct wait wait,
-                                   struct error *err);
+MUST_USE bool imager_allow_network(int socket, int dialler_channel, int roots, const json_t *bounds,
+                                   struct wait wait, struct error *err);
 
 /* Start from {0}. */
 struct image_info {

@@ -9,7 +9,7 @@
 #include "wire/wire.h"
 
 enum imager_message {
-    IMAGER_ALLOW_NETWORK = 16, /* dialler, roots */
+    IMAGER_ALLOW_NETWORK = 16, /* BOUNDS; dialler, roots */
     IMAGER_RESOLVE,            /* NAME, USERNAME, PASSWORD, PLAIN_HTTP -> an image */
     IMAGER_FETCH,              /* DIGEST, SIZE; file */
     IMAGER_BEGIN,              /* SIZE; spool */
@@ -30,7 +30,8 @@ enum {
     TAG_IMAGE_SIZE,
     TAG_IMAGE_LINE,
     TAG_IMAGE_CONFIG_DIGEST,
-    TAG_IMAGE_LAYER,        /* digest, diff_id, size */
+    TAG_IMAGE_LAYER, /* digest, diff_id, size */
+    TAG_IMAGE_BOUNDS,
     TAG_IMAGE_SETTING = 64, /* plus an enum setting */
 };
 

@@ -25,6 +25,7 @@ struct service {
     struct tree_pulse pulse;
 
     int dialler;
+    struct bounds bounds;
     struct registry registry;
 
     struct tree *tree;
@@ -82,7 +83,11 @@ static bool allow_network(struct job job, struct error *err)
     service->mode = MODE_PULLING;
     service->dialler = fd_move(&job.fd[0]);
     service->registry = (struct registry){{.say = say, .context = service}, service->pulse};
-    return transport_open(service->dialler, job.fd[1], &service->registry.requester.transport, err);
+    json_auto_t *bounds = NULL;
+    return json_parse(wire_bytes(job.request, TAG_IMAGE_BOUNDS), &bounds, err) &&
+           bounds_parse(bounds, &service->bounds, NULL, err) &&
+           transport_open(service->dialler, &service->bounds, job.fd[1],
+                          &service->registry.requester.transport, err);
 }
 
 static bool resolve(struct job job, struct error *err)
@@ -239,6 +244,7 @@ int imager_serve(int socket)
     tree_free(&service.tree);
     login_free(&service.registry.login);
     transport_close(service.registry.requester.transport);
+    bounds_free(&service.bounds);
     fd_drop(&service.dialler);
     fd_drop(&service.spool);
     fd_drop(&service.origin);

@@ -21,6 +21,7 @@ enum {
 struct transport {
     CURL *curl;
     int dialler;
+    const struct bounds *bounds;
     struct curl_slist *connect_to;
     char detail[CURL_ERROR_SIZE];
 
@@ -34,8 +35,22 @@ struct transport {
     bool heard_enough;
 };
 
-static bool dial(int dialler, const struct origin *origin, int *out, struct error *err)
+/* `address` is NULL, or what the host's name resolved to. */
+static bool check_ceiling(const struct transport *transport, const struct address *address,
+                          struct error *err)
 {
+    const struct location *location = transport->get->location;
+    const char *path = strchr(strstr(location->url, "//") + 2, '/');
+    const struct judgement verdict =
+        bounds_judge_fetch(transport->bounds, &location->origin.host, location->origin.port,
+                           path ? path : "/", address);
+    return verdict.allowed || fail(err, ERR_DENIED, "refused by %s", verdict.reason);
+}
+
+static bool dial(const struct transport *transport, int *out, struct error *err)
+{
+    const struct origin *origin = &transport->get->location->origin;
+    int dialler = transport->dialler;
     struct wait wait = wait_for(TRANSPORT_CONNECT_MS);
     struct resolution found = {0};
     if (!origin->host.is_address && !dialler_resolve(dialler, origin->host.text, &found, wait, err))
@@ -46,7 +61,8 @@ static bool dial(int dialler, const struct origin *origin, int *out, struct erro
         char address[ADDRESS_TEXT_SIZE];
         address_format(address, &found.address[i]);
         struct wait turn = i + 1 < found.count ? wait_within(wait, NEXT_ADDRESS_MS) : wait;
-        if (dialler_connect(dialler, address, origin->port, out, turn, err))
+        if (check_ceiling(transport, &found.address[i], err) &&
+            dialler_connect(dialler, address, origin->port, out, turn, err))
             return true;
     }
     return false;
@@ -58,8 +74,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     (void)unused;
     struct transport *transport = context;
     int fd = CURL_SOCKET_BAD;
-    if (!transport->failed &&
-        !dial(transport->dialler, &transport->get->location->origin, &fd, transport->err)) {
+    if (!transport->failed && !dial(transport, &fd, transport->err)) {
         enum error_kind kind = transport->err->kind;
         transport->failed = true;
         transport->answer->transient = kind != ERR_DENIED && kind != ERR_NOT_FOUND;
@@ -193,13 +208,15 @@ static bool configure(struct transport *transport, const struct buf *roots)
            !curl_easy_setopt(curl, CURLOPT_WRITEDATA, transport);
 }
 
-bool transport_open(int dialler, int roots, struct transport **out, struct error *err)
+bool transport_open(int dialler, const struct bounds *bounds, int roots, struct transport **out,
+                    struct error *err)
 {
     autobuf struct buf certificates = {0};
     if (!read_roots(roots, &certificates, err))
         return false;
     struct transport *transport = must_alloc(sizeof(*transport));
     transport->dialler = dialler;
+    transport->bounds = bounds;
     transport->curl = curl_easy_init();
     transport->connect_to = curl_slist_append(NULL, ANY_HOST_TO_PLACEHOLDER);
     if (!transport->curl || !transport->connect_to || !configure(transport, &certificates)) {
@@ -293,9 +310,12 @@ bool transport_get(struct transport *transport, const struct get *get, struct an
                    struct error *err)
 {
     answer_free(out);
-    *transport = (struct transport){transport->curl, transport->dialler, transport->connect_to,
-                                    .get = get,      .answer = out,      .err = err};
+    *transport = (struct transport){
+        transport->curl, transport->dialler, transport->bounds, transport->connect_to,
+        .get = get,      .answer = out,      .err = err};
     const struct origin *origin = &get->location->origin;
+    if (!check_ceiling(transport, NULL, err))
+        return fail_wrap(err, "%s", origin->name);
     CURLcode result = perform(transport, get);
     if (transport->failed ||
         (result && !transport->heard_enough && !explain(transport, result, err)))

@@ -1,9 +1,10 @@
 /*
  * One HTTP GET at a time, on libcurl. Every socket comes from the dialler, so its address blocks
- * hold wherever a registry points. For the imager alone.
+ * hold wherever a registry points, as does the organisation's ceiling. For the imager alone.
  */
 #pragma once
 
+#include "gateway/bounds.h"
 #include "image/fs/tree.h"
 #include "image/oci/challenge.h"
 #include "image/oci/location.h"
@@ -46,8 +47,9 @@ void answer_free(struct answer *answer);
 
 struct transport;
 
-/* `dialler` is a channel, and is borrowed. `roots` is a file of PEM certificates. */
-MUST_USE bool transport_open(int dialler, int roots, struct transport **out, struct error *err);
+/* `dialler` (a channel) and `bounds` are borrowed. `roots` is a file of PEM certificates. */
+MUST_USE bool transport_open(int dialler, const struct bounds *bounds, int roots,
+                             struct transport **out, struct error *err);
 void transport_close(struct transport *transport);
 /* True once a whole answer has come, of whatever status. It follows no redirect. */
 MUST_USE bool transport_get(struct transport *transport, const struct get *get, struct answer *out,

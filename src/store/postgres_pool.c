@@ -1,11 +1,14 @@
 #include "store/postgres_pool.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 
 #include <stdatomic.h>
 #include <sys/queue.h>
 #include <time.h>
+
+#define OUT_OF_REACH "database: it is out of reach"
 
 enum {
     /* One holds the lock and the next waits at the server. More would only use up connections. */
@@ -29,7 +32,7 @@ struct connection_pool {
     TAILQ_HEAD(, waiter) waiters;
     struct pooled slot[POOL_SIZE];
 
-    atomic_bool unreachable;
+    atomic_bool ever_reached, unreachable;
     pthread_mutex_t probe_mutex; /* held by the one that dials meanwhile */
 };
 
@@ -120,14 +123,21 @@ bool connections_dial(struct connection_pool *pool, struct pooled *pooled, struc
     const struct timespec end = time_in(CLOCK_REALTIME, PROBE_WAIT_MS);
     bool probing = pool->unreachable;
     if (probing && pthread_mutex_timedlock(&pool->probe_mutex, &end) != 0)
-        return fail(err, ERR_UNAVAILABLE, "database: it is out of reach");
+        return fail(err, ERR_UNAVAILABLE, OUT_OF_REACH);
     if (probing && !pool->unreachable) {
         pthread_mutex_unlock(&pool->probe_mutex);
         probing = false;
     }
     bool ok = link_open(&pooled->link, pool->url, err);
-    pool->unreachable = !ok;
+    bool was_unreachable = atomic_exchange(&pool->unreachable, !ok);
     if (probing)
         pthread_mutex_unlock(&pool->probe_mutex);
-    return ok;
+    if (ok)
+        pool->ever_reached = true;
+    if (ok || !pool->ever_reached)
+        return ok;
+    /* The cause names its address and our role, which is for the operator and not for clients. */
+    if (!was_unreachable)
+        log_warning("%s", err->text);
+    return fail(err, ERR_UNAVAILABLE, OUT_OF_REACH);
 }

@@ -175,6 +175,7 @@ static void an_outage_is_unavailable_and_leaves_no_trace(void **unused)
     store_rollback(&tx);
     assert_false(store_begin(far, ACCESS_READ, &tx, &err));
     assert_int_equal(err.kind, ERR_UNAVAILABLE);
+    assert_null(strstr(err.text, relay.folder));
     relay_do(RELAY_MEND);
     apply(far, INCREMENT);
     assert_int_equal(number_of(COUNT), 2);

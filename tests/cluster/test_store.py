@@ -24,8 +24,8 @@ TOKEN = re.compile(
     rf"(?:{LITERAL}\s*)+|" r"'(?:[^'\\]|\\.)'|{\.text\b|{\.number\b|\bsql_json\b|[();]"
 )
 STATEMENT = re.compile(r"(SELECT|INSERT|UPDATE|DELETE|WITH) .*\b(FROM|INTO|SET)\b|INSERT INTO \w")
-# One is for SQLite alone, and the other has scripts.
-UNSHARED = {"sqlite.c", "schema.c"}
+# Statements for SQLite alone, and scripts.
+UNSHARED = {"sqlite.c", "copy.c", "schema.c"}
 
 
 @pytest.fixture(scope="module")

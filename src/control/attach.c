@@ -200,9 +200,10 @@ bool attachment_check(struct attachment *attachment, struct refusal *why)
 
     /* A suspend ends the VM before it is recorded as done. */
     enum sandbox_state state = sandbox.state;
-    bool has_vm = state == SANDBOX_RUNNING || state == SANDBOX_PAUSING || state == SANDBOX_PAUSED ||
-                  state == SANDBOX_RESUMING ||
-                  (state == SANDBOX_SUSPENDING && !link_closed(attachment));
+    bool has_vm =
+        state == SANDBOX_RUNNING || state == SANDBOX_PAUSING || state == SANDBOX_PAUSED ||
+        state == SANDBOX_RESUMING ||
+        ((state == SANDBOX_SUSPENDING || state == SANDBOX_MIGRATING) && !link_closed(attachment));
     if (has_vm && sandbox.generation == attachment->generation)
         return !reach_was_lost(attachment->watch ? &attachment->link : &attachment->visit.link) ||
                fail(&why->error, ERR_CLOSED, "the connection to the sandbox's worker was lost");

@@ -164,12 +164,12 @@ bool control_delete_checkpoint(struct control *control, const struct caller *cal
     autocheckpoint struct checkpoint checkpoint = {0};
     autonames struct names garbage = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, caller->org_id, &tx, err) ||
         !store_find_checkpoint(&tx, caller->org_id, sandbox_id, reference, &checkpoint, err))
         return false;
     checkpoint.state = CHECKPOINT_DISCARDED;
     if (!store_put_checkpoint(&tx, &checkpoint, err) ||
-        !store_collect_checkpoints(&tx, &garbage, err) || !store_commit(&tx, err) ||
+        !store_collect_checkpoints(&tx, caller->org_id, &garbage, err) || !store_commit(&tx, err) ||
         !store_sync(control->store, err))
         return false;
     fault_point("checkpoint.discarded");

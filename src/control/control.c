@@ -2,9 +2,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "control/cluster/member.h"
 #include "control/cluster/peers.h"
 #include "control/cluster/stock.h"
-#include "control/internal.h"
 #include "control/template.h"
 
 #include <libgen.h>
@@ -81,18 +81,29 @@ static bool open_vault(struct control *control, const char *database_path, struc
     return vault_open(dirname(path), &control->vault, err);
 }
 
+static bool open_records(struct control *control, const struct control_options *options,
+                         struct error *err)
+{
+    if (!store_open(options->database_path, &control->store, err))
+        return false;
+    control->watches.store = control->store;
+    return open_vault(control, options->database_path, err) &&
+           open_library(control, options->blobs_path, err) &&
+           (!control->cluster || member_join(control, err)) &&
+           register_defaults(control, options->stock_manifest, err);
+}
+
 static bool start(struct control *control, const struct control_options *options, struct error *err)
 {
-    if (!event_open(&control->stop_fd, err) ||
+    bool runs_vms = control->node != NULL;
+    if (!event_open(&control->stop_fd, err) || !event_open(&control->timekeeper.event, err) ||
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
-        !store_open(options->database_path, &control->store, err) ||
-        !open_vault(control, options->database_path, err) ||
-        !open_library(control, options->blobs_path, err) ||
-        !register_defaults(control, options->stock_manifest, err) || !recover(control, err) ||
+        !open_records(control, options, err) || (runs_vms && !recover(control, err)) ||
         !store_sync(control->store, err) || !peers_start(control, &control->peers, err) ||
-        !pools_open(control, options->pool_size, &control->pools, err) ||
-        !timekeeper_start(control, err) || !scheduler_start(control->scheduler, err) ||
-        !crew_start(control, &control->crew, err))
+        !pools_open(control, runs_vms ? options->pool_size : 0, &control->pools, err) ||
+        (runs_vms && !(timekeeper_start(control, err) && scheduler_start(control->scheduler, err) &&
+                       crew_start(control, &control->crew, err))) ||
+        (control->member && !member_start(control->member, err)))
         return false;
     errno = pthread_create(&control->sweeper, NULL, sweep, control);
     control->sweeper_started = errno == 0;
@@ -112,7 +123,8 @@ bool control_start(const struct control_options *options, struct control **out, 
     control->stop_fd = control->timekeeper.event = control->library.folder = -1;
     control->scheduler = scheduler_new(run_job, control);
     pthread_mutex_init(&control->watches.mutex, NULL);
-    pthread_mutex_init(&control->submit_mutex, NULL);
+    for (size_t i = 0; i < SUBMIT_MUTEX_COUNT; i++)
+        pthread_mutex_init(&control->submit_mutex[i], NULL);
     pthread_mutex_init(&control->owner_token_mutex, NULL);
     if (!start(control, options, err)) {
         control_stop(control);
@@ -134,6 +146,7 @@ void control_stop(struct control *control)
     control->stopping = true;
     if (control->stop_fd >= 0)
         event_raise(control->stop_fd);
+    member_stop(control->member);
     crew_stop(control->crew);
     peers_stop(control->peers);
     scheduler_stop(control->scheduler);
@@ -142,12 +155,14 @@ void control_stop(struct control *control)
         pthread_join(control->sweeper, NULL);
     if (control->node_started)
         control->node->op->stop(control->node);
+    member_free(control->member);
     scheduler_free(control->scheduler);
     pools_close(control->pools);
     store_close(control->store);
     json_decref(control->egress_profiles);
     vault_close(&control->vault);
     library_close(&control->library);
+    fd_drop(&control->timekeeper.event);
     fd_drop(&control->stop_fd);
     explicit_bzero(control->owner_token, TOKEN_SIZE);
     free(control);
@@ -155,6 +170,10 @@ void control_stop(struct control *control)
 
 void control_status(struct control *control, struct control_status *out)
 {
+    if (control->cluster) {
+        workers_sum(control, out);
+        return;
+    }
     out->node = control->node->info;
     control->node->op->usage(control->node, &out->usage);
 }

@@ -76,7 +76,7 @@ static bool admit_sandbox(struct control *control, struct transaction *tx,
     text_copy(sandbox->wanted_runtime, WORD_SIZE, request->runtime ? request->runtime : "");
     return (!id_valid(request->template_reference, CHECKPOINT_ID_PREFIX) ||
             inherit_from_checkpoint(tx, request, sandbox, operation, why)) &&
-           egress_claim_secrets(tx, sandbox, why) && submit_check_creates(control, 1, why);
+           egress_claim_secrets(tx, sandbox, why);
 }
 
 bool control_create(struct control *control, const struct caller *caller,

@@ -47,10 +47,11 @@ bool deliveries_plan(struct transaction *tx, const char *org_id, const json_t *s
     return true;
 }
 
+/* Workers hear of them from the database. */
 void deliveries_queue(struct control *control, const struct deliveries *deliveries)
 {
     for (size_t i = 0; i < deliveries->count; i++)
-        if (deliveries->item[i].is_new)
+        if (deliveries->item[i].is_new && !control->cluster)
             scheduler_add(control->scheduler, &deliveries->item[i].job);
 }
 

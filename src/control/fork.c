@@ -7,23 +7,42 @@
 #include "base/fault.h"
 #include "base/text.h"
 #include "control/check.h"
+#include "control/cluster/member.h"
+#include "control/cluster/steps.h"
 #include "control/deadline.h"
 #include "control/exposures.h"
 #include "control/quota.h"
 #include "control/step.h"
 #include "control/submit.h"
 
+enum {
+    /* A larger fork is worth the time that its capture takes to the bucket and from there. */
+    FORK_LOCAL_MAX = 4
+};
+
 static bool check_could_fit(struct control *control, const struct sandbox *source, uint32_t count,
                             struct refusal *why)
 {
+    struct control_status all;
+    control_status(control, &all);
+    uint64_t capacity = all.usage.memory_capacity_mib;
+    uint64_t needed = node_memory_needed_mib(control->node, count, source->allocated.memory_mib);
+    return count == 1 || needed <= capacity ||
+           fail(&why->error, ERR_CAPACITY,
+                "%u children need %lu MiB of memory, and the %s has %lu MiB for all VMs: fork "
+                "fewer, or see `serve --overcommit`",
+                count, needed, control->cluster ? "cluster" : "host", capacity);
+}
+
+static bool should_spread(struct control *control, const struct sandbox *source, uint32_t count)
+{
+    if (!control->cluster)
+        return false;
     struct node_usage usage = {0};
     control->node->op->usage(control->node, &usage);
     uint64_t needed = node_memory_needed_mib(control->node, count, source->allocated.memory_mib);
-    return count == 1 || needed <= usage.memory_capacity_mib ||
-           fail(&why->error, ERR_CAPACITY,
-                "%u children need %lu MiB of memory, and the host has %lu MiB for all VMs: fork "
-                "fewer, or see `serve --overcommit`",
-                count, needed, usage.memory_capacity_mib);
+    return count > FORK_LOCAL_MAX || control->member->drain ||
+           usage.memory_reserved_mib + needed > usage.memory_capacity_mib;
 }
 
 static bool prepare_fork(struct control *control, struct transaction *tx, const struct order *order,
@@ -42,7 +61,7 @@ static bool prepare_fork(struct control *control, struct transaction *tx, const 
         "deadline", deadline_bequeath(&source->deadline, request->run_ms));
     return check_metadata(metadata, why) &&
            quota_admit_children(control, tx, source, request->count, why) &&
-           submit_check_creates(control, request->count, why) &&
+           submit_check_creates(control, tx, request->count, why) &&
            checkpoint_draft(tx, source, TIER_FORK, NULL, heritage, operation, &why->error);
 }
 
@@ -124,10 +143,14 @@ static bool record_child(const struct step *step, struct transaction *tx,
     create.count = step->operation.count;
     text_copy(create.cause_id, ID_SIZE, step->operation.id);
     text_copy(create.checkpoint_id, ID_SIZE, step->checkpoint.id);
+    if (!step->new_archive_id[0])
+        text_copy(create.node_id, ID_SIZE, step->operation.node_id);
+    if (!egress_claim_secrets(tx, &child, why) ||
+        !exposures_inherit(tx, &child, heritage, &why->error) ||
+        !submit_record(step->control, tx, &child, &create, &why->error))
+        return false;
     brood_add(brood, &create);
-    return egress_claim_secrets(tx, &child, why) &&
-           exposures_inherit(tx, &child, heritage, &why->error) &&
-           submit_record(step->control, tx, &child, &create, &why->error);
+    return true;
 }
 
 static bool record_children(struct step *step, struct refusal *why)
@@ -136,22 +159,24 @@ static bool record_children(struct step *step, struct refusal *why)
     struct error *err = &why->error;
     autosandbox struct sandbox source = {0};
     autobrood struct brood brood = {0};
-    HOLD(&control->submit_mutex);
+    HOLD(submit_mutex_of(control, step->job->org_id));
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, step->job->org_id, &tx, err) ||
         !step_load_target(step, &tx, &source, err) ||
         !quota_admit_children(control, &tx, &source, step->operation.count, why))
+        return false;
+    /* First, for the children are placed by what its archive needs. */
+    if (!step_complete_checkpoint(step, &tx, &step->checkpoint, &source, err) ||
+        !store_put_checkpoint(&tx, &step->checkpoint, err))
         return false;
     while (brood.count < step->operation.count)
         if (!record_child(step, &tx, &source, &brood, why))
             return false;
-    checkpoint_complete(&step->checkpoint, &source, &step->capture);
     struct operation fork = step->operation;
     fork.position = 0;
     source.state = fork.origin;
     source.updated_at = clock_wall_ms();
-    if (!store_put_checkpoint(&tx, &step->checkpoint, err) ||
-        !step_release_sandbox(step, &tx, &source, 0, err) ||
+    if (!step_release_sandbox(step, &tx, &source, 0, err) ||
         !store_put_operation(&tx, &fork, err) || !store_commit(&tx, err))
         return false;
     fault_point("fork.recorded");
@@ -166,7 +191,10 @@ bool fork_begin(struct step *step, struct wait wait, struct refusal *why)
     return load_sandbox(step->control, step->job->org_id, step->job->sandbox_id, &source,
                         &why->error) &&
            check_could_fit(step->control, &source, step->operation.count, why) &&
-           step_capture(step, wait, &why->error) && record_children(step, why);
+           step_capture(step, wait, &why->error) &&
+           (!should_spread(step->control, &source, step->operation.count) ||
+            step_publish(step, wait, &why->error)) &&
+           record_children(step, why);
 }
 
 static bool record_delete(struct control *control, struct transaction *tx,
@@ -181,8 +209,10 @@ static bool record_delete(struct control *control, struct transaction *tx,
     struct operation delete = operation_after(&last, &child, VERB_DELETE);
     delete.trigger = TRIGGER_FORK;
     text_copy(delete.cause_id, ID_SIZE, create->cause_id);
+    if (!submit_record(control, tx, &child, &delete, err))
+        return false;
     brood_add(deletes, &delete);
-    return submit_record(control, tx, &child, &delete, err);
+    return true;
 }
 
 /* The fork keeps the first failure as its cause. A child that its client deleted early is none. */
@@ -215,7 +245,7 @@ static bool record_fork_end(struct transaction *tx, struct operation *fork, stru
         return false;
     checkpoint.state = CHECKPOINT_DISCARDED;
     return store_put_checkpoint(tx, &checkpoint, err) && store_put_operation(tx, fork, err) &&
-           store_collect_checkpoints(tx, garbage, err);
+           store_collect_checkpoints(tx, fork->org_id, garbage, err);
 }
 
 static bool record_progress(struct control *control, const char *org_id, const char *fork_id,
@@ -223,9 +253,9 @@ static bool record_progress(struct control *control, const char *org_id, const c
 {
     autobrood struct brood caused = {0};
     autobrood struct brood deletes = {0};
-    HOLD(&control->submit_mutex);
+    HOLD(submit_mutex_of(control, org_id));
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, org_id, &tx, err) ||
         !store_get_operation(&tx, org_id, fork_id, fork, err))
         return false;
     if (operation_finished(fork)) {
@@ -260,4 +290,22 @@ bool fork_advance(struct control *control, const char *org_id, const char *fork_
     if (operation_finished(&fork))
         announce_end(control, &fork, &garbage);
     return true;
+}
+
+static void add_open_fork(void *brood, const struct operation *operation)
+{
+    if (!operation->position)
+        brood_add(brood, operation);
+}
+
+bool fork_advance_all(struct control *control, struct error *err)
+{
+    autobrood struct brood forks = {0};
+    autorollback struct transaction tx = {0};
+    bool ok = store_begin(control->store, ACCESS_READ, &tx, err) &&
+              store_list_unfinished(&tx, add_open_fork, &forks, err);
+    store_rollback(&tx);
+    for (size_t i = 0; ok && i < forks.count; i++)
+        ok = fork_advance(control, forks.operation[i].org_id, forks.operation[i].id, err);
+    return ok;
 }

@@ -16,9 +16,14 @@
 
 #include <stdatomic.h>
 
+enum {
+    SUBMIT_MUTEX_COUNT = 16
+};
+
 struct control {
     struct node *node;                     /* NULL in an API replica */
     const struct cluster_options *cluster; /* NULL on a single machine */
+    struct member *member;                 /* likewise */
     struct store *store;
     struct scheduler *scheduler;
     struct pools *pools;
@@ -33,8 +38,7 @@ struct control {
     struct crew *crew;
     struct peers *peers; /* NULL on a single machine */
 
-    /* Held from a transaction's start until its job is queued, so both have the same order. */
-    pthread_mutex_t submit_mutex;
+    pthread_mutex_t submit_mutex[SUBMIT_MUTEX_COUNT]; /* see submit_mutex_of */
     pthread_mutex_t owner_token_mutex;
     char owner_token[TOKEN_SIZE];
 
@@ -48,6 +52,12 @@ struct control {
 job_runner run_job;
 /* For machines that no durable record names any more. A failure is only logged. */
 void destroy_garbage(struct control *control, const struct names *machine_ids);
+/* Likewise, on this node alone. "" is ignored. */
+void destroy_machine(struct control *control, const char *machine_id);
+
+/* fork.c */
+/* Takes every open fork further, in case a worker died between a child's end and the fork's. */
+MUST_USE bool fork_advance_all(struct control *control, struct error *err);
 
 /* submit.c */
 MUST_USE bool operation_reload(struct control *control, struct operation *operation,

@@ -23,6 +23,7 @@ static const struct transition transitions[SANDBOX_STATE_COUNT][VERB_COUNT] = {
                            [VERB_RESUME]  = {ALREADY,            SANDBOX_RUNNING},
                            [VERB_RESTORE] = {ALREADY,            SANDBOX_RUNNING},
                            [VERB_START]   = {ALREADY,            SANDBOX_RUNNING},
+                           [VERB_MIGRATE] = {SANDBOX_MIGRATING,  SANDBOX_RUNNING},
                            STOPPING(SANDBOX_STOPPING),
                            COPYING(SANDBOX_SUSPENDING, SANDBOX_RUNNING),
                            ANY_TIME(SANDBOX_RUNNING)},
@@ -31,6 +32,7 @@ static const struct transition transitions[SANDBOX_STATE_COUNT][VERB_COUNT] = {
                            [VERB_WAKE]    = {SANDBOX_RESUMING,   SANDBOX_RUNNING},
                            [VERB_RESUME]  = {SANDBOX_RESUMING,   SANDBOX_RUNNING},
                            [VERB_START]   = {SANDBOX_RESUMING,   SANDBOX_RUNNING},
+                           [VERB_MIGRATE] = {SANDBOX_MIGRATING,  SANDBOX_PAUSED},
                            STOPPING(SANDBOX_STOPPING),
                            COPYING(SANDBOX_SUSPENDING, SANDBOX_PAUSED),
                            ANY_TIME(SANDBOX_PAUSED)},
@@ -105,6 +107,7 @@ bool lifecycle_arriving(const struct sandbox *sandbox)
     case SANDBOX_SUSPENDED:
     case SANDBOX_STOPPING:
     case SANDBOX_STOPPED:
+    case SANDBOX_MIGRATING:
     case SANDBOX_FAILED:
         return sandbox->desired == SANDBOX_RUNNING;
     default:

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/deliveries.h"
 #include "control/quota.h"
+#include "control/submit.h"
 #include "gateway/bounds.h"
 
 void limits_free(struct limits *limits)
@@ -54,7 +55,7 @@ static bool record_limits(struct control *control, const char *org_id, const str
 {
     autolimits struct limits old = {0};
     json_auto_t *active = json_array();
-    HOLD(&control->submit_mutex);
+    HOLD(submit_mutex_of(control, org_id));
     autorollback struct transaction tx = {0};
     if (!store_begin_for(control->store, ACCESS_PROMISE, org_id, &tx, err) ||
         !load_limits(&tx, org_id, &old, err) ||

@@ -1,13 +1,15 @@
 /*
  * The node knows specs, not references, and several references may lead to one spec. So each
- * change works out all pools anew, and the node keeps the sum of those that share a spec.
+ * change works out all pools anew, and the node keeps the sum of those that share a spec. In a
+ * cluster every worker keeps each pool.
  */
 #include "control/pools.h"
 
 #include "base/log.h"
 #include "base/text.h"
 #include "control/check.h"
-#include "control/internal.h"
+#include "control/cluster/member.h"
+#include "control/cluster/report.h"
 #include "control/quota.h"
 #include "control/template.h"
 
@@ -103,7 +105,7 @@ static void put_in_force(struct pools *pools, const struct pool_list *next)
     struct node *node = pools->control->node;
     /* The old ones first, whose memory the new ones may need. */
     const struct pool_list *lists[] = {&pools->in_force, next};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+    for (size_t i = 0; node && i < COUNT_OF(lists); i++) {
         for (size_t j = 0; j < lists[i]->count; j++) {
             const struct pool_status *pool = &lists[i]->pool[j];
             if (pool->template_digest[0])
@@ -113,7 +115,7 @@ static void put_in_force(struct pools *pools, const struct pool_list *next)
     pools->in_force = *next;
 }
 
-bool pools_follow_tags(struct pools *pools, struct error *err)
+bool pools_reload(struct pools *pools, struct error *err)
 {
     HOLD(&pools->mutex);
     struct pool_list next;
@@ -124,6 +126,18 @@ bool pools_follow_tags(struct pools *pools, struct error *err)
     store_rollback(&tx);
     put_in_force(pools, &next);
     return true;
+}
+
+bool pools_follow_tags(struct pools *pools, struct error *err)
+{
+    store_broadcast(pools->control->store, TOPIC_POOLS, "");
+    return pools_reload(pools, err);
+}
+
+void pools_in_force(struct pools *pools, struct pool_list *out)
+{
+    HOLD(&pools->mutex);
+    *out = pools->in_force;
 }
 
 bool pools_open(struct control *control, uint32_t stock_size, struct pools **out, struct error *err)
@@ -147,26 +161,54 @@ void pools_close(struct pools *pools)
 }
 
 /* Of a spec's machines, each pool is credited with those that the earlier ones leave over. */
-static uint32_t count_ready(struct pools *pools, const struct pool_status *pool)
+static uint32_t credit(const struct pool_list *all, const struct pool_status *pool, uint32_t ready)
 {
-    struct node *node = pools->control->node;
-    uint32_t ready = pool->template_digest[0] ? node->op->pool_ready(node, &pool->spec) : 0;
-    uint32_t taken = wanted_by(&pools->in_force, (size_t)(pool - pools->in_force.pool), pool);
+    uint32_t taken = wanted_by(all, (size_t)(pool - all->pool), pool);
     return ready > taken ? MIN_OF(ready - taken, pool->setting.size) : 0;
 }
 
-void control_list_pools(struct control *control, const struct caller *caller, struct pool_list *out)
+static void count_here(struct pools *pools, struct pool_list *all)
 {
-    struct pools *pools = control->pools;
-    HOLD(&pools->mutex);
+    struct node *node = pools->control->node;
+    pools_in_force(pools, all);
+    for (struct pool_status *pool = all->pool; pool < all->pool + all->count; pool++)
+        if (pool->template_digest[0])
+            pool->ready = credit(all, pool, node->op->pool_ready(node, &pool->spec));
+}
+
+static bool count_on_workers(struct pools *pools, struct pool_list *all, struct error *err)
+{
+    struct control *control = pools->control;
+    autoworkers struct worker_list workers = {0};
+    struct stored_pool flag = {"", STOCK_REFERENCE, RESOURCES_USUAL};
+    text_copy(flag.org_id, ID_SIZE, control->default_org_id);
+    if (!workers_list_ready(control, &workers, err))
+        return false;
+    for (size_t i = 0; i < workers.count; i++)
+        flag.size = MAX_OF(flag.size, report_flag_pool(workers.worker[i].report));
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_READ, &tx, err) || !load(control, &tx, &flag, all, err))
+        return false;
+    for (struct pool_status *pool = all->pool; pool < all->pool + all->count; pool++)
+        for (size_t i = 0; i < workers.count && pool->template_digest[0]; i++)
+            pool->ready +=
+                credit(all, pool, report_pool_ready(workers.worker[i].report, &pool->spec));
+    return true;
+}
+
+bool control_list_pools(struct control *control, const struct caller *caller, struct pool_list *out,
+                        struct error *err)
+{
+    struct pool_list all;
+    if (!control->cluster)
+        count_here(control->pools, &all);
+    else if (!count_on_workers(control->pools, &all, err))
+        return false;
     out->count = 0;
-    for (size_t i = 0; i < pools->in_force.count; i++) {
-        const struct pool_status *pool = &pools->in_force.pool[i];
-        if (!text_equal(pool->setting.org_id, caller->org_id))
-            continue;
-        out->pool[out->count] = *pool;
-        out->pool[out->count++].ready = count_ready(pools, pool);
-    }
+    for (size_t i = 0; i < all.count; i++)
+        if (text_equal(all.pool[i].setting.org_id, caller->org_id))
+            out->pool[out->count++] = all.pool[i];
+    return true;
 }
 
 /* Puts `pool` in its normal form. One that no sandbox could use any more can still be removed. */
@@ -201,10 +243,9 @@ static bool check_count(const struct pool_list *list, const struct stored_pool *
                   STORED_POOLS_MAX);
 }
 
-static uint64_t memory_needed_mib(const struct pools *pools, const struct pool_list *list)
+static uint64_t memory_needed_mib(const struct node *node, const struct pool_list *list)
 {
     uint64_t total = 0;
-    const struct node *node = pools->control->node;
     for (const struct pool_status *pool = list->pool; pool < list->pool + list->count; pool++) {
         if (!pool->template_digest[0])
             continue;
@@ -222,17 +263,19 @@ static uint64_t memory_needed_mib(const struct pools *pools, const struct pool_l
 
 /* Pools give way to sandboxes, but not to each other. Needing less than before is always fine. */
 static bool check_fit(const struct pools *pools, const struct pool_list *next,
-                      uint64_t capacity_mib, struct refusal *why)
+                      const struct control_status *host, struct refusal *why)
 {
-    uint64_t needed = memory_needed_mib(pools, next);
-    return needed <= capacity_mib || needed <= memory_needed_mib(pools, &pools->in_force) ||
+    const struct node node = {.info = host->node};
+    uint64_t capacity_mib = host->usage.memory_capacity_mib;
+    uint64_t needed = memory_needed_mib(&node, next);
+    return needed <= capacity_mib || needed <= memory_needed_mib(&node, &pools->in_force) ||
            refuse(why, ERR_PRECONDITION, REASON_POOL_TOO_LARGE,
                   "with this one the pools would need %lu MiB of memory, and the host has %lu MiB "
                   "for all VMs: make it or another pool smaller",
                   needed, capacity_mib);
 }
 
-static bool change(struct pools *pools, const char *reference, uint64_t capacity_mib,
+static bool change(struct pools *pools, const char *reference, const struct control_status *host,
                    struct pool_status *pool, struct refusal *why)
 {
     struct error *err = &why->error;
@@ -249,12 +292,28 @@ static bool change(struct pools *pools, const char *reference, uint64_t capacity
         flag.size = 0;
     struct pool_list next;
     if (!store_put_pool(&tx, setting, err) || !load(pools->control, &tx, &flag, &next, err) ||
-        !check_fit(pools, &next, capacity_mib, why) || !store_commit(&tx, err))
+        !check_fit(pools, &next, host, why) || !store_commit(&tx, err))
         return false;
     pools->flag = flag;
     put_in_force(pools, &next);
-    const struct pool_status *kept = find(&pools->in_force, setting);
-    pool->ready = kept ? count_ready(pools, kept) : 0;
+    store_broadcast(pools->control->store, TOPIC_POOLS, "");
+    return true;
+}
+
+/* In a cluster, that is the largest worker. */
+static bool describe_host(struct control *control, struct control_status *out, struct error *err)
+{
+    autoworkers struct worker_list workers = {0};
+    control_status(control, out);
+    if (!control->cluster)
+        return true;
+    out->usage.memory_capacity_mib = 0;
+    if (!workers_list_ready(control, &workers, err))
+        return false;
+    for (size_t i = 0; i < workers.count; i++)
+        out->usage.memory_capacity_mib =
+            MAX_OF(out->usage.memory_capacity_mib,
+                   report_usage(workers.worker[i].report).memory_capacity_mib);
     return true;
 }
 
@@ -267,9 +326,14 @@ bool control_set_pool(struct control *control, const struct caller *caller,
     *out =
         (struct pool_status){.setting = {.resources = request->resources, .size = request->size}};
     text_copy(out->setting.org_id, ID_SIZE, caller->org_id);
-    struct node_usage usage = {0};
-    control->node->op->usage(control->node, &usage);
-    return change(control->pools, request->template_reference, usage.memory_capacity_mib, out,
-                  why) &&
-           store_sync(control->store, &why->error);
+    struct control_status host;
+    struct pool_list list;
+    if (!describe_host(control, &host, &why->error) ||
+        !change(control->pools, request->template_reference, &host, out, why) ||
+        !store_sync(control->store, &why->error) ||
+        !control_list_pools(control, caller, &list, &why->error))
+        return false;
+    const struct pool_status *kept = find(&list, &out->setting);
+    out->ready = kept ? kept->ready : 0;
+    return true;
 }

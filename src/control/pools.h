@@ -38,13 +38,18 @@ struct pool_request {
 MUST_USE bool control_set_pool(struct control *control, const struct caller *caller,
                                const struct pool_request *request, struct pool_status *out,
                                struct refusal *why);
-void control_list_pools(struct control *control, const struct caller *caller,
-                        struct pool_list *out);
+/* In a cluster a size is each worker's, and `ready` the sum. */
+MUST_USE bool control_list_pools(struct control *control, const struct caller *caller,
+                                 struct pool_list *out, struct error *err);
 /* Call it outside a transaction, after each that has moved or removed a tag or a release. */
 MUST_USE bool pools_follow_tags(struct pools *pools, struct error *err);
 
 /* The controller's own. Once the node has started: gives it the stored pools, and the flag's. */
 MUST_USE bool pools_open(struct control *control, uint32_t stock_size, struct pools **out,
                          struct error *err);
+/* pools_follow_tags for this process alone. */
+MUST_USE bool pools_reload(struct pools *pools, struct error *err);
+/* Of all organisations, without `ready`. */
+void pools_in_force(struct pools *pools, struct pool_list *out);
 /* `pools` may be NULL. */
 void pools_close(struct pools *pools);

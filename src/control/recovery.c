@@ -18,14 +18,19 @@ void adopt_status(struct sandbox *sandbox, enum sandbox_state recorded,
 }
 
 static bool record_status(struct control *control, struct sandbox *sandbox,
-                          const struct machine_status *status, struct error *err)
+                          const struct machine_status *status, bool paused, struct error *err)
 {
     /* Read again, as an operation may have been accepted since. */
     autosandbox struct sandbox fresh = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_NOTE, sandbox->org_id, &tx, err) ||
         !store_get_sandbox(&tx, sandbox->org_id, sandbox->id, &fresh, err))
         return false;
+    if (fresh.stranded && fresh.state == SANDBOX_FAILED) {
+        fresh.state = paused ? SANDBOX_PAUSED : SANDBOX_RUNNING;
+        fresh.failure[0] = 0;
+    }
+    fresh.stranded = false;
     adopt_status(&fresh, fresh.state, status);
     if (fresh.desired == sandbox->state)
         fresh.desired = fresh.state;
@@ -45,10 +50,18 @@ bool reconcile(struct control *control, const char *org_id, const char *sandbox_
     autosandbox struct sandbox sandbox = {0};
     if (!load_sandbox(control, org_id, sandbox_id, &sandbox, err))
         return err->kind == ERR_NOT_FOUND;
+    /* Of one that is archived, a machine is only a copy. */
+    struct node *node = control->node;
+    if (control->cluster && (sandbox.archived || !text_equal(sandbox.node_id, node->info.id)))
+        return true;
     struct machine_status status = {0};
-    control->node->op->inspect(control->node, sandbox.machine_id, &status);
+    node->op->inspect(node, sandbox.machine_id, &status);
+    /* This worker was given up, and is back. */
+    if (sandbox.stranded)
+        return record_status(control, &sandbox, &status,
+                             node->op->is_paused(node, sandbox.machine_id), err);
     return lifecycle_observe(sandbox.state, status.state) == sandbox.state ||
-           record_status(control, &sandbox, &status, err);
+           record_status(control, &sandbox, &status, false, err);
 }
 
 static bool load_owner(struct control *control, const char *machine_id, struct sandbox *out,
@@ -104,11 +117,12 @@ static void queue_operation(void *context, const struct operation *operation)
 
 static bool load_work(struct control *control, struct placements *placements, struct error *err)
 {
+    const char *worker_id = control->cluster ? control->node->info.id : NULL;
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_READ, &tx, err) &&
-           store_list_placed_sandboxes(&tx, add_placement, placements, err) &&
+           store_list_placed_sandboxes(&tx, worker_id, add_placement, placements, err) &&
            store_list_captures(&tx, &placements->machine_ids, err) &&
-           store_list_unfinished(&tx, queue_operation, control->scheduler, err);
+           (worker_id || store_list_unfinished(&tx, queue_operation, control->scheduler, err));
 }
 
 bool recover(struct control *control, struct error *err)
@@ -125,5 +139,5 @@ bool recover(struct control *control, struct error *err)
             return false;
     for (size_t i = 0; i < placements.sandbox_ids.count; i++)
         egress_restore(control, placements.org_ids.name[i], placements.sandbox_ids.name[i]);
-    return true;
+    return !control->cluster || fork_advance_all(control, err);
 }

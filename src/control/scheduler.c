@@ -87,9 +87,9 @@ static enum crew crew_for(const struct lane *lane)
         return CREW_DELETE;
     if (job_is(job, VERB_CREATE))
         return job->is_launch ? CREW_LAUNCH : CREW_CREATE;
-    if (may_boot(job))
+    if (may_boot(job) || job->kind == JOB_SHED)
         return CREW_BOOT;
-    if (job->kind == JOB_REVIEW)
+    if (job->kind == JOB_REVIEW || job->kind == JOB_RESCAN)
         return CREW_REVIEW;
     return job_is(job, VERB_DELETE) ? CREW_DELETE : CREW_CHANGE;
 }
@@ -103,6 +103,16 @@ static struct lane **find_lane(struct scheduler *scheduler, const char *sandbox_
     return link;
 }
 
+/* A job that has begun may have read the records already. Some have to come last, too. */
+static bool stands_in(const struct lane *lane, const struct queued_job *queued,
+                      const struct job *job)
+{
+    if (job->kind == JOB_OPERATION)
+        return text_equal(queued->job.operation_id, job->operation_id);
+    return (queued != lane->first || !lane->worker) &&
+           (job->kind == JOB_REVIEW || job->kind == JOB_SHED || !queued->next);
+}
+
 void scheduler_add(struct scheduler *scheduler, const struct job *job)
 {
     HOLD(&scheduler->mutex);
@@ -112,7 +122,7 @@ void scheduler_add(struct scheduler *scheduler, const struct job *job)
     struct lane *lane = *link;
     struct queued_job **end = &lane->first;
     for (; *end; end = &(*end)->next)
-        if (job->kind == JOB_REVIEW && (*end)->job.kind == JOB_REVIEW && *end != lane->first)
+        if (job->kind == (*end)->job.kind && stands_in(lane, *end, job))
             return;
     *end = must_alloc(sizeof(**end));
     (*end)->job = *job;

@@ -20,6 +20,8 @@ enum job_kind {
     JOB_OPERATION,
     JOB_RECONCILE, /* compare the sandbox's record with its machine */
     JOB_REVIEW,    /* see what its idle policy, lifetime and schedule ask for */
+    JOB_SHED,      /* leave a sandbox at rest to the bucket */
+    JOB_RESCAN,    /* read the sandbox's queue again, as this one no longer mirrors it */
 };
 
 struct job {
@@ -47,7 +49,7 @@ MUST_USE bool scheduler_start(struct scheduler *scheduler, struct error *err);
 void scheduler_stop(struct scheduler *scheduler);
 void scheduler_free(struct scheduler *scheduler);
 
-/* A review is left out if the sandbox has one waiting. */
+/* An operation is left out if it is there already, and another job if its like is waiting. */
 void scheduler_add(struct scheduler *scheduler, const struct job *job);
 struct job job_for(const struct operation *operation);
 

@@ -166,7 +166,7 @@ static bool record_rotation(struct control *control, const char *org_id, const c
 {
     struct error *err = &why->error;
     json_auto_t *users = json_array();
-    HOLD(&control->submit_mutex);
+    HOLD(submit_mutex_of(control, org_id));
     autorollback struct transaction tx = {0};
     if (!store_begin_for(control->store, ACCESS_PROMISE, org_id, &tx, err) ||
         !store_get_secret(&tx, org_id, reference, secret, err) ||

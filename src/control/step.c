@@ -8,6 +8,8 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "control/cluster/member.h"
+#include "control/cluster/steps.h"
 
 enum {
     STORE_RETRY_MS = 1000
@@ -34,13 +36,22 @@ static bool record_start(struct step *step, struct error *err)
     const struct job *job = step->job;
     autosandbox struct sandbox sandbox = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(step->control->store, ACCESS_NOTE, &tx, err) ||
-        !store_get_operation(&tx, job->org_id, job->operation_id, &step->operation, err) ||
+    if (!store_begin_for(step->control->store, ACCESS_NOTE, job->org_id, &tx, err) ||
+        !step_check_turn(step, &tx, err))
+        return false;
+    if (step->foreign)
+        return true;
+    if (!store_get_operation(&tx, job->org_id, job->operation_id, &step->operation, err) ||
         !step_load_target(step, &tx, &sandbox, err))
         return false;
     if (!step->operation.position)
         return true;
     step_plan(step, &tx, &sandbox);
+    /* That is no answer to the request. */
+    if (step->operation.refusal.error.kind == ERR_UNAVAILABLE) {
+        *err = step->operation.refusal.error;
+        return false;
+    }
     if (!step->calls_node)
         return true;
     sandbox.state = step->transition.during;
@@ -59,7 +70,7 @@ static bool check_machine(struct step *step, struct error *err)
 }
 
 /* An accepted operation has to end, so a store that fails (a full disk, say) is tried again. */
-static bool persist(struct step *step, bool (*record)(struct step *step, struct error *err))
+bool step_persist(struct step *step, bool (*record)(struct step *step, struct error *err))
 {
     struct error err = {0};
     for (bool first = true; !record(step, &err); first = false) {
@@ -72,13 +83,20 @@ static bool persist(struct step *step, bool (*record)(struct step *step, struct 
     return true;
 }
 
+void destroy_machine(struct control *control, const char *machine_id)
+{
+    struct node *node = control->node;
+    struct error err;
+    if (node && machine_id[0] && !node->op->destroy(node, machine_id, &err))
+        log_error("remove %s, which the next start will try again: %s", machine_id, err.text);
+}
+
 void destroy_garbage(struct control *control, const struct names *machine_ids)
 {
-    struct error err;
-    for (size_t i = 0; i < machine_ids->count; i++)
-        if (!control->node->op->destroy(control->node, machine_ids->name[i], &err))
-            log_error("remove %s, which the next start will try again: %s", machine_ids->name[i],
-                      err.text);
+    for (size_t i = 0; i < machine_ids->count; i++) {
+        store_broadcast(control->store, TOPIC_DISCARDED, machine_ids->name[i]);
+        destroy_machine(control, machine_ids->name[i]);
+    }
 }
 
 void announce_end(struct control *control, const struct operation *operation,
@@ -120,24 +138,44 @@ static void run_operation(struct step *step, struct wait wait)
     const struct operation *operation = &step->operation;
     if (!operation->position) {
         /* An earlier server may have died between a child's end and the fork's. */
-        persist(step, advance_fork);
+        step_persist(step, advance_fork);
         return;
     }
     if (step->calls_node)
         step_act(step, wait);
+    if (step_wants_successor(step) && !step->control->stopping) {
+        if (!step_persist(step, step_record_hand_over))
+            return;
+        if (step->foreign)
+            destroy_machine(step->control, step->machine_id);
+    }
+    if (step->foreign || step->leaves)
+        return;
     bool failed = step->calls_node && !step->succeeded;
     bool goes_on = step->succeeded && operation->verb == VERB_FORK;
-    if (goes_on || (failed && step->control->stopping) || !persist(step, step_record_end))
+    if (goes_on || (failed && step->control->stopping) || !step_persist(step, step_record_end))
         return;
     announce_end(step->control, operation, &step->garbage);
     if (failed && operation->refusal.error.kind != ERR_CANCELED)
         log_warning("%s %s: %s", verb_names[operation->verb], operation->sandbox_id,
                     operation->refusal.error.text);
     if (operation->cause_id[0])
-        persist(step, advance_fork);
+        step_persist(step, advance_fork);
     /* A crash that was reported before any record named the machine has found no sandbox. */
     if ((step->succeeded && step->new_machine_id[0]) || (step->repeated && !step->calls_node))
-        persist(step, check_machine);
+        step_persist(step, check_machine);
+}
+
+static void follow_up(const struct step *step)
+{
+    struct control *control = step->control;
+    struct job rescan = *step->job;
+    rescan.kind = JOB_RESCAN;
+    /* It may have come back meanwhile, and been left out for being queued still. */
+    if (step->foreign)
+        scheduler_add(control->scheduler, &rescan);
+    if (control->member)
+        event_raise(control->member->report_event);
 }
 
 bool run_job(void *context, const struct job *job, struct wait wait)
@@ -145,13 +183,19 @@ bool run_job(void *context, const struct job *job, struct wait wait)
     __attribute__((cleanup(step_free))) struct step step = {.control = context, .job = job};
     if (job->kind == JOB_OPERATION) {
         fault_point("operation.accepted");
-        if (!persist(&step, record_start))
+        if (!step_persist(&step, record_start))
             return true;
-        if (needs_launch(&step))
+        if (!step.foreign && needs_launch(&step))
             return false;
-        run_operation(&step, wait);
+        if (!step.foreign)
+            run_operation(&step, wait);
+        follow_up(&step);
+    } else if (job->kind == JOB_RESCAN) {
+        dispatch_rescan(step.control->member);
+    } else if (job->kind == JOB_SHED) {
+        upkeep_shed(context, job, wait);
     } else if (job->kind == JOB_RECONCILE) {
-        persist(&step, check_machine);
+        step_persist(&step, check_machine);
     } else {
         timekeeper_review(context, job, wait);
     }

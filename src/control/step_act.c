@@ -2,7 +2,7 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "control/step.h"
+#include "control/cluster/steps.h"
 
 enum {
     NODE_CALL_MAX_MS = 10 * 60 * 1000, /* the node has tighter limits of its own */
@@ -14,6 +14,15 @@ static struct tenancy tenancy_of(const struct step *step)
     const char *id = step->job->sandbox_id;
     return (struct tenancy){step->spec, id + strlen(id) - HOSTNAME_DIGITS,
                             buf_slice(&step->egress)};
+}
+
+struct machine_status step_inspect(const struct step *step)
+{
+    struct node *node = step->control->node;
+    struct machine_status status = {MACHINE_MISSING};
+    if (step->machine_id[0])
+        node->op->inspect(node, step->machine_id, &status);
+    return status;
 }
 
 /* Names what cannot be restored, and the way round it. */
@@ -44,7 +53,7 @@ static bool blame_node(const struct step *step, struct error *err)
     else if (err->kind == ERR_NO_SPACE)
         err->kind = ERR_CAPACITY;
     else if (err->kind != ERR_CAPACITY && err->kind != ERR_CANCELED &&
-             err->kind != ERR_PRECONDITION)
+             err->kind != ERR_PRECONDITION && err->kind != ERR_UNAVAILABLE)
         err->kind = ERR_SYSTEM;
     return false;
 }
@@ -72,7 +81,8 @@ static bool branch_off(struct step *step, struct wait wait, struct error *err)
                                   .memory = operation->memory && step->checkpoint.has_memory,
                                   .shared = !replaces && operation->count != 1,
                                   .at_rest = step->transition.after != SANDBOX_RUNNING,
-                                  .predecessor_id = replaces ? step->machine_id : NULL};
+                                  .predecessor_id =
+                                      replaces && step->machine_id[0] ? step->machine_id : NULL};
     return node->op->branch(node, &branch, &tenancy, step->new_machine_id, wait, err);
 }
 
@@ -80,9 +90,7 @@ static bool branch_off(struct step *step, struct wait wait, struct error *err)
 static bool roll_back(struct step *step, struct wait wait, struct error *err)
 {
     struct node *node = step->control->node;
-    struct machine_status old;
-    node->op->inspect(node, step->machine_id, &old);
-    if (old.state != MACHINE_LIVE)
+    if (step_inspect(step).state != MACHINE_LIVE)
         return branch_off(step, wait, err);
     if (!node->op->pause(node, step->machine_id, wait, err))
         return false;
@@ -91,6 +99,17 @@ static bool roll_back(struct step *step, struct wait wait, struct error *err)
     /* A full host has room for one of the two. */
     return err->kind == ERR_CAPACITY && node->op->suspend(node, step->machine_id, wait, err) &&
            branch_off(step, wait, err);
+}
+
+/* One worker runs the first half, and another the second. */
+static bool migrate(struct step *step, struct wait wait, struct error *err)
+{
+    struct node *node = step->control->node;
+    if (!step->source_archive_id[0])
+        return node->op->suspend(node, step->machine_id, wait, err);
+    return node->op->wake(node, step->machine_id, buf_slice(&step->egress), wait, err) &&
+           (step->operation.origin != SANDBOX_PAUSED ||
+            node->op->pause(node, step->machine_id, wait, err));
 }
 
 static bool call_node(struct step *step, struct wait wait, struct error *err)
@@ -118,10 +137,13 @@ static bool call_node(struct step *step, struct wait wait, struct error *err)
         return node->op->halt(node, machine_id, step->operation.verb == VERB_STOP, wait, err);
     case VERB_ROLLBACK:
         return roll_back(step, wait, err);
+    case VERB_MIGRATE:
+        return migrate(step, wait, err);
     case VERB_DELETE:
         return !machine_id[0] || node->op->destroy(node, machine_id, err);
     case VERB_UPDATE:
-        return node->op->set_egress(node, machine_id, tenancy.egress, wait, err) &&
+        return (!machine_id[0] ||
+                node->op->set_egress(node, machine_id, tenancy.egress, wait, err)) &&
                (!step->egress_failure.kind ||
                 fail(err, ERR_PRECONDITION, "all traffic is denied, as %s",
                      step->egress_failure.text));
@@ -136,8 +158,10 @@ static void run_again(struct step *step)
 {
     struct node *node = step->control->node;
     enum machine_state state = step->status.state;
+    step->woken_again =
+        state == MACHINE_SUSPENDED && (step->operation.verb == VERB_ROLLBACK || step->unpublished);
     if (state == MACHINE_LIVE ? !step->repeated && !node->op->is_paused(node, step->machine_id)
-                              : state != MACHINE_SUSPENDED || step->operation.verb != VERB_ROLLBACK)
+                              : !step->woken_again)
         return;
     struct error err;
     step->left_paused = !node->op->wake(node, step->machine_id, buf_slice(&step->egress),
@@ -157,18 +181,27 @@ static void stop_again(struct step *step)
         log_warning("stop %s after a failed start: %s", step->job->sandbox_id, err.text);
 }
 
+static bool act(struct step *step, struct wait wait, struct refusal *why)
+{
+    enum verb verb = step->operation.verb;
+    struct error *err = &why->error;
+    if (!step_arrive(step, wait, err))
+        return blame_node(step, err);
+    if (verb == VERB_FORK)
+        return fork_begin(step, wait, why);
+    if (verb == VERB_CHECKPOINT && !step_capture(step, wait, err))
+        return false;
+    return (call_node(step, wait_within(wait, NODE_CALL_MAX_MS), err) &&
+            step_publish(step, wait, err)) ||
+           blame_node(step, err);
+}
+
 void step_act(struct step *step, struct wait wait)
 {
     struct node *node = step->control->node;
     enum verb verb = step->operation.verb;
     struct refusal why = {0};
-    if (verb == VERB_FORK)
-        step->succeeded = fork_begin(step, wait, &why);
-    else if (verb == VERB_CHECKPOINT)
-        step->succeeded = step_capture(step, wait, &why.error);
-    else
-        step->succeeded = call_node(step, wait_within(wait, NODE_CALL_MAX_MS), &why.error) ||
-                          blame_node(step, &why.error);
+    step->succeeded = act(step, wait, &why);
     fault_point("operation.acted");
     if (step->succeeded) {
         /* These may have changed its shape. */
@@ -178,9 +211,9 @@ void step_act(struct step *step, struct wait wait)
         return;
     }
     step->operation.refusal = why;
-    if (verb == VERB_CREATE || why.error.kind == ERR_CANCELED)
+    if (verb == VERB_CREATE || why.error.kind == ERR_CANCELED || step->leaves)
         return;
-    node->op->inspect(node, step->machine_id, &step->status);
+    step->status = step_inspect(step);
     enum sandbox_state origin = step->operation.origin;
     if (origin == SANDBOX_RUNNING && verb != VERB_DELETE)
         run_again(step);

@@ -1,8 +1,8 @@
 /* What an operation will do, decided in the transaction that records its start. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "control/cluster/steps.h"
 #include "control/quota.h"
-#include "control/step.h"
 #include "control/template.h"
 
 static bool check_runtime(const struct node_info *node, const char *wanted, struct refusal *why)
@@ -61,7 +61,8 @@ static bool plan_checkpoint(struct step *step, struct transaction *tx)
 static bool plan_egress(struct step *step, struct transaction *tx, const struct sandbox *sandbox)
 {
     enum verb verb = step->operation.verb;
-    bool starts = lifecycle_goal(verb) == SANDBOX_RUNNING || verb == VERB_ROLLBACK;
+    bool starts =
+        lifecycle_goal(verb) == SANDBOX_RUNNING || verb == VERB_ROLLBACK || verb == VERB_MIGRATE;
     /* Any other may have to wake it, if it fails. */
     if (verb == VERB_DELETE)
         return true;
@@ -91,6 +92,10 @@ void step_plan(struct step *step, struct transaction *tx, struct sandbox *sandbo
         operation->origin = sandbox->state;
     operation->state = OPERATION_RUNNING;
     step->transition = lifecycle_transition(operation->origin, operation->verb);
+    /* In a cluster it has not come to rest before the bucket has it. */
+    if (step->control->cluster && !step->transition.during && !sandbox->archived &&
+        (step->transition.after == SANDBOX_SUSPENDED || step->transition.after == SANDBOX_STOPPED))
+        step->transition.during = step->transition.after;
     text_copy(step->machine_id, ID_SIZE, sandbox->machine_id);
     /* A sandbox whose create failed has no disk. */
     if (!step->transition.after || (sandbox->forget_at && operation->verb != VERB_DELETE))
@@ -101,6 +106,7 @@ void step_plan(struct step *step, struct transaction *tx, struct sandbox *sandbo
     else if (!step->transition.during)
         step->succeeded = operation->already_done = true;
     else
-        step->calls_node = plan_checkpoint(step, tx) && plan_machine(step, tx, sandbox) &&
-                           plan_egress(step, tx, sandbox) && quota_admit_step(step, tx, sandbox);
+        step->calls_node = step_plan_reach(step, sandbox) && plan_checkpoint(step, tx) &&
+                           plan_machine(step, tx, sandbox) && plan_egress(step, tx, sandbox) &&
+                           quota_admit_step(step, tx, sandbox);
 }

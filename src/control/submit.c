@@ -6,8 +6,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "control/cluster/placement.h"
 #include "control/lifecycle.h"
 #include "control/quota.h"
+#include "store/assignments.h"
+#include "store/sharing.h"
 
 static bool load_operation(struct control *control, const char *org_id, const char *id,
                            struct operation *out, struct error *err)
@@ -46,18 +49,48 @@ bool control_get_operation(struct control *control, const struct caller *caller,
            operation_await(control, out, patience, err) && store_sync(control->store, err);
 }
 
-bool submit_check_creates(struct control *control, size_t count, struct refusal *why)
+pthread_mutex_t *submit_mutex_of(struct control *control, const char *org_id)
 {
-    size_t waiting = scheduler_load(control->scheduler).creates;
-    return waiting + count <= CREATE_QUEUE_MAX ||
-           refuse(why, ERR_CAPACITY, REASON_QUEUE_FULL, "%zu creates are already waiting", waiting);
+    size_t sum = 0;
+    for (; *org_id; org_id++)
+        sum += (unsigned char)*org_id;
+    return &control->submit_mutex[sum % SUBMIT_MUTEX_COUNT];
 }
 
-static bool check_room(struct control *control, enum verb verb, size_t backlog, struct refusal *why)
+static bool measure_queue(struct control *control, struct transaction *tx, struct backlog_size *out,
+                          struct error *err)
 {
+    if (control->cluster)
+        return store_count_assigned(tx, NULL, out, err);
+    struct scheduler_load load = scheduler_load(control->scheduler);
+    *out = (struct backlog_size){(int64_t)load.jobs, (int64_t)load.creates};
+    return true;
+}
+
+static bool check_creates(struct backlog_size queue, size_t count, struct refusal *why)
+{
+    return queue.creates + (int64_t)count <= CREATE_QUEUE_MAX ||
+           refuse(why, ERR_CAPACITY, REASON_QUEUE_FULL, "%lld creates are already waiting",
+                  (long long)queue.creates);
+}
+
+bool submit_check_creates(struct control *control, struct transaction *tx, size_t count,
+                          struct refusal *why)
+{
+    struct backlog_size queue;
+    return measure_queue(control, tx, &queue, &why->error) && check_creates(queue, count, why);
+}
+
+static bool check_room(struct control *control, struct transaction *tx, enum verb verb,
+                       size_t backlog, struct refusal *why)
+{
+    struct backlog_size queue;
     if (verb == VERB_DELETE)
         return true;
-    if (scheduler_load(control->scheduler).jobs >= OPERATION_QUEUE_MAX)
+    if (!measure_queue(control, tx, &queue, &why->error) ||
+        (verb == VERB_CREATE && !check_creates(queue, 1, why)))
+        return false;
+    if (queue.operations >= OPERATION_QUEUE_MAX)
         return refuse(why, ERR_CAPACITY, REASON_QUEUE_FULL, "%d operations are already waiting",
                       OPERATION_QUEUE_MAX);
     return backlog < SANDBOX_QUEUE_MAX ||
@@ -75,24 +108,47 @@ struct operation operation_after(const struct operation *last, const struct sand
     id_new(next.id, OPERATION_ID_PREFIX);
     text_copy(next.org_id, ID_SIZE, sandbox->org_id);
     text_copy(next.sandbox_id, ID_SIZE, sandbox->id);
+    if (last->position || !sandbox->stranded)
+        text_copy(next.node_id, ID_SIZE, last->position ? last->node_id : sandbox->node_id);
     return next;
 }
 
+/* What nobody waits for, and a delete, can wait for a worker to join. */
+static bool place(struct transaction *tx, const struct sandbox *sandbox,
+                  struct operation *operation, struct error *err)
+{
+    struct placement placement;
+    if (operation->node_id[0] || operation->position > 1)
+        return true;
+    if (!placement_choose(tx, sandbox, operation, NULL, &placement, err))
+        return false;
+    text_copy(operation->node_id, ID_SIZE, placement.node_id);
+    bool awaited = operation->trigger == TRIGGER_REQUEST || operation->trigger == TRIGGER_ACCESS;
+    return operation->node_id[0] || !awaited || operation->verb == VERB_DELETE ||
+           fail(err, ERR_CAPACITY, "no worker is ready; see `airlock node ls`");
+}
+
 bool submit_record(struct control *control, struct transaction *tx, struct sandbox *sandbox,
-                   const struct operation *operation, struct error *err)
+                   struct operation *operation, struct error *err)
 {
     enum sandbox_state goal = lifecycle_goal(operation->verb);
     if (goal && sandbox->desired != SANDBOX_DELETED)
         sandbox->desired = goal;
     timekeeper_schedule(control, sandbox, 0);
-    return store_put_sandbox(tx, sandbox, err) && store_put_operation(tx, operation, err);
+    return (!control->cluster || place(tx, sandbox, operation, err)) &&
+           store_put_sandbox(tx, sandbox, err) && store_put_operation(tx, operation, err) &&
+           (operation->state == OPERATION_QUEUED ||
+            store_notify(tx, TOPIC_WORK, operation->node_id, err));
 }
 
 void submit_queue(struct control *control, const struct operation *operation)
 {
     struct job job = job_for(operation);
     job.begun = operation->state == OPERATION_RUNNING;
-    scheduler_add(control->scheduler, &job);
+    /* Any other worker hears of it from the database. */
+    if (!control->cluster ||
+        (control->node && text_equal(operation->node_id, control->node->info.id)))
+        scheduler_add(control->scheduler, &job);
     watches_notify(&control->watches, job.sandbox_id);
 }
 
@@ -116,7 +172,7 @@ static bool record_order(struct control *control, struct transaction *tx, const 
     *is_new = true;
     *out = operation_after(&last, &sandbox, order->verb);
     out->trigger = order->trigger;
-    if (!check_room(control, order->verb, backlog, why) ||
+    if (!check_room(control, tx, order->verb, backlog, why) ||
         (order->prepare && !order->prepare(control, tx, order, &sandbox, out, why)))
         return false;
     /* A create has had no sandbox until now. */
@@ -132,9 +188,9 @@ bool submit_accept(struct control *control, const struct order *order,
     struct error *err = &why->error;
     char earlier_id[ID_SIZE] = "";
     bool is_new = false;
-    HOLD(&control->submit_mutex);
+    HOLD(submit_mutex_of(control, order->org_id));
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_PROMISE, order->org_id, &tx, err) ||
         (key && !key_recall(&tx, order->org_id, key, earlier_id, why)))
         return false;
     if (earlier_id[0])

@@ -26,17 +26,21 @@ MUST_USE bool submit_accept(struct control *control, const struct order *order,
                             const struct request_key *key, struct operation *out,
                             struct refusal *why);
 
+/* Held from a transaction's start until its job is queued, so both have the same order. */
+pthread_mutex_t *submit_mutex_of(struct control *control, const char *org_id);
+
 /* For those who hold the submit mutex and a transaction of their own. */
 /* A new operation, next in line after `last` ({0} for none). */
 struct operation operation_after(const struct operation *last, const struct sandbox *sandbox,
                                  enum verb verb);
-/* Stores both, with the sandbox bound for where the operation leads. */
+/* Stores both, with the sandbox bound for where the operation leads, and the operation placed. */
 MUST_USE bool submit_record(struct control *control, struct transaction *tx,
-                            struct sandbox *sandbox, const struct operation *operation,
+                            struct sandbox *sandbox, struct operation *operation,
                             struct error *err);
 /* After the commit. */
 void submit_queue(struct control *control, const struct operation *operation);
-MUST_USE bool submit_check_creates(struct control *control, size_t count, struct refusal *why);
+MUST_USE bool submit_check_creates(struct control *control, struct transaction *tx, size_t count,
+                                   struct refusal *why);
 
 /* create.c */
 /* A record in state `creating`, with an id and its clocks, and no JSON yet. */

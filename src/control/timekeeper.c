@@ -4,6 +4,7 @@
 #include "control/checkpoints.h"
 #include "control/lifecycle.h"
 #include "control/submit.h"
+#include "store/sharing.h"
 
 enum {
     /* A review that has not moved the time by then was lost, or is still waiting its turn. */
@@ -15,19 +16,45 @@ enum {
     SAMPLE_WAIT_MS = 5 * 1000,
 };
 
+/* The thread's transaction is on the whole store, so it waits for the one that set this time. */
+void timekeeper_expect(struct timekeeper *timekeeper, int64_t due_at)
+{
+    int64_t wakes_at = timekeeper->wakes_at;
+    if (wakes_at && wakes_at <= due_at)
+        return;
+    timekeeper->wakes_at = due_at;
+    event_raise(timekeeper->event);
+}
+
+void timekeeper_announce(struct control *control, int64_t due_at)
+{
+    char text[sizeof("9223372036854775807")];
+    text_format(text, sizeof(text), "%lld", (long long)due_at);
+    store_broadcast(control->store, TOPIC_DUE, text);
+    timekeeper_expect(&control->timekeeper, due_at);
+}
+
+static bool is_ours(const struct control *control, const struct sandbox *sandbox)
+{
+    return !control->cluster ||
+           (control->node && text_equal(sandbox->node_id, control->node->info.id));
+}
+
 void timekeeper_schedule(struct control *control, struct sandbox *sandbox, int64_t not_before)
 {
-    struct timekeeper *timekeeper = &control->timekeeper;
     int64_t due_at = sandbox->desired == SANDBOX_DELETED ? 0 : idle_next_time(sandbox);
     int64_t delete_at = idle_delete_time(sandbox);
     /* The end of a lifetime is put off only if that is what failed. */
     if (delete_at > clock_wall_ms())
         not_before = MIN_OF(not_before, delete_at);
     sandbox->clocks.due_at = due_at = due_at ? MAX_OF(due_at, not_before) : 0;
-    if (due_at && (!timekeeper->wakes_at || due_at < timekeeper->wakes_at)) {
-        timekeeper->wakes_at = due_at;
-        event_raise(timekeeper->event);
-    }
+    /* Every timekeeper looks again before any later time. */
+    if (!due_at || due_at > clock_wall_ms() + 2 * (int64_t)SLEEP_MAX_MS)
+        return;
+    if (is_ours(control, sandbox))
+        timekeeper_expect(&control->timekeeper, due_at);
+    else
+        timekeeper_announce(control, due_at);
 }
 
 struct sample {
@@ -41,7 +68,8 @@ static struct sample take_sample(struct control *control, const struct job *job,
     struct machine_stats stats = {0};
     struct error err;
     if (!load_sandbox(control, job->org_id, job->sandbox_id, &sandbox, &err) ||
-        !idle_sample_time(&sandbox) || sandbox.clocks.sampled_at > clock_wall_ms())
+        !is_ours(control, &sandbox) || !idle_sample_time(&sandbox) ||
+        sandbox.clocks.sampled_at > clock_wall_ms())
         return (struct sample){0};
     bool answered = control->node->op->measure(control->node, sandbox.machine_id, &stats,
                                                wait_within(wait, SAMPLE_WAIT_MS), &err);
@@ -72,12 +100,15 @@ static bool review(struct control *control, const struct job *job, const struct 
     autosandbox struct sandbox sandbox = {0};
     struct operation operation = {0};
     size_t backlog = 0;
-    HOLD(&control->submit_mutex);
+    HOLD(submit_mutex_of(control, job->org_id));
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_NOTE, &tx, err) ||
+    if (!store_begin_for(control->store, ACCESS_NOTE, job->org_id, &tx, err) ||
         !store_get_sandbox(&tx, job->org_id, job->sandbox_id, &sandbox, err) ||
         !store_get_backlog(&tx, job->sandbox_id, &backlog, &operation, err))
         return err->kind == ERR_NOT_FOUND;
+    /* It has moved, and only its worker knows whether it is in use. */
+    if (!is_ours(control, &sandbox) && sandbox.node_id[0] && !sandbox.stranded)
+        return true;
     int64_t now = clock_wall_ms();
     if (sample->taken)
         idle_take_sample(&sandbox.clocks, sample->answered ? &sample->use : NULL, now);
@@ -129,11 +160,12 @@ static bool queue_reviews(struct control *control, int64_t *sleep_ms, struct err
         return false;
     int64_t now = clock_wall_ms();
     event_clear(timekeeper->event);
-    if (!store_claim_due(&tx, now, now + REVIEW_AGAIN_MS, queue_review, control->scheduler,
-                         &timekeeper->wakes_at, err))
+    int64_t next_at = 0;
+    if (!store_claim_due(&tx, control->node->info.id, now, now + REVIEW_AGAIN_MS, queue_review,
+                         control->scheduler, &next_at, err))
         return false;
-    *sleep_ms =
-        timekeeper->wakes_at ? MIN_OF(timekeeper->wakes_at - now, SLEEP_MAX_MS) : SLEEP_MAX_MS;
+    timekeeper->wakes_at = next_at;
+    *sleep_ms = next_at ? MIN_OF(next_at - now, SLEEP_MAX_MS) : SLEEP_MAX_MS;
     return store_commit(&tx, err);
 }
 
@@ -159,13 +191,14 @@ static bool end_earlier_uses(struct control *control, struct error *err)
 {
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_NOTE, &tx, err) &&
-           store_end_uses(&tx, clock_wall_ms(), err) && store_commit(&tx, err);
+           store_end_uses(&tx, control->node->info.id, clock_wall_ms(), err) &&
+           store_commit(&tx, err);
 }
 
 bool timekeeper_start(struct control *control, struct error *err)
 {
     struct timekeeper *timekeeper = &control->timekeeper;
-    if (!event_open(&timekeeper->event, err) || !end_earlier_uses(control, err))
+    if (!end_earlier_uses(control, err))
         return false;
     errno = pthread_create(&timekeeper->thread, NULL, keep_time, control);
     timekeeper->started = errno == 0;
@@ -176,5 +209,4 @@ void timekeeper_stop(struct timekeeper *timekeeper)
 {
     if (timekeeper->started)
         pthread_join(timekeeper->thread, NULL);
-    fd_drop(&timekeeper->event);
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/command.h"
 #include "control/refusal.h"
+#include "store/sharing.h"
 
 #include <sys/socket.h>
 
@@ -109,15 +110,15 @@ bool watch_wait(struct watch *watch, struct wait wait, struct error *err)
     return true;
 }
 
-void watches_notify(struct watches *watches, const char *sandbox_id)
+void watches_raise(struct watches *watches, const char *sandbox_id)
 {
     HOLD(&watches->mutex);
     for (const struct watch *watch = watches->first; watch; watch = watch->next)
-        if (text_equal(watch->sandbox_id, sandbox_id))
+        if (sandbox_id ? text_equal(watch->sandbox_id, sandbox_id) : !watch->held_session_id[0])
             event_raise(watch->event);
 }
 
-void watches_revoke(struct watches *watches, const char *session_id)
+void watches_end_holds(struct watches *watches, const char *session_id)
 {
     HOLD(&watches->mutex);
     for (const struct watch *watch = watches->first; watch; watch = watch->next) {
@@ -127,4 +128,16 @@ void watches_revoke(struct watches *watches, const char *session_id)
         if (watch->held_socket >= 0)
             shutdown(watch->held_socket, SHUT_RDWR);
     }
+}
+
+void watches_notify(struct watches *watches, const char *sandbox_id)
+{
+    watches_raise(watches, sandbox_id);
+    store_broadcast(watches->store, TOPIC_CHANGE, sandbox_id);
+}
+
+void watches_revoke(struct watches *watches, const char *session_id)
+{
+    watches_end_holds(watches, session_id);
+    store_broadcast(watches->store, TOPIC_REVOKED, session_id);
 }

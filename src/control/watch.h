@@ -2,11 +2,12 @@
 #pragma once
 
 #include "base/wait.h"
-#include "store/records.h"
+#include "store/store.h"
 
 struct watches {
     pthread_mutex_t mutex;
     struct watch *first;
+    struct store *store; /* by which the other members of a cluster are told */
 };
 
 /* What keeps a sandbox from being idle. A command is an access too. */
@@ -46,3 +47,6 @@ MUST_USE bool watch_wait(struct watch *watch, struct wait wait, struct error *er
 void watches_notify(struct watches *watches, const char *sandbox_id);
 /* Raises the events of the session's holds, and shuts their sockets down. */
 void watches_revoke(struct watches *watches, const char *session_id);
+/* Those two for this process alone. A `sandbox_id` of NULL stands for all. */
+void watches_raise(struct watches *watches, const char *sandbox_id);
+void watches_end_holds(struct watches *watches, const char *session_id);

@@ -1,11 +1,13 @@
 #include "store/checkpoints.h"
 
+#include "store/archives.h"
 #include "store/charges.h"
 #include "store/query.h"
 
 #define COLUMNS                                                                                    \
     "org_id, id, sandbox_id, name, tier, state, has_memory, machine_id, size,"                     \
-    " template_reference, template_digest, vcpus, memory_mib, disk_mib, env, heritage, created_at"
+    " template_reference, template_digest, vcpus, memory_mib, disk_mib, env, heritage, "           \
+    "created_at, archive_id"
 #define SELECT "SELECT " COLUMNS " FROM checkpoints WHERE org_id = $1"
 #define VISIBLE " AND tier <> 'fork' AND state <> 'discarded'"
 #define PAGE VISIBLE " AND id < $2 AND ($3 = '' OR name = $3) ORDER BY id DESC LIMIT $4"
@@ -44,6 +46,7 @@ static bool read_checkpoint(struct row *row, void *context)
     row_json(row, &checkpoint->env);
     row_json(row, &checkpoint->heritage);
     checkpoint->created_at = row_number(row);
+    ROW_TEXT(row, checkpoint->archive_id);
     return true;
 }
 
@@ -56,9 +59,10 @@ static bool put_record(struct transaction *tx, const struct checkpoint *checkpoi
     return query_run(
         tx,
         "INSERT INTO checkpoints (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
-        " $11, $12, $13, $14, $15, $16, $17) ON CONFLICT (org_id, id) DO UPDATE SET state = $6,"
+        " $11, $12, $13, $14, $15, $16, $17, $18) ON CONFLICT (org_id, id) DO UPDATE SET state = "
+        "$6,"
         " has_memory = $7, machine_id = $8, size = $9, template_digest = $11, vcpus = $12,"
-        " memory_mib = $13",
+        " memory_mib = $13, archive_id = $18",
         SQL_VALUES(SQL_TEXT(checkpoint->org_id), SQL_TEXT(checkpoint->id),
                    SQL_TEXT(checkpoint->sandbox_id), SQL_TEXT(checkpoint->name),
                    SQL_TEXT(checkpoint_tier_names[checkpoint->tier]),
@@ -68,7 +72,7 @@ static bool put_record(struct transaction *tx, const struct checkpoint *checkpoi
                    SQL_TEXT(checkpoint->template_digest), SQL_NUMBER(resources->vcpus),
                    SQL_NUMBER(resources->memory_mib), SQL_NUMBER(resources->disk_mib),
                    sql_json(&env, checkpoint->env), sql_json(&heritage, checkpoint->heritage),
-                   SQL_NUMBER(checkpoint->created_at)),
+                   SQL_NUMBER(checkpoint->created_at), SQL_TEXT(checkpoint->archive_id)),
         err);
 }
 
@@ -150,8 +154,8 @@ static bool read_capture(struct row *row, void *machine_ids)
 
 bool store_list_captures(struct transaction *tx, struct names *machine_ids, struct error *err)
 {
-    return query_rows(tx, "SELECT machine_id FROM checkpoints", SQL_NO_VALUES, read_capture,
-                      machine_ids, err);
+    return query_rows(tx, "SELECT machine_id FROM checkpoints WHERE archive_id = ''", SQL_NO_VALUES,
+                      read_capture, machine_ids, err);
 }
 
 bool store_thin_checkpoints(struct transaction *tx, const char *sandbox_id, uint32_t keep,
@@ -178,11 +182,28 @@ bool store_discard_namesakes(struct transaction *tx, const struct checkpoint *ch
            refund_checkpoints(tx, err);
 }
 
-bool store_collect_checkpoints(struct transaction *tx, struct names *machine_ids, struct error *err)
+struct collected {
+    struct names *machine_ids, *archive_ids;
+};
+
+static bool read_collected(struct row *row, void *context)
 {
-    return query_rows(tx,
-                      "DELETE FROM checkpoints WHERE state = 'discarded' AND id NOT IN"
-                      " (SELECT checkpoint_id FROM operations WHERE completed_at = 0)"
-                      " RETURNING machine_id",
-                      SQL_NO_VALUES, read_capture, machine_ids, err);
+    const struct collected *collected = context;
+    return read_capture(row, collected->machine_ids) && read_capture(row, collected->archive_ids);
+}
+
+bool store_collect_checkpoints(struct transaction *tx, const char *org_id,
+                               struct names *machine_ids, struct error *err)
+{
+    autonames struct names archive_ids = {0};
+    bool ok = query_rows(
+        tx,
+        "DELETE FROM checkpoints WHERE state = 'discarded' AND org_id || '' = $1 AND id NOT IN"
+        " (SELECT checkpoint_id FROM operations WHERE completed_at = 0)"
+        " RETURNING machine_id, archive_id",
+        SQL_VALUES(SQL_TEXT(org_id)), read_collected,
+        &(struct collected){machine_ids, &archive_ids}, err);
+    for (size_t i = 0; ok && i < archive_ids.count; i++)
+        ok = store_drop_archive(tx, archive_ids.name[i], err);
+    return ok;
 }

@@ -72,7 +72,7 @@ MUST_USE bool store_list_checkpoints(struct transaction *tx, const char *org_id,
                                      checkpoint_visitor *visit, void *context, struct error *err);
 MUST_USE bool store_count_manual_checkpoints(struct transaction *tx, const char *sandbox_id,
                                              int64_t *count, struct error *err);
-/* Adds the captures of every organisation. */
+/* Adds the captures of every organisation, but for those that are in the bucket. */
 MUST_USE bool store_list_captures(struct transaction *tx, struct names *machine_ids,
                                   struct error *err);
 
@@ -83,5 +83,5 @@ MUST_USE bool store_thin_checkpoints(struct transaction *tx, const char *sandbox
 MUST_USE bool store_discard_namesakes(struct transaction *tx, const struct checkpoint *checkpoint,
                                       struct error *err);
 /* Removes the discarded ones that no unfinished operation names, and adds their captures. */
-MUST_USE bool store_collect_checkpoints(struct transaction *tx, struct names *machine_ids,
-                                        struct error *err);
+MUST_USE bool store_collect_checkpoints(struct transaction *tx, const char *org_id,
+                                        struct names *machine_ids, struct error *err);

@@ -25,12 +25,12 @@ bool store_put_clocks(struct transaction *tx, const struct sandbox *sandbox, str
         err);
 }
 
-bool store_end_uses(struct transaction *tx, int64_t now, struct error *err)
+bool store_end_uses(struct transaction *tx, const char *node_id, int64_t now, struct error *err)
 {
     return query_run(tx,
                      "UPDATE sandboxes SET accessed_at = $1, commanded_at = $1, in_use = 0"
-                     " WHERE in_use <> 0",
-                     SQL_VALUES(SQL_NUMBER(now)), err);
+                     " WHERE in_use <> 0 AND node_id = $2 AND node_id <> ''",
+                     SQL_VALUES(SQL_NUMBER(now), SQL_TEXT(node_id)), err);
 }
 
 struct claim {
@@ -49,15 +49,22 @@ static bool read_due(struct row *row, void *context)
     return true;
 }
 
-bool store_claim_due(struct transaction *tx, int64_t now, int64_t again_at, due_visitor *visit,
-                     void *context, int64_t *next_at, struct error *err)
+#define SCHEDULED_FOR_NODE "due_at > 0 AND (node_id = $1 OR node_id = '' OR stranded <> 0)"
+
+bool store_claim_due(struct transaction *tx, const char *node_id, int64_t now, int64_t again_at,
+                     due_visitor *visit, void *context, int64_t *next_at, struct error *err)
 {
+    *next_at = 0;
     return query_rows(tx,
-                      "UPDATE sandboxes SET due_at = $2 WHERE (org_id, id) IN (SELECT org_id, id"
-                      " FROM sandboxes WHERE due_at > 0 AND due_at <= $1 ORDER BY due_at LIMIT $3)"
+                      "UPDATE sandboxes SET due_at = $3 WHERE (org_id, id) IN (SELECT org_id, id"
+                      " FROM sandboxes WHERE " SCHEDULED_FOR_NODE
+                      " AND due_at <= $2 ORDER BY due_at LIMIT $4)"
                       " RETURNING org_id, id",
-                      SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(again_at), SQL_NUMBER(SWEEP_BATCH)),
+                      SQL_VALUES(SQL_TEXT(node_id), SQL_NUMBER(now), SQL_NUMBER(again_at),
+                                 SQL_NUMBER(SWEEP_BATCH)),
                       read_due, &(struct claim){visit, context}, err) &&
-           query_rows(tx, "SELECT coalesce(min(due_at), 0) FROM sandboxes WHERE due_at > 0",
-                      SQL_NO_VALUES, read_number, next_at, err);
+           query_rows(tx,
+                      "SELECT due_at FROM sandboxes WHERE " SCHEDULED_FOR_NODE
+                      " ORDER BY due_at LIMIT 1",
+                      SQL_VALUES(SQL_TEXT(node_id)), read_number, next_at, err);
 }

@@ -1,10 +1,12 @@
+#include "store/assignments.h"
 #include "store/query.h"
+#include "store/sharing.h"
 
 #define COLUMNS                                                                                    \
     "org_id, id, sandbox_id, verb, state, position, origin, outcome, already_done,"                \
     " error_kind, error_text, error_reason, error_state, created_at, started_at, completed_at,"    \
     " requeues, requeued_at, triggered_by, cause_id, checkpoint_id, with_memory, auto_restart,"    \
-    " child_count"
+    " child_count, node_id"
 #define SELECT "SELECT " COLUMNS " FROM operations"
 
 static bool read_operation(struct row *row, void *context)
@@ -36,37 +38,45 @@ static bool read_operation(struct row *row, void *context)
     operation->memory = row_number(row) != 0;
     operation->restart = row_number(row) != 0;
     operation->count = (uint32_t)row_number(row);
+    ROW_TEXT(row, operation->node_id);
     return true;
 }
 
-bool store_put_operation(struct transaction *tx, const struct operation *operation,
-                         struct error *err)
+static bool put_record(struct transaction *tx, const struct operation *operation, struct error *err)
 {
     const struct refusal *refusal = &operation->refusal;
     return query_run(
         tx,
         "INSERT INTO operations (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
-        " $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)"
+        " $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $5,"
         " position = $6,"
         " origin = $7, outcome = $8, already_done = $9, error_kind = $10, error_text = $11,"
         " error_reason = $12, error_state = $13, started_at = $15, completed_at = $16,"
         " requeues = $17, requeued_at = $18",
-        SQL_VALUES(SQL_TEXT(operation->org_id), SQL_TEXT(operation->id),
-                   SQL_TEXT(operation->sandbox_id), SQL_TEXT(verb_names[operation->verb]),
-                   SQL_TEXT(operation_state_names[operation->state]),
-                   SQL_NUMBER(operation->position),
-                   SQL_TEXT(sandbox_state_names[operation->origin]),
-                   SQL_TEXT(sandbox_state_names[operation->outcome]),
-                   SQL_NUMBER(operation->already_done), SQL_NUMBER(refusal->error.kind),
-                   SQL_TEXT(refusal->error.text), SQL_TEXT(refusal->reason),
-                   SQL_TEXT(sandbox_state_names[refusal->state]), SQL_NUMBER(operation->created_at),
-                   SQL_NUMBER(operation->started_at), SQL_NUMBER(operation->completed_at),
-                   SQL_NUMBER(operation->requeues), SQL_NUMBER(operation->requeued_at),
-                   SQL_TEXT(trigger_names[operation->trigger]), SQL_TEXT(operation->cause_id),
-                   SQL_TEXT(operation->checkpoint_id), SQL_NUMBER(operation->memory),
-                   SQL_NUMBER(operation->restart), SQL_NUMBER(operation->count)),
+        SQL_VALUES(
+            SQL_TEXT(operation->org_id), SQL_TEXT(operation->id), SQL_TEXT(operation->sandbox_id),
+            SQL_TEXT(verb_names[operation->verb]),
+            SQL_TEXT(operation_state_names[operation->state]), SQL_NUMBER(operation->position),
+            SQL_TEXT(sandbox_state_names[operation->origin]),
+            SQL_TEXT(sandbox_state_names[operation->outcome]), SQL_NUMBER(operation->already_done),
+            SQL_NUMBER(refusal->error.kind), SQL_TEXT(refusal->error.text),
+            SQL_TEXT(refusal->reason), SQL_TEXT(sandbox_state_names[refusal->state]),
+            SQL_NUMBER(operation->created_at), SQL_NUMBER(operation->started_at),
+            SQL_NUMBER(operation->completed_at), SQL_NUMBER(operation->requeues),
+            SQL_NUMBER(operation->requeued_at), SQL_TEXT(trigger_names[operation->trigger]),
+            SQL_TEXT(operation->cause_id), SQL_TEXT(operation->checkpoint_id),
+            SQL_NUMBER(operation->memory), SQL_NUMBER(operation->restart),
+            SQL_NUMBER(operation->count), SQL_TEXT(operation->node_id)),
         err);
+}
+
+bool store_put_operation(struct transaction *tx, const struct operation *operation,
+                         struct error *err)
+{
+    return put_record(tx, operation, err) &&
+           (operation->state != OPERATION_QUEUED ||
+            store_notify(tx, TOPIC_WORK, operation->node_id, err));
 }
 
 bool store_get_operation(struct transaction *tx, const char *org_id, const char *id,
@@ -122,6 +132,25 @@ bool store_list_unfinished(struct transaction *tx, operation_visitor *visit, voi
     struct listing listing = {visit, context};
     return query_rows(tx, SELECT " WHERE completed_at = 0 ORDER BY sandbox_id, position",
                       SQL_NO_VALUES, read_listed, &listing, err);
+}
+
+bool store_list_assigned(struct transaction *tx, const char *node_id, operation_visitor *visit,
+                         void *context, struct error *err)
+{
+    return query_rows(
+        tx,
+        SELECT " WHERE node_id = $1 AND completed_at = 0 AND position > 0 ORDER BY position, id",
+        SQL_VALUES(SQL_TEXT(node_id)), read_listed, &(struct listing){visit, context}, err);
+}
+
+bool store_get_head(struct transaction *tx, const char *sandbox_id, struct operation *out,
+                    struct error *err)
+{
+    return query_one(
+        tx,
+        SELECT
+        " WHERE sandbox_id = $1 AND completed_at = 0 AND position > 0 ORDER BY position LIMIT 1",
+        SQL_VALUES(SQL_TEXT(sandbox_id)), read_operation, out, "operation", err);
 }
 
 bool store_list_caused(struct transaction *tx, const char *cause_id, operation_visitor *visit,

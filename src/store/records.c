@@ -13,6 +13,7 @@ const char *const sandbox_state_names[SANDBOX_STATE_COUNT] = {
     [SANDBOX_STOPPING] = "stopping",
     [SANDBOX_STOPPED] = "stopped",
     [SANDBOX_STARTING] = "starting",
+    [SANDBOX_MIGRATING] = "migrating",
     [SANDBOX_FAILED] = "failed",
     [SANDBOX_DELETING] = "deleting",
     [SANDBOX_DELETED] = "deleted",
@@ -35,6 +36,7 @@ const char *const verb_names[VERB_COUNT] = {
     [VERB_FORK] = "fork",
     [VERB_ENABLE_SNAPSHOTS] = "enable_snapshots",
     [VERB_DISABLE_SNAPSHOTS] = "disable_snapshots",
+    [VERB_MIGRATE] = "migrate",
 };
 
 const char *const trigger_names[TRIGGER_COUNT] = {

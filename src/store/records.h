@@ -32,6 +32,7 @@ enum sandbox_state {
     SANDBOX_STOPPING,
     SANDBOX_STOPPED,
     SANDBOX_STARTING,
+    SANDBOX_MIGRATING,
     SANDBOX_FAILED,
     SANDBOX_DELETING,
     SANDBOX_DELETED,
@@ -55,6 +56,7 @@ enum verb {
     VERB_FORK,
     VERB_ENABLE_SNAPSHOTS,
     VERB_DISABLE_SNAPSHOTS,
+    VERB_MIGRATE, /* to another worker */
     VERB_COUNT
 };
 

@@ -10,7 +10,7 @@
     " wanted_runtime, runtime, requested_vcpus, requested_memory_mib, requested_disk_mib,"         \
     " vcpus, memory_mib, disk_mib, node_id, machine_id, generation, failure,"                      \
     " created_at, updated_at, forget_at, env, metadata, network_policy,"                           \
-    " idle_policy, lifetime_ms, parent_id, checkpoint_id, ingress"
+    " idle_policy, lifetime_ms, parent_id, checkpoint_id, ingress, archive_id, archived, stranded"
 #define SELECT                                                                                     \
     "SELECT " COLUMNS ", checkpoint_interval_ms, checkpoints_kept, accessed_at, commanded_at,"     \
     " busy_at, checkpointed_at, sampled_at, sampled_cpu_us, sampled_bytes, in_use, due_at,"        \
@@ -74,6 +74,9 @@ static bool read_sandbox(struct row *row, void *context)
     ROW_TEXT(row, sandbox->parent_id);
     ROW_TEXT(row, sandbox->checkpoint_id);
     row_json(row, &sandbox->ingress);
+    ROW_TEXT(row, sandbox->archive_id);
+    sandbox->archived = row_number(row) != 0;
+    sandbox->stranded = row_number(row) != 0;
     sandbox->periodic.interval_ms = row_number(row);
     sandbox->periodic.keep = (uint32_t)row_number(row);
     read_clocks(row, &sandbox->clocks);
@@ -94,11 +97,12 @@ static bool put_record(struct transaction *tx, const struct sandbox *sandbox, st
         tx,
         "INSERT INTO sandboxes (" COLUMNS ", short_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9,"
         " $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26,"
-        " $27, $28, $29, $30, $31)"
+        " $27, $28, $29, $30, $31, $32, $33, $34)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $4, desired_state = $5,"
         " template_digest = $7, runtime = $9, vcpus = $13, memory_mib = $14, disk_mib = $15,"
         " node_id = $16, machine_id = $17, generation = $18,"
-        " failure = $19, updated_at = $21, forget_at = $22",
+        " failure = $19, updated_at = $21, forget_at = $22, archive_id = $31, archived = $32,"
+        " stranded = $33",
         SQL_VALUES(SQL_TEXT(sandbox->org_id), SQL_TEXT(sandbox->id), SQL_TEXT(sandbox->name),
                    SQL_TEXT(sandbox_state_names[sandbox->state]),
                    SQL_TEXT(sandbox_state_names[sandbox->desired]),
@@ -115,7 +119,8 @@ static bool put_record(struct transaction *tx, const struct sandbox *sandbox, st
                    sql_json(&policy, sandbox->network_policy),
                    sql_json(&idle_policy, sandbox->idle_policy), SQL_NUMBER(sandbox->lifetime_ms),
                    SQL_TEXT(sandbox->parent_id), SQL_TEXT(sandbox->checkpoint_id),
-                   sql_json(&ingress, sandbox->ingress),
+                   sql_json(&ingress, sandbox->ingress), SQL_TEXT(sandbox->archive_id),
+                   SQL_NUMBER(sandbox->archived), SQL_NUMBER(sandbox->stranded),
                    SQL_TEXT(sandbox->id + strlen(sandbox->id) - SHORT_ID_DIGITS)),
         err);
 }
@@ -279,10 +284,13 @@ bool store_list_sandboxes(struct transaction *tx, const char *org_id,
     return true;
 }
 
-bool store_list_placed_sandboxes(struct transaction *tx, sandbox_visitor *visit, void *context,
-                                 struct error *err)
+bool store_list_placed_sandboxes(struct transaction *tx, const char *node_id,
+                                 sandbox_visitor *visit, void *context, struct error *err)
 {
     struct listing listing = {visit, context, {.limit = SIZE_MAX}};
+    if (node_id)
+        return query_rows(tx, SELECT " WHERE node_id = $1 AND node_id <> ''",
+                          SQL_VALUES(SQL_TEXT(node_id)), read_listed, &listing, err);
     return query_rows(tx, SELECT " WHERE machine_id <> ''", SQL_NO_VALUES, read_listed, &listing,
                       err);
 }

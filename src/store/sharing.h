@@ -1,11 +1,13 @@
-/* For a store that several processes use. With SQLite, which has one, none of this does anything. */
+/* For a store that several processes use. With SQLite, which has one, none of this does anything.
+ */
 #pragma once
 
 #include "store/store.h"
 
 enum topic {
     TOPIC_ANY,       /* heard on each new connection: any notice may have been missed */
-    TOPIC_WORK,      /* a worker's id: it has a new operation, or is to drain */
+    TOPIC_WORK,      /* a worker's id: it has a new operation */
+    TOPIC_DRAIN,     /* "": some worker is to drain, or no longer */
     TOPIC_CHANGE,    /* a sandbox's or a build's id, for those who watch it */
     TOPIC_REVOKED,   /* a session's id */
     TOPIC_DUE,       /* a time at which some sandbox is due */

@@ -113,26 +113,30 @@ MUST_USE bool store_delete_sandbox(struct transaction *tx, const struct sandbox 
 MUST_USE bool store_list_sandboxes(struct transaction *tx, const char *org_id,
                                    const struct sandbox_filter *filter, sandbox_visitor *visit,
                                    void *context, struct error *err);
-/* Those of every organisation that have a machine. */
-MUST_USE bool store_list_placed_sandboxes(struct transaction *tx, sandbox_visitor *visit,
-                                          void *context, struct error *err);
+/* Those of every organisation that have a machine: on this worker, or with NULL on any. */
+MUST_USE bool store_list_placed_sandboxes(struct transaction *tx, const char *node_id,
+                                          sandbox_visitor *visit, void *context, struct error *err);
 
 /* Writes only the sandbox's clocks and deadline. */
 MUST_USE bool store_put_clocks(struct transaction *tx, const struct sandbox *sandbox,
                                struct error *err);
-/* Every sandbox that is marked as in use counts as used until `now`, and no longer. */
-MUST_USE bool store_end_uses(struct transaction *tx, int64_t now, struct error *err);
+/* Each sandbox of the node that is marked as in use counts as used until `now`, and no longer. */
+MUST_USE bool store_end_uses(struct transaction *tx, const char *node_id, int64_t now,
+                             struct error *err);
 
 typedef void due_visitor(void *context, const char *org_id, const char *sandbox_id);
 
-/* Gives up to SWEEP_BATCH that are due, and puts them off. `*next_at` is the first time left, or 0.
+/*
+ * Gives up to SWEEP_BATCH that are due, and puts them off: the node's own, and those that no node
+ * looks after. `*next_at` is the first time left, or 0.
  */
-MUST_USE bool store_claim_due(struct transaction *tx, int64_t now, int64_t again_at,
-                              due_visitor *visit, void *context, int64_t *next_at,
+MUST_USE bool store_claim_due(struct transaction *tx, const char *node_id, int64_t now,
+                              int64_t again_at, due_visitor *visit, void *context, int64_t *next_at,
                               struct error *err);
 
 typedef void operation_visitor(void *context, const struct operation *operation);
 
+/* Of one that is queued, its worker is notified. Only store_assign_queue changes that worker. */
 MUST_USE bool store_put_operation(struct transaction *tx, const struct operation *operation,
                                   struct error *err);
 MUST_USE bool store_get_operation(struct transaction *tx, const char *org_id, const char *id,

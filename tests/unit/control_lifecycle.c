@@ -12,13 +12,14 @@
 /* Each verb that a state allows; "=" has nothing to do. */
 static const char *const allowed[SANDBOX_STATE_COUNT][VERB_COUNT] = {
     [SANDBOX_CREATING] = {"create creating>running"},
-    [SANDBOX_RUNNING] = {"pause pausing>paused", "suspend suspending>suspended", "wake =",
-                         "resume =", "restore =", "start =", STOPS, "checkpoint suspending>running",
-                         "fork suspending>running", SETTINGS("running")},
+    [SANDBOX_RUNNING] = {"pause pausing>paused", "suspend suspending>suspended",
+                         "wake =", "resume =", "restore =", "start =", STOPS,
+                         "checkpoint suspending>running", "fork suspending>running",
+                         "migrate migrating>running", SETTINGS("running")},
     [SANDBOX_PAUSED] = {"pause =", "suspend suspending>suspended", "wake resuming>running",
                         "resume resuming>running", "start resuming>running", STOPS,
                         "checkpoint suspending>paused", "fork suspending>paused",
-                        SETTINGS("paused")},
+                        "migrate migrating>paused", SETTINGS("paused")},
     [SANDBOX_SUSPENDED] = {"suspend =", "wake restoring>running", "restore restoring>running",
                            "start starting>running", STOPS, "checkpoint suspended>suspended",
                            "fork suspended>suspended", SETTINGS("suspended")},

@@ -104,7 +104,8 @@ static struct refusal refused(const char *reference, uint32_t vcpus, uint32_t si
 static struct pool_list listed(void)
 {
     struct pool_list list;
-    control_list_pools(fake.control, &fake.caller, &list);
+    struct error err;
+    assert_true(control_list_pools(fake.control, &fake.caller, &list, &err));
     return list;
 }
 

@@ -307,7 +307,7 @@ static int steps_of_everyday_queries(void)
     assert_true(has_sandbox(sandbox.id) && store_get_sandbox_on(&tx, "vm_1", &found, &err) &&
                 store_get_backlog(&tx, sandbox.id, &backlog, &operation, &err) &&
                 store_list_unfinished(&tx, ignore_operation, NULL, &err) &&
-                store_list_placed_sandboxes(&tx, ignore_sandbox, NULL, &err) &&
+                store_list_placed_sandboxes(&tx, NULL, ignore_sandbox, NULL, &err) &&
                 store_delete_sandbox(&tx, &sandbox, &err));
     assert_false(store_get_operation(&tx, ORG, "op_1", &operation, &err) ||
                  store_get_key(&tx, ORG, "key", &(struct key_record){0}, &err) ||

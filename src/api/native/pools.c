@@ -70,7 +70,8 @@ bool list_pools(struct call *call)
     if (!page_open(call, "pools", &page))
         return false;
     struct pool_list list;
-    control_list_pools(call->control, &call->caller, &list);
+    if (!control_list_pools(call->control, &call->caller, &list, &call->problem.why.error))
+        return false;
     struct entry entries[POOLS_MAX];
     for (size_t i = 0; i < list.count; i++)
         entries[i] = entry_of(&list.pool[i]);

@@ -1,0 +1,144 @@
+/*
+ * Giving up workers whose leases have ended. Every member watches, and by its own clock alone: it
+ * must itself have read the same count of renewals for a whole lease. So clocks need not agree, and
+ * an outage of the database evicts nobody.
+ */
+#include "base/clock.h"
+#include "base/log.h"
+#include "control/cluster/member.h"
+#include "control/cluster/placement.h"
+
+enum {
+    LOOK_GAP_MS = 1000,
+    /* For wardens to stop their VMs, and for clocks that run at different rates. */
+    LEASE_MARGIN_PERCENT = 25,
+};
+
+static void strand(struct sandbox *sandbox, const struct worker_record *worker, bool has_queue)
+{
+    sandbox->stranded = true;
+    sandbox->state = SANDBOX_FAILED;
+    if (!has_queue)
+        sandbox->desired = SANDBOX_FAILED;
+    text_format(sandbox->failure, ERROR_TEXT_SIZE,
+                "its worker, %.64s, is lost; it goes on if that comes back%s", worker->name,
+                sandbox->archive_id[0] ? ", or start it to go back to when it was last suspended, "
+                                         "stopped or moved"
+                                       : "");
+}
+
+static bool release_sandbox(struct control *control, struct transaction *tx,
+                            const struct worker_record *worker, const char *id, struct error *err)
+{
+    autosandbox struct sandbox sandbox = {0};
+    struct operation head = {0};
+    if (!store_find_sandbox(tx, id, &sandbox, err) ||
+        (!store_get_head(tx, id, &head, err) && err->kind != ERR_NOT_FOUND))
+        return false;
+    if (sandbox.stranded)
+        return true;
+    sandbox.generation++;
+    if (sandbox.archived) {
+        sandbox.node_id[0] = sandbox.machine_id[0] = 0;
+        return store_put_sandbox(tx, &sandbox, err);
+    }
+    strand(&sandbox, worker, head.id[0] != 0);
+    sandbox.updated_at = clock_wall_ms();
+    timekeeper_schedule(control, &sandbox, 0);
+    /* What had begun is planned anew, from `failed`. */
+    head.state = OPERATION_QUEUED;
+    return store_put_sandbox(tx, &sandbox, err) &&
+           (!head.id[0] || store_put_operation(tx, &head, err));
+}
+
+static bool add_sandbox(void *ids, const struct sandbox *sandbox)
+{
+    names_add(ids, sandbox->id);
+    return true;
+}
+
+static void add_queue(void *ids, const struct operation *operation)
+{
+    names_add(ids, operation->sandbox_id);
+}
+
+static bool record_loss(struct control *control, struct transaction *tx,
+                        struct worker_record *worker, struct names *changed_ids, struct error *err)
+{
+    autonames struct names queues = {0};
+    worker->state = WORKER_LOST;
+    worker->generation++;
+    bool ok = store_put_worker(tx, worker, err) &&
+              store_list_placed_sandboxes(tx, worker->id, add_sandbox, changed_ids, err) &&
+              store_list_assigned(tx, worker->id, add_queue, &queues, err);
+    for (size_t i = 0; ok && i < changed_ids->count; i++)
+        ok = release_sandbox(control, tx, worker, changed_ids->name[i], err);
+    for (size_t i = 0; ok && i < queues.count; i++)
+        ok = store_assign_queue(tx, queues.name[i], "", err);
+    return ok && store_release_builds(tx, worker->id, err) && placement_assign_waiting(tx, err);
+}
+
+static bool evict(struct control *control, const struct worker_record *seen, struct error *err)
+{
+    autoworker struct worker_record worker = {0};
+    autonames struct names changed_ids = {0};
+    autorollback struct transaction tx = {0};
+    if (!store_begin(control->store, ACCESS_PROMISE, &tx, err) ||
+        !store_get_worker(&tx, seen->id, &worker, err))
+        return err->kind == ERR_NOT_FOUND;
+    if (worker.renewals != seen->renewals || worker.generation != seen->generation)
+        return true;
+    if (!record_loss(control, &tx, &worker, &changed_ids, err) || !store_commit(&tx, err))
+        return false;
+    log_warning("the worker %s (%s) is lost, with %zu sandboxes: its lease has ended", worker.name,
+                worker.id, changed_ids.count);
+    for (size_t i = 0; i < changed_ids.count; i++)
+        watches_notify(&control->watches, changed_ids.name[i]);
+    /* Their sandboxes' times are now everybody's to keep. */
+    timekeeper_announce(control, clock_wall_ms());
+    return fork_advance_all(control, err);
+}
+
+static bool list_workers(struct control *control, struct worker_list *out, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin(control->store, ACCESS_READ, &tx, err) && store_list_workers(&tx, out, err);
+}
+
+/* `*since` has, by id, generation and count of renewals, the time at which each was first read. */
+static bool look(struct control *control, json_t **since, struct error *err)
+{
+    autoworkers struct worker_list list = {0};
+    json_auto_t *earlier = *since;
+    *since = json_object();
+    if (!list_workers(control, &list, err))
+        return false;
+    int64_t now = clock_steady_ms();
+    for (const struct worker_record *worker = list.worker; worker < list.worker + list.count;
+         worker++) {
+        if (worker->state == WORKER_LOST)
+            continue;
+        autofree char *key = must_format("%s %lld %lld", worker->id, (long long)worker->generation,
+                                         (long long)worker->renewals);
+        const json_t *known = json_object_get(earlier, key);
+        int64_t first_read = known ? json_integer_value(known) : now;
+        json_object_set_new(*since, key, json_integer(first_read));
+        if (now - first_read > worker->lease_ms * (100 + LEASE_MARGIN_PERCENT) / 100 &&
+            !evict(control, worker, err))
+            return false;
+    }
+    return true;
+}
+
+void *eviction_watch(void *context)
+{
+    struct member *member = context;
+    json_auto_t *since = NULL;
+    do {
+        struct error err;
+        if (!look(member->control, &since, &err) && err.kind != ERR_UNAVAILABLE &&
+            err.kind != ERR_CANCELED)
+            log_warning("watch the workers' leases: %s", err.text);
+    } while (member_rest(member, -1, LOOK_GAP_MS));
+    return NULL;
+}

@@ -60,6 +60,7 @@ static bool admit_sandbox(struct control *control, struct transaction *tx,
                           const struct order *order, struct sandbox *sandbox,
                           struct operation *operation, struct refusal *why)
 {
+    (void)control;
     const struct sandbox_request *request = order->request;
     *sandbox = sandbox_draft(order->org_id);
     sandbox->requested = request->resources;

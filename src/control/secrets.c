@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/deliveries.h"
 #include "control/egress.h"
+#include "control/submit.h"
 
 #include <ctype.h>
 

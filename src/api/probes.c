@@ -7,12 +7,10 @@
 #define TEXT_MEDIA_TYPE "text/plain; charset=utf-8"
 #define RETRY_AFTER_SECONDS "2"
 
-bool readiness_set(struct readiness *readiness, const char *obstacle)
+void readiness_set(struct readiness *readiness, const char *obstacle)
 {
     HOLD(&readiness->mutex);
-    bool changed = !text_equal(readiness->obstacle, obstacle);
     text_copy(readiness->obstacle, sizeof(readiness->obstacle), obstacle);
-    return changed;
 }
 
 static bool is_unobstructed(struct readiness *readiness, struct error *why_not)

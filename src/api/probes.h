@@ -17,8 +17,8 @@ struct readiness {
         PTHREAD_MUTEX_INITIALIZER, ""                                                              \
     }
 
-/* False if that was the obstacle already. */
-bool readiness_set(struct readiness *readiness, const char *obstacle);
+/* Anyone may read it. */
+void readiness_set(struct readiness *readiness, const char *obstacle);
 
 struct probes {
     struct readiness *readiness;

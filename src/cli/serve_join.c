@@ -7,7 +7,7 @@ enum {
     BUCKET_CHECK_MS = 10 * 1000
 };
 
-static bool check_no_import(struct store *store, struct error *err)
+static bool check_no_import(struct server *server, struct store *store, struct error *err)
 {
     struct import_record import;
     autorollback struct transaction tx = {0};
@@ -15,9 +15,10 @@ static bool check_no_import(struct store *store, struct error *err)
         return false;
     if (!store_get_import(&tx, &import, err))
         return err->kind == ERR_NOT_FOUND;
-    return import.completed_at ||
-           fail(err, ERR_UNAVAILABLE,
-                "`airlock cluster import` has not finished; if it was interrupted, run it again");
+    if (import.completed_at)
+        return true;
+    server->awaited = "the end of `airlock cluster import`";
+    return fail(err, ERR_UNAVAILABLE, "if that was interrupted, run it again");
 }
 
 static bool fetch_keys(struct server *server, struct error *err)
@@ -27,7 +28,7 @@ static bool fetch_keys(struct server *server, struct error *err)
     /* An import makes the keys first, so a database that has none has no import either. */
     bool fetched = store_open(access->database, &store, err) &&
                    cluster_keys_open(store, access->join_token, -1, &server->keys, err) &&
-                   check_no_import(store, err);
+                   check_no_import(server, store, err);
     store_close(store);
     if (fetched)
         server->cluster.keys = &server->keys;
@@ -54,10 +55,12 @@ bool server_join(struct server *server, struct error *err)
 {
     const struct cluster_settings *settings = &server->options->cluster;
     struct cluster_options *cluster = &server->cluster;
+    server->awaited = "the database";
     if (!cluster->keys &&
         (!fetch_keys(server, err) || (is_worker(settings) && !describe_worker(server, err)) ||
          !bucket_open(settings->access.blobs, server->keys.bucket, &cluster->bucket, err)))
         return false;
+    server->awaited = "the bucket";
     return bucket_check(cluster->bucket,
                         wait_within(wait_until_canceled(server->signals), BUCKET_CHECK_MS), err);
 }

@@ -117,16 +117,17 @@ static void take_signal(struct server *server)
 /* Repeats a step while the database or the bucket is out of reach, until a signal. */
 static bool persist(struct server *server, start_step *step, struct error *err)
 {
+    char logged[ERROR_TEXT_SIZE] = "";
     while (!step(server, err)) {
         /* The last is of a worker that was fenced again while it started. */
         if (is_signaled(server) ||
             (err->kind != ERR_UNAVAILABLE && err->kind != ERR_TIMEOUT && err->kind != ERR_CANCELED))
             return false;
-        char obstacle[ERROR_TEXT_SIZE];
-        error_wrap(err, "waiting to join the cluster");
-        text_printable(obstacle, sizeof(obstacle), err->text, strlen(err->text));
-        if (readiness_set(&server->readiness, obstacle))
-            log_warning("%s", obstacle);
+        autofree char *obstacle = must_format("waiting for %s", server->awaited);
+        readiness_set(&server->readiness, obstacle);
+        if (!text_equal(err->text, logged))
+            log_warning("%s: %s", obstacle, err->text);
+        text_copy(logged, sizeof(logged), err->text);
         notify(server->notices, "STATUS=%s\nEXTEND_TIMEOUT_USEC=%d000", obstacle,
                MANAGER_PATIENCE_MS);
         if (!wait_sleep(RETRY_MS, wait_until_canceled(server->signals), err))
@@ -137,6 +138,7 @@ static bool persist(struct server *server, start_step *step, struct error *err)
 
 static bool start_in_cluster(struct server *server, struct error *err)
 {
+    server->awaited = "the database or the bucket";
     if (!persist(server, start_control, err))
         return false;
     readiness_set(&server->readiness, "");

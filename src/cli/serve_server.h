@@ -28,6 +28,7 @@ struct server {
     struct error unfit; /* why this worker cannot join, if it has a kind */
 
     /* From server_join. */
+    const char *awaited; /* what a failed step needs, in words that name no address */
     struct cluster_keys keys;
     struct cluster_options cluster;
     char node_id[ID_SIZE], peer_address[WORKER_ADDRESS_SIZE];

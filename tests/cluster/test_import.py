@@ -109,7 +109,7 @@ def test_members_wait_for_an_import_that_was_interrupted(new_annex, new_server):
     assert process.returncode == 128 + signal.SIGINT
     replica = annex.replica()
     replica.launch()
-    replica.await_unready("`airlock cluster import` has not finished")
+    replica.await_unready("the end of `airlock cluster import`")
     assert annex.sql("SELECT * FROM secrets") == []
 
     assert annex.run(*importing(machine)).returncode == 0

@@ -125,6 +125,7 @@ def test_a_replica_waits_for_its_database_and_its_bucket_and_says_so(annex):
         with annex.refusing(annex.postgres):
             replica.launch()
             replica.await_unready("database")
+            assert replica.probe("/readyz") == (503, "waiting for the database")
             assert replica.probe("/healthz") == (200, "ok")
             replica.api.get("/v1/sandboxes").expect_error(503, "service_unavailable")
             assert manager.recv(1024).startswith(b"STATUS=waiting")
@@ -137,7 +138,8 @@ def test_a_replica_waits_for_its_database_and_its_bucket_and_says_so(annex):
         assert replica.api.info()["runtime"] == "none"
         replica.stop()
         assert manager.recv(1024).startswith(b"STOPPING=1\n")
-    assert replica.log.count("waiting to join the cluster") == 2
+    assert "waiting for the database: " in replica.log
+    assert "waiting for the bucket: " in replica.log
     assert annex.postgres.password not in replica.log
 
 

@@ -114,8 +114,8 @@ static bool look(struct control *control, json_t **since, struct error *err)
     if (!list_workers(control, &list, err))
         return false;
     int64_t now = clock_steady_ms();
-    for (const struct worker_record *worker = list.worker; worker < list.worker + list.count;
-         worker++) {
+    for (size_t i = 0; i < list.count; i++) {
+        const struct worker_record *worker = &list.worker[i];
         if (worker->state == WORKER_LOST)
             continue;
         autofree char *key = must_format("%s %lld %lld", worker->id, (long long)worker->generation,

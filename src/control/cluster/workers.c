@@ -110,8 +110,8 @@ static bool find_worker(struct transaction *tx, const char *reference, struct wo
     size_t named = 0, alive = 0;
     if (!store_list_workers(tx, list, err))
         return false;
-    for (struct worker_record *worker = list->worker; worker < list->worker + list->count;
-         worker++) {
+    for (size_t i = 0; i < list->count; i++) {
+        struct worker_record *worker = &list->worker[i];
         if (strcasecmp(worker->id, reference) != 0 && strcasecmp(worker->name, reference) != 0)
             continue;
         if (!named++ || worker->state != WORKER_LOST)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import Sandbox
 from support.beats import POLICY, Recorder, Watched
 from support.cluster import SHORT_LEASE, Cluster
 from support.cluster_annex import Annex
@@ -57,15 +56,14 @@ def shared_recorder(shared_cluster):
 def watch(cluster, shared_recorder):
     """Makes Watched sandboxes on a worker. Any that the other worker has would be moved."""
 
+    def create_one(worker):
+        sandbox = Watched(shared_recorder, cluster.api.create(network_policy=POLICY))
+        sandbox.pulse.await_on(worker, 1)
+        return sandbox
+
     def create(worker, count=1):
-        with cluster.only(worker):
-            accepted = [cluster.api.begin_create(network_policy=POLICY) for _ in range(count)]
-            made = [Sandbox(cluster.api, cluster.api.succeed(a)["sandbox_id"]) for a in accepted]
-        with ThreadPoolExecutor() as threads:
-            watched = list(threads.map(lambda each: Watched(shared_recorder, each), made))
-        for each in watched:
-            each.pulse.await_on(worker, 1)
-        return watched
+        with cluster.only(worker), ThreadPoolExecutor() as threads:
+            return list(threads.map(create_one, [worker] * count))
 
     return create
 

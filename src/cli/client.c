@@ -12,6 +12,8 @@ enum {
     POLL_PAUSE_MS = 50,
     PROBE_PAUSE_MS = 200,
     PROBE_WAIT_MS = 5 * 1000,
+    RATE_PAUSE_MS = 1000,
+    RATE_TRIES_MAX = 10,
     REPLY_MAX_SIZE = 32 * MIB,
 };
 
@@ -72,7 +74,8 @@ bool client_send(struct client *client, const struct call *call, long *status, s
     CURL *easy = client->transport.easy;
     __attribute__((cleanup(headers_drop))) struct curl_slist *headers = NULL;
     autobuf struct buf body = {0};
-    add_header(&headers, "Authorization: Bearer ", client->endpoint.token);
+    if (client->endpoint.token)
+        add_header(&headers, "Authorization: Bearer ", client->endpoint.token);
     add_header(&headers, "Prefer: wait=", call->patient ? "30" : "0");
     if (call->if_match)
         add_header(&headers, "If-Match: ", call->if_match);
@@ -98,6 +101,9 @@ bool client_send(struct client *client, const struct call *call, long *status, s
 
 static const char *advice_on_environment(const struct client *client)
 {
+    if (client->endpoint.from_login)
+        return ". A saved login chose this server: renew it with 'airlock login', or go back to the "
+               "local server with 'airlock logout'";
     return client->endpoint.from_environment
                ? ". AIRLOCK_URL and AIRLOCK_TOKEN chose this server; for the local one, renew them "
                  "with: eval \"$(airlock env)\""
@@ -123,7 +129,7 @@ bool client_explain_refusal(const struct client *client, long status, const json
     if (!message)
         return fail(err, ERR_PROTOCOL, "%s answered with status %ld, and not as Airlock's API does",
                     client->endpoint.url, status);
-    if (status == 401)
+    if (status == 401 && client->endpoint.token)
         return fail(err, ERR_DENIED, "%s refused the token%s", client->endpoint.url,
                     advice_on_environment(client));
     if (text_equal(reply_detail(problem, "reason"), "policy_changed"))
@@ -132,12 +138,29 @@ bool client_explain_refusal(const struct client *client, long status, const json
                 advice_on_state(reply_detail(problem, "state")));
 }
 
+/* The rate limit comes before all else, so a request that it refused has had no effect. */
+static bool send_within_rate(struct client *client, const struct call *call, long *status,
+                             struct buf *reply, struct error *err)
+{
+    for (int tries = 1; client_send(client, call, status, reply, err); tries++) {
+        json_auto_t *problem = NULL;
+        if (*status != 429 || tries == RATE_TRIES_MAX ||
+            !json_parse(buf_slice(reply), &problem, err) ||
+            !text_equal(reply_detail(problem, "reason"), "request_rate"))
+            return true;
+        buf_free(reply);
+        if (!wait_sleep(RATE_PAUSE_MS, client_wait(client, CALL_WAIT_MS), err))
+            break;
+    }
+    return false;
+}
+
 bool client_call(struct client *client, const struct call *call, json_t **out, struct error *err)
 {
     long status = 0;
     autobuf struct buf reply = {0};
     struct error cause = {0};
-    if (!client_send(client, call, &status, &reply, &cause))
+    if (!send_within_rate(client, call, &status, &reply, &cause))
         return fail(err, cause.kind, "cannot reach %s: %s%s", client->endpoint.url, cause.text,
                     advice_on_environment(client));
     if (status == 204)

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/interrupt.h"
+#include "cli/saved_login.h"
 #include "cli/transport.h"
 
 #include <ctype.h>
@@ -34,16 +35,20 @@ void endpoint_free(struct endpoint *endpoint)
     *endpoint = (struct endpoint){0};
 }
 
-/* Trimmed, since values pick up a CR or a space when they are pasted. NULL if unset or empty. */
-static char *read_variable(const char *name)
+/* Values pick up a CR or a space when they are pasted. NULL if nothing is left. */
+static char *trim(const char *value)
 {
-    const char *value = getenv(name);
     while (value && isspace((uint8_t)*value))
         value++;
     size_t size = value ? strlen(value) : 0;
     while (size && isspace((uint8_t)value[size - 1]))
         size--;
     return size ? must_strndup(value, size) : NULL;
+}
+
+static char *read_variable(const char *name)
+{
+    return trim(getenv(name));
 }
 
 static void cut_suffix(char *text, const char *suffix)
@@ -53,14 +58,19 @@ static void cut_suffix(char *text, const char *suffix)
         text[size -= cut] = '\0';
 }
 
-static char *read_url(const char *name)
+static char *tidy_url(const char *text)
 {
-    autofree char *url = read_variable(name);
+    autofree char *url = trim(text);
     if (!url)
         return NULL;
     cut_suffix(url, "/");
     cut_suffix(url, "/v1");
     return must_format("%s%s", strstr(url, "://") ? "" : "http://", url);
+}
+
+static char *read_url(const char *name)
+{
+    return tidy_url(getenv(name));
 }
 
 static bool complete_from_environment(struct endpoint *out, struct error *err)
@@ -83,7 +93,7 @@ static bool no_server(const char *state, struct error *err)
 {
     return fail(err, ERR_NOT_FOUND,
                 "no server is running in %s. Start one with 'sudo airlock serve', or set "
-                "AIRLOCK_URL and AIRLOCK_TOKEN",
+                "AIRLOCK_URL and AIRLOCK_TOKEN, or use 'airlock login URL'",
                 state);
 }
 
@@ -228,9 +238,61 @@ bool endpoint_find_local(const char *state, enum if_absent if_absent, struct end
     return true;
 }
 
+const char *endpoint_overriding_variable(void)
+{
+    autofree char *url = read_variable("AIRLOCK_URL");
+    autofree char *state = read_variable("AIRLOCK_STATE");
+    if (url)
+        return "AIRLOCK_URL";
+    return state ? "AIRLOCK_STATE" : NULL;
+}
+
+bool endpoint_find_saved(enum if_absent if_absent, struct endpoint *out, bool *found,
+                         struct error *err)
+{
+    json_auto_t *login = NULL;
+    if (!saved_login_read(&login, err))
+        return false;
+    *found = login != NULL;
+    if (!login)
+        return true;
+    /* A local server may have to be started, and may then have other ports. */
+    const char *state = json_text_at(login, "state");
+    if (!state) {
+        out->url = must_strdup(json_text_at(login, "url"));
+        recognise_local(out);
+    } else if (!endpoint_find_local(state, if_absent, out, err)) {
+        return false;
+    }
+    free(out->token);
+    out->token = must_strdup(json_text_at(login, "token"));
+    out->from_login = true;
+    return true;
+}
+
+bool endpoint_find_anonymous(const char *url, const char *state_option, struct endpoint *out,
+                             struct error *err)
+{
+    if (url && !(out->url = tidy_url(url)))
+        return fail(err, ERR_INVALID, "the URL is empty");
+    if (out->url || (!state_option && (out->url = read_url("AIRLOCK_URL"))))
+        recognise_local(out);
+    else if (!endpoint_find(state_option, IF_ABSENT_FAIL, out, err))
+        return false;
+    free(pointer_move((void *)&out->token));
+    out->from_login = false;
+    return true;
+}
+
 bool endpoint_find(const char *state_option, enum if_absent if_absent, struct endpoint *out,
                    struct error *err)
 {
+    bool saved = false;
+    if (!state_option && !endpoint_overriding_variable() &&
+        !endpoint_find_saved(if_absent, out, &saved, err))
+        return false;
+    if (saved)
+        return true;
     if (state_option || !(out->url = read_url("AIRLOCK_URL")))
         return endpoint_find_local(cli_state_folder(state_option), if_absent, out, err);
     if (!complete_from_environment(out, err))
@@ -246,6 +308,11 @@ bool endpoint_renew(struct endpoint *endpoint, struct error *err)
         return true;
     if (!ask_local(endpoint->state, &renewed, err))
         return false;
+    if (endpoint->from_login) {
+        free(renewed.token);
+        renewed.token = pointer_move((void *)&endpoint->token);
+        renewed.from_login = true;
+    }
     endpoint_free(endpoint);
     *endpoint = renewed;
     return true;

@@ -81,6 +81,7 @@ int serve_main(int argc, char **argv)
     autonamingflags struct naming_flags naming = {0};
     autoflags struct egress_flags egress = {0};
     struct cluster_flags cluster = {0};
+    struct team_flags teams = {0};
     const struct cli_option table[] = {
         {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
          .text = &options.state},
@@ -149,6 +150,7 @@ int serve_main(int argc, char **argv)
          .duration = &cluster.drain_timeout},
         {"emulate", 0, NULL, "let a worker without KVM join, for testing",
          .flag = &cluster.emulate},
+        TEAM_OPTIONS(&teams),
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
          .flag = &options.detach},
         {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
@@ -174,6 +176,7 @@ int serve_main(int argc, char **argv)
     bool done =
         (options.stop || options.purge ||
          cluster_settings_read(&cluster, &options.cluster, &err)) &&
+        team_settings_read(&teams, &options.teams, &err) &&
         egress_settings_read(&egress, &options.egress, &err) &&
         parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
         parse_default_egress("e2b-egress", e2b_egress, &options.e2b_internet, &err) &&

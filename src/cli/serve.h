@@ -4,6 +4,7 @@
 #include "cli/serve_cluster.h"
 #include "cli/serve_egress.h"
 #include "cli/serve_names.h"
+#include "cli/serve_teams.h"
 #include "control/control.h"
 #include "node/vm_config.h"
 
@@ -22,6 +23,7 @@ struct serve_options {
     bool e2b_internet;
     struct build_settings building;
     struct cluster_settings cluster;
+    struct team_settings teams;
     bool detach, stop, purge;
 };
 

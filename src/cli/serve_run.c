@@ -62,7 +62,8 @@ static bool start_control(struct server *server, struct error *err)
         .building = options->building,
         .cluster = cluster->is_member ? &server->cluster : NULL,
     };
-    if (control_start(&control, &server->control, err))
+    if (control_start(&control, &server->control, err) &&
+        control_set_up_teams(server->control, &options->teams, err))
         return true;
     stop_control(server);
     return false;

@@ -98,7 +98,8 @@ static bool start(struct control *control, const struct control_options *options
     bool runs_vms = control->node != NULL;
     if (!event_open(&control->stop_fd, err) || !event_open(&control->timekeeper.event, err) ||
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
-        !open_records(control, options, err) || (runs_vms && !recover(control, err)) ||
+        !open_records(control, options, err) || !teams_start(control, err) ||
+        (runs_vms && !recover(control, err)) ||
         !store_sync(control->store, err) || !peers_start(control, &control->peers, err) ||
         !pools_open(control, runs_vms ? options->pool_size : 0, &control->pools, err) ||
         (runs_vms && !(timekeeper_start(control, err) && scheduler_start(control->scheduler, err) &&
@@ -158,6 +159,7 @@ void control_stop(struct control *control)
     member_free(control->member);
     scheduler_free(control->scheduler);
     pools_close(control->pools);
+    teams_stop(control->teams);
     store_close(control->store);
     json_decref(control->egress_profiles);
     vault_close(&control->vault);

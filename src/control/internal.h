@@ -37,6 +37,7 @@ struct control {
     struct build_settings building;
     struct crew *crew;
     struct peers *peers; /* NULL on a single machine */
+    struct teams *teams;
 
     pthread_mutex_t submit_mutex[SUBMIT_MUTEX_COUNT]; /* see submit_mutex_of */
     pthread_mutex_t owner_token_mutex;
@@ -105,6 +106,11 @@ MUST_USE bool key_recall(struct transaction *tx, const char *org_id, const struc
                          char result_id[ID_SIZE], struct refusal *why);
 MUST_USE bool key_remember(struct transaction *tx, const char *org_id,
                            const struct request_key *key, const char *result_id, struct error *err);
+
+/* teams/teams.c */
+MUST_USE bool teams_start(struct control *control, struct error *err);
+/* While the store is still open. NULL is ignored. */
+void teams_stop(struct teams *teams);
 
 /* tokens.c */
 void token_new(char token[TOKEN_SIZE], char hash[DIGEST_SIZE], const char *prefix, size_t bytes);

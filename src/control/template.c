@@ -1,6 +1,7 @@
 #include "control/template.h"
 
 #include "base/text.h"
+#include "store/teams.h"
 #include "control/refusal.h"
 #include "store/checkpoints.h"
 
@@ -180,5 +181,5 @@ bool template_register_stock(struct transaction *tx, const char *org_id, struct 
     autofree char *text = must_strndup((const char *)manifest.data, manifest.size);
     return store_put_template(tx, org_id, "seed", TEMPLATE_DEFAULT_TAG, digest, text, err) &&
            store_put_template(tx, org_id, "base", TEMPLATE_DEFAULT_TAG, digest, text, err) &&
-           template_load(tx, org_id, digest, out, err);
+           store_share_stock(tx, org_id, "", err) && template_load(tx, org_id, digest, out, err);
 }

@@ -18,6 +18,9 @@ struct http_exchange {
     const char *method; /* "" when a refusal comes before the head is known; `head` is then empty */
     const struct http_head *head;
     struct url url;
+    /* If a handler sets it, this hears the response's status before the client can. */
+    void (*on_status)(void *context, int status);
+    void *on_status_context;
 
     /* The rest is the server's own. */
     struct http_connection *connection;

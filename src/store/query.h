@@ -43,6 +43,9 @@ row_reader count_row;
 
 MUST_USE bool schema_migrate(struct transaction *tx, struct error *err);
 
+/* orgs.c: id, name, rate_limit and created_at, into a struct org. */
+row_reader read_org;
+
 /* filter.c */
 bool filter_narrows(const struct sandbox_filter *filter);
 bool filter_fits(const struct sandbox_filter *filter, const struct sandbox *sandbox);

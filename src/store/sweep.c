@@ -1,4 +1,5 @@
 /* Retention. Small batches keep each transaction short. */
+#include "store/audit.h"
 #include "store/query.h"
 
 bool store_sweep(struct transaction *tx, int64_t now, bool *more, struct error *err)
@@ -22,6 +23,12 @@ bool store_sweep(struct transaction *tx, int64_t now, bool *more, struct error *
         {"DELETE FROM operations WHERE (org_id, id) IN (SELECT org_id, id FROM operations"
          " WHERE completed_at > 0 AND completed_at <= $1 LIMIT $2) RETURNING 1",
          OPERATION_KEPT_MS},
+        {"DELETE FROM tokens WHERE hash IN (SELECT hash FROM tokens"
+         " WHERE forget_at > 0 AND forget_at <= $1 LIMIT $2) RETURNING 1",
+         0},
+        {"DELETE FROM audit WHERE (org_id, id) IN (SELECT org_id, id FROM audit"
+         " WHERE happened_at <= $1 LIMIT $2) RETURNING 1",
+         AUDIT_KEPT_MS},
     };
     *more = false;
     for (size_t i = 0; i < COUNT_OF(sweeps); i++) {

@@ -1,5 +1,6 @@
 """The server does what the document that it serves says."""
 
+import contextlib
 import json
 import re
 import tempfile
@@ -13,6 +14,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from support import ROOT, guard, new_key
+from support.teams import Org
 
 SOURCE = json.loads((ROOT / "src/api/native/openapi.json").read_text())
 EXAMPLES_PER_OPERATION = [5, pytest.param(15, marks=pytest.mark.slow)]
@@ -26,6 +28,7 @@ WELL_FORMED_ID = re.compile(
     r"(sbx|op|proc|snap|term|watch|port|proto)_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
 SANDBOX = "/v1/sandboxes/{sandbox_id}"
+LOG_IN = "/auth/v1/sessions"
 # These streams end only with their sandbox's VM, or its record, so generated requests get neither.
 LIFECYCLE_EVENTS = f"{SANDBOX}/lifecycle-events"
 ENDLESS = {LIFECYCLE_EVENTS, f"{SANDBOX}/metrics-stream"}
@@ -204,6 +207,16 @@ def target(api):
 
 
 @pytest.fixture
+def org(api, path):
+    """For generated requests about an organisation or a token, which must spare the shared ones."""
+    if not path.startswith(("/admin/api/v1/orgs/", "/auth/")):
+        yield None
+        return
+    with contextlib.closing(Org(api)) as made:
+        yield made
+
+
+@pytest.fixture
 def real_ids(api, target, sweep):
     """Path parameters that exist, for a path. Lifecycle routes get a sandbox that has no VM."""
     without_vm = api.begin_create(template="no-such-template")
@@ -233,7 +246,7 @@ def real_ids(api, target, sweep):
     ],
 )
 @pytest.mark.parametrize("examples", EXAMPLES_PER_OPERATION)
-def test_generated_requests(api, schema, real_ids, method, path, mode, examples):
+def test_generated_requests(api, schema, real_ids, org, method, path, mode, examples):
     operation = schema[path][method]
     ids = real_ids(path)
     on_data_plane = path.startswith("/v1/sessions/")
@@ -254,13 +267,17 @@ def test_generated_requests(api, schema, real_ids, method, path, mode, examples)
             # A negative case keeps an id that is itself the fault.
             if name in ids and (not negative or WELL_FORMED_ID.fullmatch(str(value))):
                 case.path_parameters[name] = ids[name]
-        headers = {"Authorization": f"Bearer {ids['token'] if on_data_plane else api.token}"}
+        if "{org}" in path:
+            case.path_parameters["org"] = org.id
+        token = org.key("member")["token"] if path.startswith("/auth/") else api.token
+        headers = {"Authorization": f"Bearer {ids['token'] if on_data_plane else token}"}
         response = case.call(
             base_url=api.data_url if on_data_plane else api.url, headers=headers, timeout=guard()
         )
-        assert response.status_code != 401, "the request never reached its route"
+        assert response.status_code != 401 or path == LOG_IN, "the request never reached its route"
         assert negative or response.status_code != 405, "the server lacks this route"
-        rejection = [checks.negative_data_rejection] if negative else []
+        # The organisation that was put in may have replaced the fault.
+        rejection = [checks.negative_data_rejection] if negative and "{org}" not in path else []
         case.validate_response(response, checks=CONFORMANCE + rejection)
 
     run()

@@ -96,6 +96,6 @@ static bool take_upload(struct e2b_call *call)
 const struct e2b_route e2b_upload_route = {"PUT", FILES_PATH, take_upload};
 
 const struct e2b_route e2b_file_routes[] = {
-    {"GET", FILES_PATH, offer_upload},
+    {"GET", FILES_PATH, offer_upload, ROLE_MEMBER},
     {0},
 };

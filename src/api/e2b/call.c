@@ -88,6 +88,7 @@ bool e2b_query_number(struct e2b_call *call, const char *key, int64_t max, int64
 bool e2b_respond(struct e2b_call *call, int status, json_t *body)
 {
     autobuf struct buf text = {0};
+    guard_note_result(&call->guard, body);
     if (body)
         json_append(&text, body);
     json_decref(body);

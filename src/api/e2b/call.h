@@ -1,6 +1,7 @@
 /* One request to E2B's management API, and what its handlers have in common. */
 #pragma once
 
+#include "api/guard.h"
 #include "api/native/fields.h"
 #include "api/settings.h"
 #include "http/exchange.h"
@@ -13,6 +14,7 @@ struct e2b_call {
     const struct api_settings *settings;
     struct control *control;
     struct http_exchange *exchange;
+    struct guard guard;
     struct caller caller;
     char sandbox_id[ID_SIZE]; /* from {sandbox} in the path, in our own form */
     char build_id[ID_SIZE];   /* likewise from {build} */
@@ -29,6 +31,7 @@ struct e2b_route {
     const char *method;
     const char *path; /* as for url_matches */
     e2b_handler *handle;
+    enum role role; /* the least that may call it; by default read-only for GET, else member */
 };
 
 /* Each table ends with {0}. */

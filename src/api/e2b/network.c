@@ -48,14 +48,14 @@ bool e2b_policy_for_create(struct e2b_call *call, const json_t *body, json_t **o
            make_policy(call, body, network, out);
 }
 
-void e2b_describe_network(const struct control *control, const struct sandbox *sandbox,
+void e2b_describe_network(const struct control *control, const struct sandbox *sandbox, bool unsealed,
                           json_t *detail)
 {
     json_auto_t *policy = sandbox_policy(sandbox);
     json_auto_t *opened = NULL;
     struct error ignored;
     /* A lost key must not hide the sandbox. */
-    if (!control_unseal_policy(control, sandbox->org_id, policy, &opened, &ignored))
+    if (!unsealed || !control_unseal_policy(control, sandbox->org_id, policy, &opened, &ignored))
         opened = json_incref(policy);
     json_auto_t *network = e2b_render_network(opened);
     json_object_update(json_object_get(detail, "network"), network);

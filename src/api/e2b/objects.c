@@ -151,14 +151,15 @@ static json_t *render_inbound(const struct sandbox *sandbox)
                      "maskRequestHost", ingress.host[0] ? ingress.host : NULL, "httpsPorts", ports);
 }
 
-json_t *e2b_render_detail(const struct api_settings *settings, const struct sandbox *sandbox)
+json_t *e2b_render_detail(const struct api_settings *settings, const struct sandbox *sandbox, bool with_secrets)
 {
     json_t *out = e2b_render_listed(sandbox);
     set(out, "domain", json_string(settings->domain));
-    set(out, "envdAccessToken", render_token(settings, sandbox, ENTRY_AGENT));
+    if (with_secrets)
+        set(out, "envdAccessToken", render_token(settings, sandbox, ENTRY_AGENT));
     set(out, "lifecycle", render_lifecycle(sandbox));
     set(out, "network", render_inbound(sandbox));
-    e2b_describe_network(settings->control, sandbox, out);
+    e2b_describe_network(settings->control, sandbox, with_secrets, out);
     if (deadline_at_rest(sandbox)) {
         bool has_memory = sandbox->state == SANDBOX_PAUSED || sandbox->state == SANDBOX_SUSPENDED;
         set(out, "pauseMode", json_string(has_memory ? "full" : "filesystem"));

@@ -54,15 +54,17 @@ bool e2b_claims(const struct http_exchange *exchange)
 
 static bool authenticate(struct e2b_call *call)
 {
-    struct error *err = &call->problem.why.error;
     const char *key = exchange_header(call->exchange, "X-API-Key");
     if (!key || !key[0])
         key = exchange_bearer(call->exchange);
-    if (key && control_authenticate(call->control, key, &call->caller, err))
+    if (key && guard_identify(&call->guard, key, &call->problem)) {
+        call->caller = call->guard.deed.who.caller;
         return true;
-    return (!key || err->kind == ERR_DENIED) &&
+    }
+    return (!key || call->problem.status == STATUS_UNAUTHORIZED) &&
            reject(&call->problem, STATUS_UNAUTHORIZED, "%s; `airlock env` prints an E2B_API_KEY",
-                  key ? "this server does not know the API key" : "X-API-Key is missing");
+                  key ? "this server does not know the API key, or it has expired or been revoked"
+                      : "X-API-Key is missing");
 }
 
 static bool take_id(struct e2b_call *call, const char *text, const char *what, const char *prefix,
@@ -101,6 +103,14 @@ static bool reject_unrouted(struct e2b_call *call, const struct buf *methods)
     return reject(&call->problem, STATUS_BAD_METHOD, "this route takes %s", buf_text(methods));
 }
 
+static bool serve_route(struct e2b_call *call, const struct e2b_route *route,
+                        const char *const *captures)
+{
+    const struct guarded_route guarded = {route->method, route->path, .role = route->role};
+    return guard_admit(&call->guard, &guarded, captures, &call->problem) &&
+           take_captures(call, route->path, captures) && route->handle(call);
+}
+
 static bool dispatch(struct e2b_call *call)
 {
     const struct http_exchange *exchange = call->exchange;
@@ -120,7 +130,7 @@ static bool dispatch(struct e2b_call *call)
             if (!url_matches(&exchange->url, 0, route->path, captures))
                 continue;
             if (text_equal(route->method, method))
-                return take_captures(call, route->path, captures) && route->handle(call);
+                return serve_route(call, route, captures);
             buf_printf(&methods, "%s%s", methods.size ? ", " : "", route->method);
         }
     }
@@ -131,6 +141,8 @@ void e2b_serve(const struct api_settings *settings, struct http_exchange *exchan
 {
     struct e2b_call call = {
         .settings = settings, .control = settings->control, .exchange = exchange};
+    guard_open(&call.guard, call.control, exchange);
     if (!exchange_allow_any_origin(exchange) && !dispatch(&call))
         e2b_respond_with_problem(&call);
+    guard_close(&call.guard);
 }

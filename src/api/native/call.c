@@ -9,11 +9,11 @@
 #include <strings.h>
 
 #define KEY_HEADER "Idempotency-Key"
-#define RETRY_AFTER_SECONDS "2"
 
 enum {
     BODY_MAX_SIZE = 2 * MIB,
     KEY_MAX_SIZE = 1024,
+    RETRY_AFTER_SECONDS = 2,
     PREFERRED_WAIT_MAX_SECONDS = 300,
 };
 
@@ -52,6 +52,17 @@ bool call_read_json(struct call *call, json_t **out)
 bool call_read_large_json(struct call *call, size_t max_size, json_t **out)
 {
     return read_json(call, max_size, false, out);
+}
+
+/* The parser quotes the text at which it stopped, so only the place is kept. */
+bool call_read_confidential_json(struct call *call, size_t max_size, json_t **out)
+{
+    if (read_json(call, max_size ? max_size : BODY_MAX_SIZE, false, out))
+        return true;
+    char *text = call->problem.why.error.text;
+    if (!call->problem.status)
+        text[strcspn(text, ":")] = '\0';
+    return false;
 }
 
 bool call_read_optional_json(struct call *call, json_t **out)
@@ -133,10 +144,23 @@ struct wait call_wait(const struct call *call)
 bool call_respond(struct call *call, int status, json_t *body)
 {
     autobuf struct buf text = {0};
+    guard_note_result(&call->guard, body);
     json_append(&text, body);
     json_decref(body);
     exchange_respond(call->exchange, status, JSON_MEDIA_TYPE, buf_slice(&text));
     return true;
+}
+
+bool call_respond_with_nothing(struct call *call)
+{
+    exchange_respond(call->exchange, STATUS_NO_CONTENT, NULL, (struct slice){0});
+    return true;
+}
+
+struct deed *call_deed(struct call *call, int status)
+{
+    call->guard.deed.entry.status = status;
+    return &call->guard.deed;
 }
 
 json_t *call_render_problem(const struct call *call)
@@ -158,10 +182,12 @@ json_t *call_render_problem(const struct call *call)
 void call_respond_with_problem(struct call *call)
 {
     const struct verdict verdict = problem_verdict(&call->problem);
+    autofree char *retry_after =
+        must_format("%d", call->retry_after_s ? call->retry_after_s : RETRY_AFTER_SECONDS);
     if (verdict.status == STATUS_INTERNAL)
         log_error("request %s: %s", call->request_id, call->problem.why.error.text);
     else if (verdict.retryable)
-        exchange_add_header(call->exchange, "Retry-After", RETRY_AFTER_SECONDS);
+        exchange_add_header(call->exchange, "Retry-After", retry_after);
     else if (verdict.status == STATUS_UNAUTHORIZED)
         exchange_add_header(call->exchange, "WWW-Authenticate", "Bearer");
     call_respond(call, verdict.status, call_render_problem(call));

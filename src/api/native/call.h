@@ -1,6 +1,7 @@
 /* One request to the management API, and what its handlers have in common. */
 #pragma once
 
+#include "api/guard.h"
 #include "api/native/native.h"
 #include "api/native/problem.h"
 #include "store/checkpoints.h"
@@ -11,7 +12,7 @@
 #define JSON_MEDIA_TYPE "application/json"
 
 enum {
-    REQUEST_ID_SIZE = 129
+    LOGIN_BODY_MAX_SIZE = 16 * KIB
 };
 
 struct route;
@@ -21,7 +22,8 @@ struct call {
     struct control *control;
     struct http_exchange *exchange;
     const struct route *route;
-    char request_id[REQUEST_ID_SIZE];
+    struct guard guard;
+    const char *request_id;
     struct caller caller;
     /* From the path, and well-formed. */
     char sandbox_id[ID_SIZE], operation_id[ID_SIZE], process_id[PROCESS_ID_SIZE];
@@ -33,6 +35,9 @@ struct call {
     char build_id[ID_SIZE], digest[DIGEST_SIZE];
     char session_id[ID_SIZE]; /* only known to be UTF-8 */
     uint16_t port;
+    struct org org; /* the caller's own, unless that is an operator */
+    char user_reference[EMAIL_MAX + 1], key_id[ID_SIZE];
+    int retry_after_s; /* 0 is the usual */
     bool shows_end; /* an Accepted has its operation, if that has ended */
     struct problem problem;
 };
@@ -47,16 +52,23 @@ struct route {
     handler *handle;
     bool needs_key;
     enum role role; /* the least that may call it; by default read-only for GET, else member */
+    bool only_reads, personal; /* as in a guarded_route */
 };
 
 #define SANDBOX_PATH "/v1/sandboxes/{sandbox_id}"
+#define ORGS_PATH "/admin/api/v1/orgs"
+#define ORG_PATH ORGS_PATH "/{org}"
+/* For a route that reads what is inside a guest, which may also wake it. */
+#define READS_GUEST .role = ROLE_MEMBER, .only_reads = true
 
 /* The routes that the router does not list itself. Each table ends with {0}. */
 extern const struct route file_routes[], change_routes[], session_routes[], port_routes[],
-    template_routes[], build_routes[];
+    template_routes[], build_routes[], org_routes[], login_routes[];
 
 MUST_USE bool call_read_json(struct call *call, json_t **out);
 MUST_USE bool call_read_large_json(struct call *call, size_t max_size, json_t **out);
+/* For a body that no error may quote. A `max_size` of 0 is the usual. */
+MUST_USE bool call_read_confidential_json(struct call *call, size_t max_size, json_t **out);
 /* After a read of the body has failed: picks the status. Always false. */
 bool call_body_failed(struct call *call);
 /* No body reads as {}. */
@@ -72,6 +84,9 @@ struct wait call_wait(const struct call *call);
 
 /* Takes over `body`. Returns true, for a handler to return. */
 bool call_respond(struct call *call, int status, json_t *body);
+bool call_respond_with_nothing(struct call *call);
+/* For a call that writes to the audit log itself. `status` is what its success will answer. */
+struct deed *call_deed(struct call *call, int status);
 /* A new reference to the error object for `problem`. */
 json_t *call_render_problem(const struct call *call);
 void call_respond_with_problem(struct call *call);
@@ -103,5 +118,7 @@ handler get_stats, stream_metrics;
 handler set_pool, list_pools;
 /* nodes.c */
 extern const struct route node_routes[];
+/* logins.c */
+handler log_in;
 /* documents.c */
 handler get_probe, get_openapi, get_supported_openapi, get_guide;

@@ -203,6 +203,6 @@ static bool list_modified(struct call *call)
 const struct route change_routes[] = {
     {"POST", SANDBOX_PATH "/files:changes_enable", NULL, enable_changes, .needs_key = true},
     {"POST", SANDBOX_PATH "/files:changes_disable", NULL, disable_changes, .needs_key = true},
-    {"POST", SANDBOX_PATH "/files:modified", NULL, list_modified},
+    {"POST", SANDBOX_PATH "/files:modified", NULL, list_modified, READS_GUEST},
     {0},
 };

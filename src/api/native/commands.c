@@ -30,6 +30,7 @@ bool create_command(struct call *call)
     json_auto_t *rendered = render_command(&session, token);
     if (!streams)
         return call_respond(call, STATUS_CREATED, json_incref(rendered));
+    guard_note_result(&call->guard, rendered);
     data_stream_command(call->control, call->exchange, &session, rendered);
     return true;
 }

@@ -209,17 +209,17 @@ static bool rename_file(struct call *call)
 }
 
 const struct route file_routes[] = {
-    {"POST", FILES ":stat", NULL, stat_file},
-    {"POST", FILES ":list", NULL, list_files},
-    {"POST", FILES ":read", NULL, read_file},
+    {"POST", FILES ":stat", NULL, stat_file, READS_GUEST},
+    {"POST", FILES ":list", NULL, list_files, READS_GUEST},
+    {"POST", FILES ":read", NULL, read_file, READS_GUEST},
     {"POST", FILES ":write", NULL, write_file, .needs_key = true},
     {"POST", FILES ":write_batch", NULL, write_files, .needs_key = true},
     {"POST", FILES ":mkdir", NULL, make_folder, .needs_key = true},
     {"POST", FILES ":remove", NULL, remove_file, .needs_key = true},
     {"POST", FILES ":rename", NULL, rename_file, .needs_key = true},
-    {"GET", FILES "/content", NULL, get_content},
+    {"GET", FILES "/content", NULL, get_content, READS_GUEST},
     {"PUT", FILES "/content", NULL, put_content},
-    {"GET", FILES "/archive", NULL, get_archive},
+    {"GET", FILES "/archive", NULL, get_archive, READS_GUEST},
     {"PUT", FILES "/archive", NULL, put_archive},
     {0},
 };

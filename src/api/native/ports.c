@@ -16,6 +16,7 @@ static json_t *render_exposure(const struct call *call, const struct exposure *e
     control_entry_token(call->control, call->sandbox_id, ENTRY_TRAFFIC, token);
     autofree char *url = must_format("%s://%u-%s.%s", settings->data_scheme, exposure->port, label,
                                      settings->domain);
+    bool shows_token = exposure->is_open && !exposure->is_public && call->caller.role >= ROLE_MEMBER;
     return json_pack(
         "{si ss ss ss ss sn sn sn so so so ss? ss?}", "port", exposure->port, "protocol", "tcp",
         "visibility",
@@ -24,7 +25,7 @@ static json_t *render_exposure(const struct call *call, const struct exposure *e
         "last_error", "last_bridge_status", "last_applied_bridge_generation", "last_observed_at",
         render_time(exposure->updated_at), "created_at", render_time(exposure->created_at),
         "updated_at", render_time(exposure->updated_at), "url", exposure->is_open ? url : NULL,
-        "token", exposure->is_open && !exposure->is_public ? token : NULL);
+        "token", shows_token ? token : NULL);
 }
 
 static bool list_ports(struct call *call)

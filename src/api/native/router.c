@@ -1,9 +1,8 @@
-/* From a request to its handler: request id, CORS, authentication, and only then the route. */
+/* From a request to its handler: request id, CORS, authentication, and only then route and role. */
 #include "api/native/call.h"
 #include "api/native/recipe.h"
 #include "base/text.h"
 
-#define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
 #define SANDBOX SANDBOX_PATH
 #define PROCESS SANDBOX "/processes/{process_id}"
 #define SECRETS "/v1/credential-references"
@@ -17,6 +16,7 @@ static const struct route public_routes[] = {
     {"GET", "/openapi.json", NULL, get_openapi},
     {"GET", "/openapi-m1.json", NULL, get_supported_openapi},
     {"GET", "/llms.txt", NULL, get_guide},
+    {"POST", "/auth/v1/sessions", NULL, log_in},
     {0},
 };
 
@@ -49,9 +49,9 @@ static const struct route routes[] = {
     {"GET", SANDBOX "/lifecycle-events", NULL, get_lifecycle_events},
     {"POST", SANDBOX "/commands", NULL, create_command, NEEDS_KEY},
     {"POST", SANDBOX "/exec", NULL, exec_command},
-    {"GET", SANDBOX "/processes", NULL, list_processes},
-    {"GET", PROCESS, NULL, get_process},
-    {"GET", PROCESS "/output", NULL, get_process_output},
+    {"GET", SANDBOX "/processes", NULL, list_processes, READS_GUEST},
+    {"GET", PROCESS, NULL, get_process, READS_GUEST},
+    {"GET", PROCESS "/output", NULL, get_process_output, READS_GUEST},
     {"POST", PROCESS, "signal", signal_process},
     {"POST", PROCESS, "kill", kill_process},
     {"PATCH", SANDBOX, NULL, update_sandbox, NEEDS_KEY},
@@ -68,7 +68,7 @@ static const struct route routes[] = {
     {"GET", "/v1/operations/{operation_id}/events", NULL, get_operation_events},
     {"GET", SANDBOX "/stats", NULL, get_stats},
     {"GET", SANDBOX "/metrics-stream", NULL, stream_metrics},
-    {"PUT", "/v1/pools", NULL, set_pool},
+    {"PUT", "/v1/pools", NULL, set_pool, .role = ROLE_OPERATOR},
     {"GET", "/v1/pools", NULL, list_pools},
     {"GET", "/v1/info", NULL, get_info},
     {"GET", "/openapi-full.json", NULL, get_openapi},
@@ -78,7 +78,7 @@ static const struct route routes[] = {
 static const struct route *const public_tables[] = {public_routes, NULL};
 static const struct route *const tables[] = {routes,         file_routes, change_routes,
                                              session_routes, port_routes, template_routes,
-                                             build_routes,   node_routes, NULL};
+                                             build_routes, org_routes, login_routes,   node_routes, NULL};
 
 /* What a table has for a request's path. */
 struct match {
@@ -187,6 +187,16 @@ static bool take_port(struct call *call, const char *text)
     return call->port || reject(&call->problem, STATUS_BAD_REQUEST, "a port is from 1 to 65535");
 }
 
+static bool take_org(struct call *call, const char *text)
+{
+    struct deed *deed = &call->guard.deed;
+    if (!control_find_org(call->control, &deed->who, text, &call->org, &call->problem.why.error))
+        return false;
+    /* An organisation sees in its own log what an operator did to it. */
+    text_copy(deed->entry.org_id, ID_SIZE, call->org.id);
+    return true;
+}
+
 static bool take_capture(struct call *call, const char *placeholder, const char *text)
 {
     if (text_starts(placeholder, "{sandbox_id}"))
@@ -202,6 +212,13 @@ static bool take_capture(struct call *call, const char *placeholder, const char 
     if (text_starts(placeholder, "{node}"))
         return take_name(call, text, call->node_reference, sizeof(call->node_reference),
                          "a node's id or name");
+    if (text_starts(placeholder, "{org}"))
+        return take_org(call, text);
+    if (text_starts(placeholder, "{user}"))
+        return take_name(call, text, call->user_reference, sizeof(call->user_reference),
+                         "a user's id or e-mail address");
+    if (text_starts(placeholder, "{key_id}"))
+        return take_id(call, text, KEY_ID_PREFIX, call->key_id);
     if (text_starts(placeholder, "{port}"))
         return take_port(call, text);
     if (text_starts(placeholder, "{session_id}"))
@@ -245,23 +262,30 @@ static bool take_captures(struct call *call, const struct match *match)
 
 static bool authenticate(struct call *call)
 {
-    struct error *err = &call->problem.why.error;
     const char *token = exchange_bearer(call->exchange);
     if (!token)
         return reject(&call->problem, STATUS_UNAUTHORIZED,
                       "send \"Authorization: Bearer <token>\"; `airlock env` prints a token");
-    if (control_authenticate(call->control, token, &call->caller, err))
-        return true;
-    if (err->kind == ERR_DENIED)
-        call->problem.status = STATUS_UNAUTHORIZED;
-    return false;
+    if (!guard_identify(&call->guard, token, &call->problem))
+        return false;
+    call->caller = call->guard.deed.who.caller;
+    return true;
+}
+
+static bool admit(struct call *call, const struct match *match)
+{
+    const struct route *route = match->route;
+    const struct guarded_route guarded = {route->method, route->path,       route->action,
+                                          route->role,   route->only_reads, route->personal || route->role == ROLE_OPERATOR};
+    return guard_admit(&call->guard, &guarded, match->captures, &call->problem);
 }
 
 static bool dispatch(struct call *call)
 {
     __attribute__((cleanup(match_free))) struct match match = {0};
     find_route(call->exchange, public_tables, &match);
-    if (!match.route && !match.methods.size) {
+    const bool is_public = match.route || match.methods.size;
+    if (!is_public) {
         if (!authenticate(call))
             return false;
         find_route(call->exchange, tables, &match);
@@ -269,14 +293,8 @@ static bool dispatch(struct call *call)
     if (!match.route)
         return reject_unrouted(call, &match);
     call->route = match.route;
-    return take_captures(call, &match) && call_check_key(call) && match.route->handle(call);
-}
-
-static bool take_request_id(struct call *call, const char *header)
-{
-    const char *id = exchange_header(call->exchange, header);
-    return id && id[0] && !id[strspn(id, REQUEST_ID_CHARACTERS)] &&
-           text_copy(call->request_id, REQUEST_ID_SIZE, id);
+    return (is_public || admit(call, &match)) && take_captures(call, &match) &&
+           call_check_key(call) && match.route->handle(call);
 }
 
 /* False if that has already answered the request. */
@@ -284,9 +302,8 @@ static bool begin_call(struct call *call, const struct native *native,
                        struct http_exchange *exchange)
 {
     *call = (struct call){.native = native, .control = native->control, .exchange = exchange};
-    if (!take_request_id(call, "X-Request-Id") && !take_request_id(call, "X-Correlation-Id"))
-        id_new(call->request_id, "req_");
-    exchange_add_header(exchange, "X-Request-Id", call->request_id);
+    guard_open(&call->guard, call->control, exchange);
+    call->request_id = call->guard.deed.entry.request_id;
     return !exchange_allow_any_origin(exchange);
 }
 
@@ -295,6 +312,7 @@ static void handle(void *native, struct http_exchange *exchange)
     struct call call;
     if (begin_call(&call, native, exchange) && !dispatch(&call))
         call_respond_with_problem(&call);
+    guard_close(&call.guard);
 }
 
 static void answer_refusal(void *native, struct http_exchange *exchange, int status,

@@ -13,23 +13,12 @@ static json_t *render_secret(const struct stored_secret *secret)
                      render_time(secret->updated_at));
 }
 
-/* The parser quotes the text at which it stopped, so only the place is kept. */
-static bool read_confidential_json(struct call *call, json_t **out)
-{
-    if (call_read_json(call, out))
-        return true;
-    char *text = call->problem.why.error.text;
-    if (!call->problem.status)
-        text[strcspn(text, ":")] = '\0';
-    return false;
-}
-
 bool create_secret(struct call *call)
 {
     json_auto_t *body = NULL;
     struct secret_request request;
     autostored struct stored_secret secret = {0};
-    return read_confidential_json(call, &body) &&
+    return call_read_confidential_json(call, 0, &body) &&
            parse_new_secret(body, &request, &call->problem) &&
            control_create_secret(call->control, &call->caller, &request, &secret,
                                  &call->problem.why) &&
@@ -41,7 +30,7 @@ bool rotate_secret(struct call *call)
     json_auto_t *body = NULL;
     struct secret_request request;
     autostored struct stored_secret secret = {0};
-    return read_confidential_json(call, &body) && parse_rotation(body, &request, &call->problem) &&
+    return call_read_confidential_json(call, 0, &body) && parse_rotation(body, &request, &call->problem) &&
            control_rotate_secret(call->control, &call->caller, call->secret_reference, &request,
                                  &secret, call_wait(call), &call->problem.why) &&
            call_respond(call, STATUS_OK, render_secret(&secret));
@@ -57,11 +46,9 @@ bool get_secret(struct call *call)
 
 bool delete_secret(struct call *call)
 {
-    if (!control_delete_secret(call->control, &call->caller, call->secret_reference,
-                               &call->problem.why))
-        return false;
-    exchange_respond(call->exchange, STATUS_NO_CONTENT, NULL, (struct slice){0});
-    return true;
+    return control_delete_secret(call->control, &call->caller, call->secret_reference,
+                                 &call->problem.why) &&
+           call_respond_with_nothing(call);
 }
 
 static bool add_secret(void *page, const struct stored_secret *secret)

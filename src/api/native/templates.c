@@ -141,7 +141,7 @@ static bool prune_templates(struct call *call)
 
 const struct route template_routes[] = {
     {"GET", "/v1/templates", NULL, list_templates},
-    {"POST", "/v1/templates:prune", NULL, prune_templates},
+    {"POST", "/v1/templates:prune", NULL, prune_templates, .role = ROLE_ADMINISTRATOR},
     {"GET", "/v1/templates/{template_reference}", NULL, get_template},
     {"DELETE", "/v1/templates/{template_reference}", NULL, delete_template},
     {"GET", "/v1/templates/{template_reference}/release", NULL, get_release},

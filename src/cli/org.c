@@ -145,6 +145,8 @@ int org_main(int argc, char **argv)
         {"create", create_org_main, "Create an organisation", "add"},
         {"rm", remove_main, "Delete organisations that are empty", "delete"},
         {"users", org_users_main, "Add, list, change and remove users", "user"},
+        {"limits", org_limits_main, "Show and set quotas, private ranges and the egress ceiling",
+         "quota"},
         {"rate", rate_main, "Limit an organisation's requests per second"},
     };
     static const struct command_group group = {

@@ -33,3 +33,4 @@ int org_print_list(struct org_client *client, const char *below, const struct li
 /* In any letter case, with - or _, and "admin" too. NULL stays NULL. */
 MUST_USE bool role_parse(const char *text, const char **out, struct error *err);
 int org_users_main(int argc, char **argv);
+int org_limits_main(int argc, char **argv);

@@ -54,13 +54,13 @@ bool policy_file_parse(struct slice contents, json_t **out, struct error *err)
                      err);
 }
 
-static bool read_policy_file(const char *path, json_t **out, struct error *err)
+bool policy_file_read(const char *option, const char *path, json_t **out, struct error *err)
 {
     autobuf struct buf contents = {0};
     bool is_input = text_equal(path, "-");
     if (!(is_input ? read_input(FILE_MAX_SIZE, &contents, err)
                    : file_read(AT_FDCWD, path, FILE_MAX_SIZE, &contents, err)))
-        return fail_wrap(err, "--policy");
+        return fail_wrap(err, "%s", option);
     return policy_file_parse(buf_slice(&contents), out, err) ||
            fail_wrap(err, "%s", is_input ? "standard input" : path);
 }
@@ -251,7 +251,7 @@ bool policy_options_build(const struct policy_options *options, json_t **out, st
     if (!options->allow.count && !options->deny.count && !options->secrets.count &&
         !options->file && !options->intercept && !options->no_intercept)
         return true;
-    return (!options->file || read_policy_file(options->file, &base, err)) &&
+    return (!options->file || policy_file_read("--policy", options->file, &base, err)) &&
            compose(options, base, false, out, err);
 }
 

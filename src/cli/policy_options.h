@@ -50,3 +50,6 @@ void policy_options_add_placeholders(const struct policy_options *options, json_
 
 /* The contents of a file: a policy, or an object that has one as `policy` or `network_policy`. */
 MUST_USE bool policy_file_parse(struct slice contents, json_t **out, struct error *err);
+/* That, from a path or "-". `option` names it in an error. */
+MUST_USE bool policy_file_read(const char *option, const char *path, json_t **out,
+                               struct error *err);

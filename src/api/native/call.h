@@ -38,7 +38,7 @@ struct call {
     struct org org; /* the caller's own, unless that is an operator */
     char user_reference[EMAIL_MAX + 1], key_id[ID_SIZE];
     int retry_after_s; /* 0 is the usual */
-    bool shows_end; /* an Accepted has its operation, if that has ended */
+    bool shows_end;    /* an Accepted has its operation, if that has ended */
     struct problem problem;
 };
 
@@ -116,6 +116,8 @@ handler create_command, exec_command, list_processes, get_process, get_process_o
 handler get_stats, stream_metrics;
 /* pools.c */
 handler set_pool, list_pools;
+/* limits.c */
+handler get_limits, set_limits;
 /* nodes.c */
 extern const struct route node_routes[];
 /* logins.c */

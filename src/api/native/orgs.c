@@ -208,6 +208,8 @@ const struct route org_routes[] = {
     {"GET", KEYS, NULL, list_keys, FOR(ROLE_READ_ONLY)},
     {"GET", KEYS "/{key_id}", NULL, get_key, FOR(ROLE_READ_ONLY)},
     {"DELETE", KEYS "/{key_id}", NULL, revoke_key, FOR(ROLE_READ_ONLY)},
+    {"GET", ORG_PATH "/limits", NULL, get_limits, FOR(ROLE_READ_ONLY)},
+    {"PUT", ORG_PATH "/limits", NULL, set_limits, FOR(ROLE_OPERATOR)},
     {"GET", ORG_PATH "/audit", NULL, list_audit, FOR(ROLE_ADMINISTRATOR)},
     {0},
 };

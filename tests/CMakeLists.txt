@@ -15,6 +15,8 @@ if(AIRLOCK_TESTS)
     add_test(NAME ${program} COMMAND ${program})
   endforeach()
   target_link_libraries(unit_gateway_mask PRIVATE brotlienc)
+  add_executable(bucket_driver cluster/bucket_driver.c)
+  target_link_libraries(bucket_driver PRIVATE control node)
 
   # These need PostgreSQL, so cluster/test_store.py runs them.
   file(GLOB sources CONFIGURE_DEPENDS cluster/store_*.c)

@@ -153,7 +153,12 @@ static void forget_blob(struct node *node, const char *digest)
 
 static bool list_blobs(struct node *node, struct names *digests, struct error *err)
 {
-    return machines_list_blobs(&local_of(node)->site.host, digests, err);
+    const struct manifest *host = &local_of(node)->site.host;
+    names_add(digests, host->kernel);
+    names_add(digests, host->initramfs);
+    if (host->modules[0])
+        names_add(digests, host->modules);
+    return machines_list_blobs(digests, err);
 }
 
 static bool open_parts(struct node *node, const char *id, struct machine_parts *out,

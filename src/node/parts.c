@@ -135,11 +135,8 @@ static bool add_blobs_under(const char *path, struct names *digests, struct erro
 }
 
 /* In this order, since a base begins as a machine. */
-bool machines_list_blobs(const struct manifest *host, struct names *digests, struct error *err)
+bool machines_list_blobs(struct names *digests, struct error *err)
 {
-    add_blob(digests, host->kernel);
-    add_blob(digests, host->initramfs);
-    add_blob(digests, host->modules);
     return add_blobs_under(MACHINES_FOLDER, digests, err) &&
            add_blobs_under(BASES_FOLDER, digests, err);
 }

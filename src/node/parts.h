@@ -3,8 +3,6 @@
 
 #include "node/node.h"
 
-struct manifest;
-
 /* These numbers are in archives: only append. */
 enum machine_part {
     PART_MANIFEST,
@@ -41,4 +39,5 @@ MUST_USE bool machine_open_parts(int machines, const char *id, struct machine_pa
                                  struct error *err);
 MUST_USE bool machine_receive(int machines, const char *id, const char *base_id,
                               const struct file_source *source, struct error *err);
-MUST_USE bool machines_list_blobs(const struct manifest *host, struct names *digests, struct error *err);
+/* Adds those that the machines and bases in the working folder need. */
+MUST_USE bool machines_list_blobs(struct names *digests, struct error *err);

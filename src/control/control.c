@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "control/cluster/archive.h"
 #include "control/cluster/member.h"
 #include "control/cluster/peers.h"
 #include "control/cluster/stock.h"
@@ -27,9 +28,8 @@ static bool sweep_once(struct control *control, bool *more, struct error *err)
         !store_sweep_builds(&tx, now - BUILD_KEPT_MS, &more_builds, err) || !store_commit(&tx, err))
         return false;
     *more |= more_builds;
-    return *more ||
-           (collect_garbage(control, false, &freed, err) && cache_yield_room(control, err) &&
-            collect_objects(control, more, err));
+    return *more || (collect_garbage(control, false, &freed, err) &&
+                     cache_yield_room(control, err) && collect_objects(control, more, err));
 }
 
 static void *sweep(void *argument)
@@ -62,12 +62,21 @@ static bool register_defaults(struct control *control, struct slice stock_manife
            store_commit(&tx, err);
 }
 
+static bool supply_blobs(void *control, const struct machine_spec *spec, struct wait wait,
+                         struct error *err)
+{
+    return archive_fetch_blobs(control, spec, wait, err);
+}
+
 static bool open_library(struct control *control, const char *path, struct error *err)
 {
     if (!library_open(&control->library, control->store, path, err))
         return false;
     if (control->cluster)
         library_join(&control->library, control->cluster->bucket, control->node, control->stop_fd);
+    if (control->cluster && control->node)
+        control->node->op->set_supplier(control->node,
+                                        (struct blob_supplier){supply_blobs, control});
     return true;
 }
 

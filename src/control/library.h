@@ -54,7 +54,8 @@ MUST_USE bool library_blob_size(struct library *library, const char *digest, uin
 MUST_USE bool library_list_unnamed(struct transaction *tx, json_t *out, struct error *err);
 
 /* cluster/copies.c */
-/* Brings a blob into the folder, unless it is there. Does nothing for "", or on a single machine. */
+/* Brings a blob into the folder, unless it is there. Does nothing for "", or on a single machine.
+ */
 MUST_USE bool library_fetch(struct library *library, const char *digest, struct wait wait,
                             struct error *err);
 /* Adds those that are in the folder. */

@@ -14,6 +14,7 @@ struct site {
     int lease;    /* LEASE_FILE, or -1 if the node is not leased */
     struct fleet fleet;
     const struct bounds_source *bounds;
+    struct blob_supplier supplier; /* may be empty */
     /* Frees some memory that no sandbox is using; false if there is none. */
     bool (*reclaim)(void *context);
     void *context;

@@ -147,6 +147,9 @@ static bool make(const struct request *request, struct error *err)
     struct bases *bases = request->bases;
     const struct machine_spec *spec = &request->manifest.spec;
     int blank = spec->disk_mib < DISK_DEFAULT_MIB ? bases->blanks.smallest : bases->blanks.usual;
+    const struct blob_supplier *supplier = &bases->site->supplier;
+    if (supplier->supply && !supplier->supply(supplier->context, spec, request->wait, err))
+        return fail_wrap(err, "fetch the template");
     int64_t started = clock_steady_ms();
     char id[ID_SIZE];
     remove_files(bases, request->base->key);

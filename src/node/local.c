@@ -151,6 +151,11 @@ static void forget_blob(struct node *node, const char *digest)
     bases_forget(&local_of(node)->bases, digest);
 }
 
+static void set_supplier(struct node *node, struct blob_supplier supplier)
+{
+    local_of(node)->site.supplier = supplier;
+}
+
 static bool list_blobs(struct node *node, struct names *digests, struct error *err)
 {
     const struct manifest *host = &local_of(node)->site.host;
@@ -327,6 +332,7 @@ static const struct node_operations operations = {
     .inspect_template = inspect_template,
     .prepare = prepare,
     .forget_blob = forget_blob,
+    .set_supplier = set_supplier,
     .list_blobs = list_blobs,
     .open_parts = open_parts,
     .receive_memory = receive_memory,

@@ -40,7 +40,8 @@ static bool touch(int memories, const char *base_id)
     return fchmodat(memories, base_id, JAIL_MAY_READ, 0) == 0;
 }
 
-bool memory_receive(int machines, const char *base_id, const struct file_source *source, struct error *err)
+bool memory_receive(int machines, const char *base_id, const struct file_source *source,
+                    struct error *err)
 {
     autoclose int memories = -1;
     if (!open_folder(base_id, &memories, err))
@@ -55,7 +56,8 @@ bool memory_receive(int machines, const char *base_id, const struct file_source 
     unsigned present = 0;
     bool received = folder_open(machines, draft, PRIVATE_FOLDER, &folder, err) &&
                     file_create(folder, MEMORY_FILE, JAIL_MAY_READ, &file, err) &&
-                    source->fill(source->context, &file, 1, &present, err) && file_sync(file, err) &&
+                    source->fill(source->context, &file, 1, &present, err) &&
+                    file_sync(file, err) &&
                     (renameat(folder, MEMORY_FILE, memories, base_id) == 0 ||
                      fail_errno(err, "keep the memory of %s", base_id));
     IGNORE(file_remove_tree(machines, draft, &(struct error){0}));

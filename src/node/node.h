@@ -154,6 +154,13 @@ struct boot_listener {
     void *context;
 };
 
+/* Brings the blobs of a spec whose base is about to boot. */
+struct blob_supplier {
+    bool (*supply)(void *context, const struct machine_spec *spec, struct wait wait,
+                   struct error *err);
+    void *context;
+};
+
 /* See parts.h. */
 struct machine_parts;
 struct file_source;
@@ -211,6 +218,8 @@ struct node_operations {
                     const struct boot_listener *listener, struct wait wait, struct error *err);
     /* Removes the bases that came from it, but for one that is being booted or cloned. */
     void (*forget_blob)(struct node *node, const char *digest);
+    /* Before `start`, for a node that may lack blobs. It is used until `stop`. */
+    void (*set_supplier)(struct node *node, struct blob_supplier supplier);
     /* Adds those that the node itself, its machines and its bases need. */
     bool (*list_blobs)(struct node *node, struct names *digests, struct error *err);
 

@@ -95,8 +95,8 @@ static bool fill_folder(int folder, const char *base_id, const struct file_sourc
     return file_sync(folder, err);
 }
 
-bool machine_receive(int machines, const char *id, const char *base_id, const struct file_source *source,
-                     struct error *err)
+bool machine_receive(int machines, const char *id, const char *base_id,
+                     const struct file_source *source, struct error *err)
 {
     if (!id_valid(id, MACHINE_ID_PREFIX))
         return fail(err, ERR_INVALID, "the machine id is malformed");

@@ -72,14 +72,13 @@ bool store_note_object(struct transaction *tx, const char *subject,
 bool store_finish_object(struct transaction *tx, const char *name, int64_t now, struct error *err)
 {
     int64_t found = 0;
-    return query_one(tx,
-                     "UPDATE objects SET"
-                     " state = CASE WHEN " HAS_TWIN " THEN 'doomed' ELSE 'stored' END,"
-                     " due_at = CASE WHEN " WANTED " AND NOT " HAS_TWIN
-                     " THEN 0 ELSE CAST($2 AS BIGINT) END"
-                     " WHERE name = $1 AND state = 'uploading' RETURNING 1",
-                     SQL_VALUES(SQL_TEXT(name), SQL_NUMBER(now)), read_number, &found, "upload",
-                     err);
+    return query_one(
+        tx,
+        "UPDATE objects SET"
+        " state = CASE WHEN " HAS_TWIN " THEN 'doomed' ELSE 'stored' END,"
+        " due_at = CASE WHEN " WANTED " AND NOT " HAS_TWIN " THEN 0 ELSE CAST($2 AS BIGINT) END"
+        " WHERE name = $1 AND state = 'uploading' RETURNING 1",
+        SQL_VALUES(SQL_TEXT(name), SQL_NUMBER(now)), read_number, &found, "upload", err);
 }
 
 bool store_give_up_object(struct transaction *tx, const char *name, int64_t at, struct error *err)
@@ -139,17 +138,16 @@ bool store_doom_objects(struct transaction *tx, int64_t now, int64_t again_at, j
                         bool *more, struct error *err)
 {
     struct dooming dooming = {doomed};
-    bool marked =
-        query_rows(tx,
-                   "UPDATE objects SET state = CASE WHEN state = 'uploading' THEN 'abandoned'"
-                   " WHEN state = 'stored' AND NOT " WANTED " THEN 'doomed' ELSE state END,"
-                   " due_at = CASE WHEN state = 'stored' AND " WANTED
-                   " THEN 0 ELSE CAST($2 AS BIGINT) END"
-                   " WHERE name IN (SELECT name FROM objects WHERE due_at > 0 AND due_at <= $1"
-                   " AND NOT EXISTS (SELECT 1 FROM cleanup_pauses WHERE ends_at > $1)"
-                   " ORDER BY due_at LIMIT $3) RETURNING name, state",
-                   SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(again_at), SQL_NUMBER(SWEEP_BATCH)),
-                   read_doomed, &dooming, err);
+    bool marked = query_rows(
+        tx,
+        "UPDATE objects SET state = CASE WHEN state = 'uploading' THEN 'abandoned'"
+        " WHEN state = 'stored' AND NOT " WANTED " THEN 'doomed' ELSE state END,"
+        " due_at = CASE WHEN state = 'stored' AND " WANTED " THEN 0 ELSE CAST($2 AS BIGINT) END"
+        " WHERE name IN (SELECT name FROM objects WHERE due_at > 0 AND due_at <= $1"
+        " AND NOT EXISTS (SELECT 1 FROM cleanup_pauses WHERE ends_at > $1)"
+        " ORDER BY due_at LIMIT $3) RETURNING name, state",
+        SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(again_at), SQL_NUMBER(SWEEP_BATCH)), read_doomed,
+        &dooming, err);
     *more |= dooming.seen == SWEEP_BATCH;
     return marked;
 }

@@ -140,8 +140,9 @@ static void *fetch_one(void *argument)
 {
     struct task *task = argument;
     const char *what = strsep(&task->word, "=");
-    task->done = task->word ? archive_load(&control, what, task->word, until_interrupted, &task->err)
-                            : library_fetch(library, what, until_interrupted, &task->err);
+    task->done = task->word
+                     ? archive_load(&control, what, task->word, until_interrupted, &task->err)
+                     : library_fetch(library, what, until_interrupted, &task->err);
     return NULL;
 }
 
@@ -240,10 +241,17 @@ static bool run(char **words, struct error *err)
         bool (*run)(char **words, struct error *err);
         bool joins;
     } calls[] = {
-        {"check", check},       {"put", put},           {"get", get},
-        {"save", save, true},   {"keep", keep, true},   {"drop", drop, true},
-        {"fetch", fetch, true}, {"upload", upload, true}, {"borrow", borrow, true},
-        {"offer", offer, true}, {"sweep", sweep, true},
+        {"check", check},
+        {"put", put},
+        {"get", get},
+        {"save", save, true},
+        {"keep", keep, true},
+        {"drop", drop, true},
+        {"fetch", fetch, true},
+        {"upload", upload, true},
+        {"borrow", borrow, true},
+        {"offer", offer, true},
+        {"sweep", sweep, true},
     };
     uint8_t key[BUCKET_KEY_SIZE] = {0};
     text_copy((char *)key, sizeof(key), getenv("BUCKET_KEY"));

@@ -550,7 +550,9 @@ def test_a_short_disk_loses_the_copies_used_longest_ago(site, small_disk, tmp_pa
     """The cache yields below 2 GiB, and the 32 MiB that are kept for guests."""
     member, digests = site.member(small_disk(2048 + 32 + 10)), []
     for _ in range(4):
-        digests.append(member("upload", write_sparse(tmp_path / "f", 4 * MIB, {0: os.urandom(4 * MIB)})))
+        digests.append(
+            member("upload", write_sparse(tmp_path / "f", 4 * MIB, {0: os.urandom(4 * MIB)}))
+        )
     member("fetch", *digests)
     member("sweep", 0)
     assert member.names_in("blobs") == set(digests)
@@ -573,5 +575,8 @@ def test_the_stock_template_moves_only_to_what_is_new(site, road, member):
     newer = start(other, b"newer")
     start(member, b"older")
     member("sweep", 400 * DAY)
-    assert site.sql("SELECT name, digest FROM tags ORDER BY 1") == [("base", newer), ("seed", newer)]
+    assert site.sql("SELECT name, digest FROM tags ORDER BY 1") == [
+        ("base", newer),
+        ("seed", newer),
+    ]
     assert road.count("PUT") == len(site.objects()) == 2

@@ -90,7 +90,8 @@ static void finds_the_bucket(void **state)
     expect_place(" S3://box//a%20b/c/?Region=cn-north-1&\n",
                  "https://box.s3.cn-north-1.amazonaws.com.cn [a b/c/] cn-north-1");
     expect_place("s3://a.b", "https://s3.us-east-1.amazonaws.com/a.b [] us-east-1");
-    expect_place("s3://box/p?endpoint=http://s3.test:9000/", "http://s3.test:9000/box [p/] us-east-1");
+    expect_place("s3://box/p?endpoint=http://s3.test:9000/",
+                 "http://s3.test:9000/box [p/] us-east-1");
     expect_place("s3://box?endpoint=HTTPS%3A%2F%2F[::1]:443/s3&region=auto",
                  "https://[::1]/s3/box [] auto");
     setenv("AWS_REGION", "eu-west-1", 1);

@@ -1,4 +1,5 @@
-/* An archive holds its own subject, which is its id, and those of its base's memory and its blobs. */
+/* An archive holds its own subject, which is its id, and those of its base's memory and its blobs.
+ */
 #include "control/cluster/archive.h"
 
 #include "base/clock.h"
@@ -33,7 +34,9 @@ static bool ship(struct library *library, struct archive *archive,
     for (size_t i = 0; i < parts->blobs.count; i++)
         if (!object_ship_blob(library, parts->blobs.name[i], -1, SHARED_LINGER_MS, wait, err))
             return false;
-    struct shipment memory = {"memories", archive->base_id, {&parts->memory, 1},
+    struct shipment memory = {"memories",
+                              archive->base_id,
+                              {&parts->memory, 1},
                               parts->shares_base ? SHARED_LINGER_MS : 0};
     struct shipment own = {"archives", archive->id, {parts->fd, PART_COUNT}};
     if ((archive->base_id[0] && !object_ship(library, &memory, wait, err)) ||
@@ -57,9 +60,9 @@ static bool save_parts(struct library *library, const char *org_id,
                        const struct machine_parts *parts, char archive_id[ID_SIZE],
                        struct wait wait, struct error *err)
 {
-    autoarchive struct archive archive = {
-        .needs = parts->base_id[0] ? traits_to_json(&parts->needs) : NULL,
-        .created_at = clock_wall_ms()};
+    autoarchive struct archive archive = {.needs = parts->base_id[0] ? traits_to_json(&parts->needs)
+                                                                     : NULL,
+                                          .created_at = clock_wall_ms()};
     id_new(archive.id, ARCHIVE_ID_PREFIX);
     text_copy(archive.org_id, ID_SIZE, org_id);
     text_copy(archive.base_id, ID_SIZE, parts->base_id);

@@ -22,7 +22,7 @@ MUST_USE bool archive_load(struct control *control, const char *archive_id, cons
                            struct wait wait, struct error *err);
 /*
  * Brings the spec's blobs to this node, unless it has them. A single machine always has. Call it
- * just before each boot or create, since a blob that no machine needs may soon go again.
+ * just before each boot from a disk, since a blob that no machine needs may soon go again.
  */
 MUST_USE bool archive_fetch_blobs(struct control *control, const struct machine_spec *spec,
                                   struct wait wait, struct error *err);

@@ -1,4 +1,5 @@
-/* The controller's own: subjects (see store/objects.h) to and from the bucket, and their removal. */
+/* The controller's own: subjects (see store/objects.h) to and from the bucket, and their removal.
+ */
 #pragma once
 
 #include "control/library.h"

@@ -305,8 +305,8 @@ static bool judge(const struct exchange *exchange, struct s3_answer *out, struct
         return has_xml || !exchange->request->wants_xml ||
                fail(err, ERR_UNAVAILABLE, "its answer is not S3's, or was cut short");
     }
-    bool missing = out->status == 404 && exchange->request->name &&
-                   !text_equal(reply->code, "NoSuchBucket");
+    bool missing =
+        out->status == 404 && exchange->request->name && !text_equal(reply->code, "NoSuchBucket");
     error_set(err,
               may_pass(out) ? ERR_UNAVAILABLE
               : missing     ? ERR_NOT_FOUND

@@ -119,7 +119,9 @@ class Driver:
         return folder.name
 
     def files_of(self, machine):
-        return {path.name: contents(path) for path in (self.folder / "machines" / machine).iterdir()}
+        return {
+            path.name: contents(path) for path in (self.folder / "machines" / machine).iterdir()
+        }
 
 
 @dataclasses.dataclass

@@ -228,7 +228,7 @@ static bool recheck_hold(struct control *control, const char *session_id, struct
         !store_get_session(&tx, session_id, &session, err))
         return err->kind == ERR_NOT_FOUND;
     if (session.state == SESSION_REVOKED)
-        watches_revoke(&control->watches, session_id);
+        watches_end_holds(&control->watches, session_id);
     return true;
 }
 

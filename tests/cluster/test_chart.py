@@ -247,6 +247,12 @@ def test_emulation_must_be_chosen():
     assert "--emulate" in arguments(pods(render(VALUES["kind"]))[1])
 
 
+def test_a_drain_ends_before_its_pod_is_killed():
+    worker = pods(render({"worker": {"terminationGracePeriodSeconds": 3600}}))[1]
+    assert worker["spec"]["terminationGracePeriodSeconds"] == 3600
+    assert {"--drain-on-stop", "--drain-timeout=3570s"} <= set(arguments(worker))
+
+
 def test_only_members_reach_a_worker():
     objects = render(VALUES["kind"])
     api, worker = (pod["metadata"]["labels"] for pod in pods(objects))

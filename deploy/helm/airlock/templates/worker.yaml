@@ -33,6 +33,7 @@ spec:
             - --lease={{ .Values.worker.lease }}
             - --pool={{ .Values.worker.pool }}
             - --drain-on-stop
+            - --drain-timeout={{ sub .Values.worker.terminationGracePeriodSeconds 30 }}s
             {{- if .Values.worker.emulate }}
             - --emulate
             {{- end }}

@@ -261,6 +261,7 @@ def test_port_forward_carries_many_connections_and_half_closes(server, sandbox, 
     assert err.count("\n") == 1
 
 
+@pytest.mark.one_machine
 def test_port_forward_outlives_its_token_but_not_its_sandbox(server, new_sandbox):
     sandbox = new_sandbox()
     _, port = start_tcp_server(sandbox)

@@ -153,6 +153,7 @@ def test_one_connection_carries_responses_of_every_framing(site):
             assert not response.will_close
 
 
+@pytest.mark.one_machine  # the tests' balancer passes no reset on
 def test_an_http_1_0_client_gets_no_chunks_and_a_reset_for_a_break(site):
     said = CHUNKED + b"2\r\nab\r\n"
     with site.send("GET /say/close HTTP/1.0", f"X-Say: {said.hex()}300d0a0d0a") as stream:
@@ -164,6 +165,7 @@ def test_an_http_1_0_client_gets_no_chunks_and_a_reset_for_a_break(site):
         stream.makefile("rb").read()
 
 
+@pytest.mark.core
 def test_big_bodies_arrive_whole(site):
     data = os.urandom(6 * MIB)
     assert site.request("PUT", "/digest", data).body == digest_of(data)

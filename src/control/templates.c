@@ -54,6 +54,10 @@ static const struct template_status *describe(struct control *control, struct su
                                  release->digest);
         if (spec->rootfs[0])
             reach_template(control, &survey->scout, spec, &variant->usage);
+        /* The worker that was asked may have no copy. */
+        if (control->cluster && spec->rootfs[0] && !variant->usage.image_size)
+            IGNORE(library_blob_size(&control->library, spec->rootfs, &variant->usage.image_size,
+                                     &(struct error){0}));
     }
     return status;
 }

@@ -466,7 +466,7 @@ def test_an_upload_that_was_given_up_cannot_finish(site, road, member):
 
 def test_what_a_dead_worker_left_is_removed(site, road, member, large):
     machine = member.add_machine()
-    for point in ("object.noted", "object.put", "archive.saved"):
+    for point in ("object.noted", "object.put", "archive.shipped"):
         member.dies_at(point, "save", machine)
     large.rename(member.folder / "machines" / machine / "disk")
     with stuck_at(road, "partNumber=2", member, "save", machine) as process:

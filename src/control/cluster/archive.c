@@ -72,7 +72,7 @@ static bool save_parts(struct library *library, const char *org_id,
         IGNORE(settle(library, &archive, false, &(struct error){0}));
         return false;
     }
-    fault_point("archive.saved");
+    fault_point("archive.shipped");
     return settle(library, &archive, true, err) && text_copy(archive_id, ID_SIZE, archive.id);
 }
 

@@ -8,7 +8,8 @@
 #include "store/templates.h"
 
 enum {
-    LOAN_MAX_MS = 12 * HOUR_MS /* longer than a build; for a loan whose process has died */
+    LOAN_MAX_MS = 12 * HOUR_MS,    /* longer than a build; for a loan whose process has died */
+    SHARE_PATIENCE_MS = 60 * 1000, /* workers that start together have the same stock template */
 };
 
 bool library_open(struct library *library, struct store *store, const char *path, struct error *err)
@@ -188,18 +189,21 @@ static bool hold_new(struct loan *loan, const char *digest, struct error *err)
            store_note_blob(&tx, digest, false, err) && store_commit(&tx, err);
 }
 
-static bool share(struct loan *loan, const char *digest, int fd, struct error *err)
+static bool share(struct loan *loan, const char *digest, int fd, int64_t patience_ms,
+                  struct error *err)
 {
+    struct shipment shipment = {BLOB_OBJECTS, digest, {&fd, 1}, .patience_ms = patience_ms};
     autorollback struct transaction tx = {0};
     return store_begin_for(loan->library->store, ACCESS_PROMISE, "", &tx, err) &&
            store_note_blob(&tx, digest, false, err) && hold_for_all(loan, &tx, digest, err) &&
-           store_commit(&tx, err) &&
-           object_ship_blob(loan->library, digest, fd, 0, loan->wait, err);
+           store_commit(&tx, err) && object_ship(loan->library, &shipment, loan->wait, err);
 }
 
 bool loan_share(struct loan *loan, const char *digest, struct error *err)
 {
-    return share(loan, digest, -1, err);
+    autoclose int fd = -1;
+    return blob_open(loan->library->folder, digest, &fd, err) &&
+           share(loan, digest, fd, SHARE_PATIENCE_MS, err);
 }
 
 bool loan_add(struct loan *loan, struct blob_draft *draft, const char *expected,
@@ -210,7 +214,7 @@ bool loan_add(struct loan *loan, struct blob_draft *draft, const char *expected,
     if (expected && !text_equal(digest, expected))
         return fail(err, ERR_INVALID, "its SHA-256 is %s, and not %s", digest, expected);
     if (loan->library->bucket)
-        return share(loan, digest, draft->fd, err) &&
+        return share(loan, digest, draft->fd, 0, err) &&
                (!loan->library->node || blob_draft_publish(draft, digest, err));
     /* It is noted before it has its name, so that no crash leaves one that nobody would remove. */
     if (!hold_new(loan, digest, err) || !store_sync(loan->library->store, err) ||

@@ -57,6 +57,18 @@ bool store_find_object(struct transaction *tx, const char *subject, struct store
                      SQL_VALUES(SQL_TEXT(subject)), read_object, out, "object", err);
 }
 
+bool store_has_upload(struct transaction *tx, const char *subject, int64_t at, bool *found,
+                      struct error *err)
+{
+    uint64_t count = 0;
+    bool ok = query_rows(tx,
+                         "SELECT 1 FROM objects WHERE subject = $1"
+                         " AND (state = 'stored' OR (state = 'uploading' AND due_at >= $2))",
+                         SQL_VALUES(SQL_TEXT(subject), SQL_NUMBER(at)), count_row, &count, err);
+    *found = count > 0;
+    return ok;
+}
+
 bool store_note_object(struct transaction *tx, const char *subject,
                        const struct stored_object *object, int64_t linger_ms, int64_t given_up_at,
                        struct error *err)

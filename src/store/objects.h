@@ -28,6 +28,9 @@ MUST_USE bool store_list_held(struct transaction *tx, const char *holder, struct
 /* One whose upload has finished. */
 MUST_USE bool store_find_object(struct transaction *tx, const char *subject,
                                 struct stored_object *out, struct error *err);
+/* Whether it has one that is finished, or is under way and not to be given up before `at`. */
+MUST_USE bool store_has_upload(struct transaction *tx, const char *subject, int64_t at, bool *found,
+                               struct error *err);
 /* Before its upload. Once nothing wants it, it stays for `linger_ms`, in case something will. */
 MUST_USE bool store_note_object(struct transaction *tx, const char *subject,
                                 const struct stored_object *object, int64_t linger_ms,

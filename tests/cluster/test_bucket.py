@@ -18,7 +18,7 @@ import trustme
 import zstandard
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from support import guard
+from support import guard, wait_until
 from support.bucket import (
     CANCELED,
     MIB,
@@ -580,3 +580,17 @@ def test_the_stock_template_moves_only_to_what_is_new(site, road, member):
         ("seed", newer),
     ]
     assert road.count("PUT") == len(site.objects()) == 2
+
+
+def test_workers_that_start_together_upload_their_stock_template_once(site, road, member):
+    other = site.member()
+    other.add_blob(b"root")
+    manifest = json.dumps({"format": 1, "rootfs": member.add_blob(b"root"), "env": {}})
+    with (
+        stuck_at(road, "/blobs/", member, "offer", manifest) as first,
+        other.started("offer", manifest) as second,
+    ):
+        wait_until(lambda: len(site.sql("SELECT * FROM holds")) == 2, "the second to begin")
+        first.go_on()
+        assert [process.wait(guard()) for process in (first, second)] == [0, 0]
+    assert len(site.objects()) == 1

@@ -10,7 +10,9 @@ SHAPE = {"memory_mib": 256}
 
 
 def set_pool(api, size):
-    api.request("PUT", "/v1/pools", {"template": "app", "size": size, "resources": SHAPE}).expect(200)
+    api.request("PUT", "/v1/pools", {"template": "app", "size": size, "resources": SHAPE}).expect(
+        200
+    )
 
 
 @pytest.mark.slow
@@ -29,7 +31,7 @@ def test_a_template_reaches_every_worker_and_leaves_them(cluster, tmp_path):
     with cluster.only(second):
         PlanBuild(cluster, "app", on("tiny"), run("echo built >/built")).succeed()
     release = release_of(cluster, "app")
-    digest = release["rootfs"].removeprefix("sha256:")
+    digest = release["rootfs"]
     assert holders(digest) == [second]
     assert release["size"] == (second.state / "data" / "blobs" / digest).stat().st_size
     (name,) = objects_of(digest)

@@ -51,8 +51,6 @@ static bool try_start(struct work *work, const struct machine_spec *spec, struct
 {
     struct node *node = work->control->node;
     const struct boot_listener listener = {hear, &work->log};
-    if (!library_fetch(&work->control->library, spec->rootfs, work->wait, err))
-        return false;
     build_log_say(&work->log, LINE_STEP,
                   "Starting the template, to save it with its commands running");
     if (!quota_hold_for_build(work->control, &work->build,

@@ -55,7 +55,6 @@ bool workshop_open(struct work *work, const struct stage *stage, struct error *e
                                .disk_mib = MAX_OF(shape.disk_mib, (uint32_t)DISK_DEFAULT_MIB)},
                               "build"};
     if (!stage_flatten(work, stage, tenancy.spec.rootfs, err) ||
-        !library_fetch(&work->control->library, tenancy.spec.rootfs, work->wait, err) ||
         !quota_hold_for_build(work->control, &work->build, shape, err))
         return false;
     build_log_say(&work->log, LINE_NOTE, "starting a VM with %u vCPU and %u MiB", shape.vcpus,

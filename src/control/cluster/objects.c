@@ -11,6 +11,7 @@ enum {
     /* An upload's last request may still be under way when it fails, and clocks differ. */
     FAILED_GRACE_MS = 5 * 60 * 1000,
     SILENT_GRACE_MS = HOUR_MS,
+    RIVAL_POLL_MS = 500,
     REMOVE_AGAIN_MS = 10 * 60 * 1000,
 };
 
@@ -24,7 +25,7 @@ bool object_find(struct library *library, const char *subject, struct stored_obj
 
 /* All of these are promises: a later commit must not find an earlier one undone by a failover. */
 static bool note(struct library *library, const struct shipment *shipment,
-                 struct stored_object *object, struct error *err)
+                 struct stored_object *object, bool *has_rival, struct error *err)
 {
     uint8_t random[NAME_RANDOM_SIZE];
     char digits[2 * NAME_RANDOM_SIZE + 1];
@@ -33,11 +34,17 @@ static bool note(struct library *library, const struct shipment *shipment,
     text_hex(digits, random, sizeof(random));
     text_format(object->name, sizeof(object->name), "%s/%s", shipment->folder, digits);
     object->size = fstat(shipment->files.fd[0], &status) == 0 ? status.st_size : 0;
+    const int64_t given_up_at = clock_wall_ms() + UPLOAD_MAX_MS + SILENT_GRACE_MS;
     autorollback struct transaction tx = {0};
-    return store_begin_for(library->store, ACCESS_PROMISE, "", &tx, err) &&
-           store_note_object(&tx, shipment->subject, object, shipment->linger_ms,
-                             clock_wall_ms() + UPLOAD_MAX_MS + SILENT_GRACE_MS, err) &&
-           store_commit(&tx, err) && store_sync(library->store, err);
+    if (!(shipment->patience_ms
+              ? store_begin(library->store, ACCESS_PROMISE, &tx, err) &&
+                    store_has_upload(&tx, shipment->subject, given_up_at - shipment->patience_ms,
+                                     has_rival, err)
+              : store_begin_for(library->store, ACCESS_PROMISE, "", &tx, err)))
+        return false;
+    return *has_rival || (store_note_object(&tx, shipment->subject, object, shipment->linger_ms,
+                                            given_up_at, err) &&
+                          store_commit(&tx, err) && store_sync(library->store, err));
 }
 
 static bool finish(struct library *library, const char *name, struct error *err)
@@ -57,26 +64,23 @@ static void give_up(struct library *library, const char *name)
            store_commit(&tx, &err));
 }
 
-static bool upload(struct library *library, struct shipment *shipment, struct wait wait,
-                   struct error *err)
+static bool upload(struct library *library, struct shipment *shipment, const char *name,
+                   struct wait wait, struct error *err)
 {
-    struct stored_object object;
     wait = wait_within(wait, UPLOAD_MAX_MS);
-    if (!note(library, shipment, &object, err))
-        return false;
     fault_point("object.noted");
-    if (!bucket_put(library->bucket, object.name, shipment->files, &shipment->sent, wait, err)) {
-        give_up(library, object.name);
+    if (!bucket_put(library->bucket, name, shipment->files, &shipment->sent, wait, err)) {
+        give_up(library, name);
         return false;
     }
     fault_point("object.put");
-    if (finish(library, object.name, err))
+    if (finish(library, name, err))
         return true;
     if (err->kind != ERR_NOT_FOUND)
         return false;
     /* The sweeper may have come before it was there. */
-    IGNORE(bucket_remove(library->bucket, object.name, false, wait, err));
-    return fail(err, ERR_UNAVAILABLE, "the upload of %s took too long", object.name);
+    IGNORE(bucket_remove(library->bucket, name, false, wait, err));
+    return fail(err, ERR_UNAVAILABLE, "the upload of %s took too long", name);
 }
 
 bool object_ship(struct library *library, struct shipment *shipment, struct wait wait,
@@ -86,14 +90,21 @@ bool object_ship(struct library *library, struct shipment *shipment, struct wait
     autoclaim struct claim claim = {0};
     if (!claim_subject(library, "ship", shipment->subject, &claim, wait, err))
         return false;
-    if (object_find(library, shipment->subject, &object, err))
-        return true;
-    if (err->kind != ERR_NOT_FOUND)
-        return false;
-    if (!shipment->files.count)
-        return fail(err, ERR_PRECONDITION, "the file %s is neither here nor in the bucket",
-                    shipment->subject);
-    return upload(library, shipment, wait, err);
+    while (!object_find(library, shipment->subject, &object, err)) {
+        bool has_rival = false;
+        if (err->kind != ERR_NOT_FOUND)
+            return false;
+        if (!shipment->files.count)
+            return fail(err, ERR_PRECONDITION, "the file %s is neither here nor in the bucket",
+                        shipment->subject);
+        if (!note(library, shipment, &object, &has_rival, err))
+            return false;
+        if (!has_rival)
+            return upload(library, shipment, object.name, wait, err);
+        if (!wait_sleep(RIVAL_POLL_MS, wait, err))
+            return false;
+    }
+    return true;
 }
 
 bool object_ship_blob(struct library *library, const char *digest, int fd, int64_t linger_ms,
@@ -103,7 +114,7 @@ bool object_ship_blob(struct library *library, const char *digest, int fd, int64
     if (fd < 0 && !blob_open(library->folder, digest, &own, err) && err->sys != ENOENT)
         return false;
     const int file = MAX_OF(fd, own);
-    struct shipment shipment = {"blobs", digest, {&file, file >= 0}, linger_ms};
+    struct shipment shipment = {BLOB_OBJECTS, digest, {&file, file >= 0}, linger_ms};
     return object_ship(library, &shipment, wait, err);
 }
 

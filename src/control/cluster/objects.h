@@ -6,6 +6,8 @@
 #include "store/bucket.h"
 #include "store/objects.h"
 
+#define BLOB_OBJECTS "blobs"
+
 enum {
     UPLOAD_MAX_MS = 6 * HOUR_MS,
     /* Of what is large, and may soon be wanted again: a template's memory, a kernel's modules. */
@@ -17,7 +19,8 @@ struct shipment {
     const char *subject;
     struct object_files files; /* with none, the bucket must have it already */
     int64_t linger_ms;
-    uint64_t sent; /* the result: the size of the new object, or 0 if there was one */
+    int64_t patience_ms; /* how long another member's upload of it may take before it is doubled */
+    uint64_t sent;       /* the result: the size of the new object, or 0 if there was one */
 };
 
 /* Uploads a subject that the caller holds, unless the bucket has it. */

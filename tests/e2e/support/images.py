@@ -236,7 +236,10 @@ def release_of(server, reference):
 
 
 def rootfs_of(server, reference):
-    return server.state / "data/blobs" / release_of(server, reference)["rootfs"]
+    """In a cluster, a worker's copy."""
+    digest = release_of(server, reference)["rootfs"]
+    paths = [host.state / "data/blobs" / digest for host in getattr(server, "workers", [server])]
+    return next((path for path in paths if path.exists()), paths[0])
 
 
 def read_in(rootfs, path):

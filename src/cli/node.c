@@ -82,8 +82,9 @@ static bool act(struct client *client, const char *method, const char *reference
 {
     autobuf struct buf path = {0};
     json_auto_t *reply = NULL;
-    if (!reference[strspn(reference, ".")])
-        return fail(err, ERR_NOT_FOUND, "no worker is called '%s'", reference);
+    /* These would lead to another route. */
+    if (!reference[strspn(reference, ".")] || strchr(reference, ':'))
+        return fail(err, ERR_NOT_FOUND, "no such worker; `airlock node ls` lists them");
     buf_append_text(&path, NODES_PATH "/");
     url_encode(&path, reference);
     buf_append_text(&path, action);

@@ -106,7 +106,8 @@ def test_the_commands_show_the_workers_and_their_sums(cluster):
 
 @pytest.mark.slow
 def test_node_drain_returns_once_the_sandboxes_have_moved(cluster):
-    assert cluster.run("run", "--memory", "256", "echo", "hi", "--").stdout.startswith("hi")
+    command = [AIRLOCK, "run", "--state", cluster.state, "--memory", "256", "echo", "hi"]
+    assert subprocess.check_output(command, timeout=guard(120)) == b"hi\n"
     sandbox, marks = create_marked(cluster.api)
     first = cluster.worker_of(sandbox)
     drained = cluster.run("node", "drain", first.name)

@@ -44,7 +44,8 @@ def rclone_settings(annex):
         "SECRET_ACCESS_KEY": annex.s3.secret,
     }
     variables = {f"RCLONE_CONFIG_STORE_{name}": value for name, value in remote.items()}
-    return variables | {"BUCKET": f"store:{annex.bucket}/{annex.prefix}"}
+    # Debian 12's rclone fails on any such bundle, and this endpoint is plain HTTP.
+    return variables | {"BUCKET": f"store:{annex.bucket}/{annex.prefix}", "AWS_CA_BUNDLE": ""}
 
 
 def clean_up(api):

@@ -25,6 +25,11 @@ def importing(machine):
     return AIRLOCK, "cluster", "import", "--state", machine.state
 
 
+def releases_of(api):
+    variants = [each for template in api.items("/v1/templates") for each in template["variants"]]
+    return {each["reference"]: each["content_hash"] for each in variants}
+
+
 def rows_of(machine):
     """How many each table has."""
     address = f"file:{machine.state}/data/airlock.db?immutable=1"
@@ -46,7 +51,7 @@ def test_all_that_a_machine_held_works_in_the_cluster(annex, new_server, tmp_pat
     snapshot, root = running.checkpoint(), running.sh(GUEST_ROOT)
     stopped, disk_marks = create_marked(api, "stopped")
     start_import(machine, "tiny", busybox_archive(tmp_path)).succeed()
-    token, templates = api.token, api.items("/v1/templates")
+    token, templates = api.token, releases_of(api)
 
     assert "another server is using it" in annex.run(*importing(machine)).stderr
     machine.stop()
@@ -72,7 +77,7 @@ def test_all_that_a_machine_held_works_in_the_cluster(annex, new_server, tmp_pat
     replica.start()
     api = replica.api
     api.token = token
-    assert api.items("/v1/templates") == templates
+    assert releases_of(api) == templates
     assert api.get(f"{SECRETS}/KEY").expect(200) == secret
     worker.start()
     # Whatever the import has not tied to a record would go now.

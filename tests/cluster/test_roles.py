@@ -105,7 +105,7 @@ def test_the_commands_show_the_workers_and_their_sums(cluster):
 
 
 @pytest.mark.slow
-def test_node_drain_returns_once_the_sandboxes_have_moved(cluster):
+def test_node_drain_returns_once_the_sandboxes_have_left(cluster):
     command = [AIRLOCK, "run", "--state", cluster.state, "--memory", "256", "echo", "hi"]
     assert subprocess.check_output(command, timeout=guard(120)) == b"hi\n"
     sandbox, marks = create_marked(cluster.api)
@@ -114,6 +114,7 @@ def test_node_drain_returns_once_the_sandboxes_have_moved(cluster):
     assert (drained.returncode, drained.stdout) == (0, f"{first.name}\n")
     assert "1 sandbox" in drained.stderr
     assert cluster.node(first)["sandboxes"] == 0
+    wait_until(lambda: sandbox.state == "running", "the sandbox to arrive")
     assert_holds(sandbox, "running", marks)
     assert cluster.worker_of(sandbox) not in (first, None)
 

@@ -1,1 +1,1 @@
-airlock_layer(control store image gateway wire)
+airlock_layer(control store node image gateway wire)

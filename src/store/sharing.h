@@ -4,6 +4,7 @@
 
 #include "store/store.h"
 
+/* Members of different versions exchange these numbers: only append. */
 enum topic {
     TOPIC_ANY,       /* heard on each new connection: any notice may have been missed */
     TOPIC_WORK,      /* a worker's id: it has a new operation */

@@ -81,6 +81,7 @@ bool store_share_stock(struct transaction *tx, const char *from_org_id, const ch
                      orgs, err);
 }
 
+/* A build that waits for its client's steps cannot be canceled, and expires by itself. */
 bool store_find_belongings(struct transaction *tx, const char *org_id, const char **out,
                            struct error *err)
 {
@@ -94,7 +95,7 @@ bool store_find_belongings(struct transaction *tx, const char *org_id, const cha
         {"templates", "SELECT 1 FROM releases WHERE org_id = $1"
                       " AND name NOT IN ('', 'seed', 'base') LIMIT 1"},
         {"templates", "SELECT 1 FROM tags WHERE org_id = $1 AND tag <> 'latest' LIMIT 1"},
-        {"unfinished builds", "SELECT 1 FROM builds WHERE org_id = $1 AND completed_at = 0 LIMIT 1"},
+        {"unfinished builds", "SELECT 1 FROM builds WHERE org_id = $1 AND completed_at = 0" " AND state <> 'waiting' LIMIT 1"},
         {"users", "SELECT 1 FROM users WHERE org_id = $1 LIMIT 1"},
     };
     *out = NULL;
@@ -115,7 +116,7 @@ bool store_delete_org(struct transaction *tx, const char *org_id, struct error *
         "DELETE FROM tokens WHERE org_id = $1",   "DELETE FROM tags WHERE org_id = $1",
         "DELETE FROM releases WHERE org_id = $1", "DELETE FROM cache_entries WHERE org_id = $1",
         "DELETE FROM pools WHERE org_id = $1",    "DELETE FROM audit_counts WHERE org_id = $1",
-        "DELETE FROM orgs WHERE id = $1",
+        "DELETE FROM blob_charges WHERE org_id = $1", "DELETE FROM orgs WHERE id = $1",
     };
     for (size_t i = 0; i < COUNT_OF(statements); i++)
         if (!query_run(tx, statements[i], SQL_VALUES(SQL_TEXT(org_id)), err))

@@ -102,7 +102,8 @@ bool client_send(struct client *client, const struct call *call, long *status, s
 static const char *advice_on_environment(const struct client *client)
 {
     if (client->endpoint.from_login)
-        return ". A saved login chose this server: renew it with 'airlock login', or go back to the "
+        return ". A saved login chose this server: renew it with 'airlock login', or go back to "
+               "the "
                "local server with 'airlock logout'";
     return client->endpoint.from_environment
                ? ". AIRLOCK_URL and AIRLOCK_TOKEN chose this server; for the local one, renew them "

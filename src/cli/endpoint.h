@@ -7,8 +7,8 @@
 struct endpoint {
     char *url;
     char *data_url; /* NULL if the server has to be asked */
-    char *token; /* NULL for logging in */
-    char *state; /* the folder of a local server */
+    char *token;    /* NULL for logging in */
+    char *state;    /* the folder of a local server */
     /* What a local server tells other clients; the URLs above are its listeners' addresses. */
     char *public_url, *public_data_url;
     bool from_environment, from_login;

@@ -43,10 +43,9 @@ static int create_key_main(int argc, char **argv)
     if (lasts.given && !lasts.seconds)
         return cli_misused(&syntax, "--expires must be above 0; without it, a key never expires");
     json_auto_t *key = NULL;
-    json_auto_t *body =
-        json_pack("{so ss* sb so*}", "name", json_repaired_string(text_slice(operands.item[0])),
-                  "role", role, "trusted", trusted, "expires_in",
-                  lasts.given ? json_sprintf("%us", lasts.seconds) : NULL);
+    json_auto_t *body = json_pack(
+        "{so ss* sb so*}", "name", json_repaired_string(text_slice(operands.item[0])), "role", role,
+        "trusted", trusted, "expires_in", lasts.given ? json_sprintf("%us", lasts.seconds) : NULL);
     if (!org_client_open(&client, &err) || !org_call(&client, "POST", KEYS, NULL, body, &key, &err))
         return cli_fail(&err);
     if (json)

@@ -113,10 +113,11 @@ int logout_main(int argc, char **argv)
     json_auto_t *nothing = NULL;
     struct error err = {0}, unsent = {0};
     bool found = false;
-    bool ended = endpoint_find_saved(IF_ABSENT_FAIL, &client.endpoint, &found, &unsent) &&
-                 (!found || client_call(&client, &(struct call){"DELETE", "/auth/v1/session"},
-                                        &nothing, &unsent) ||
-                  unsent.kind == ERR_DENIED);
+    bool ended =
+        endpoint_find_saved(IF_ABSENT_FAIL, &client.endpoint, &found, &unsent) &&
+        (!found ||
+         client_call(&client, &(struct call){"DELETE", "/auth/v1/session"}, &nothing, &unsent) ||
+         unsent.kind == ERR_DENIED);
     if (!saved_login_remove(&err))
         return cli_fail(&err);
     if (!ended)
@@ -152,9 +153,10 @@ int whoami_main(int argc, char **argv)
     const char *key = json_text_at(json_object_get(me, "key"), "name");
     const char *user = json_text_at(json_object_get(me, "user"), "email");
     const char *name = key ? key : user;
-    autofree char *line = must_format(
-        "%s%s, %s of %s at %s", key ? "the key " : "", name ? name : "the host's owner",
-        reply_text(me, "role"), reply_text(json_object_get(me, "org"), "name"), client.endpoint.url);
+    autofree char *line =
+        must_format("%s%s, %s of %s at %s", key ? "the key " : "", name ? name : "the host's owner",
+                    reply_text(me, "role"), reply_text(json_object_get(me, "org"), "name"),
+                    client.endpoint.url);
     if (json)
         output_json(me);
     else

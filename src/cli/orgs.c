@@ -70,6 +70,6 @@ bool role_parse(const char *text, const char **out, struct error *err)
             if (strcasecmp(text, spellings[role][i]) == 0)
                 *out = spellings[role][0];
     return !text || *out ||
-           fail(err, ERR_INVALID, "a role is read-only, member, administrator or operator, not '%s'",
-                text);
+           fail(err, ERR_INVALID,
+                "a role is read-only, member, administrator or operator, not '%s'", text);
 }

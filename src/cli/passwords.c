@@ -63,8 +63,7 @@ bool passwords_read(bool from_stdin, const char *const *prompts, struct buf *out
 bool password_confirm(bool from_stdin, const struct buf *password, struct error *err)
 {
     autowipe struct buf again = {0};
-    return from_stdin ||
-           (ask("Once more: ", &again, 1, err) &&
-            (text_equal(buf_text(&again), buf_text(password)) ||
-             fail(err, ERR_INVALID, "the two passwords differ")));
+    return from_stdin || (ask("Once more: ", &again, 1, err) &&
+                          (text_equal(buf_text(&again), buf_text(password)) ||
+                           fail(err, ERR_INVALID, "the two passwords differ")));
 }

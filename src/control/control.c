@@ -108,8 +108,8 @@ static bool start(struct control *control, const struct control_options *options
     if (!event_open(&control->stop_fd, err) || !event_open(&control->timekeeper.event, err) ||
         !egress_load_profiles(options->egress_profiles, &control->egress_profiles, err) ||
         !open_records(control, options, err) || !teams_start(control, err) ||
-        (runs_vms && !recover(control, err)) ||
-        !store_sync(control->store, err) || !peers_start(control, &control->peers, err) ||
+        (runs_vms && !recover(control, err)) || !store_sync(control->store, err) ||
+        !peers_start(control, &control->peers, err) ||
         !pools_open(control, runs_vms ? options->pool_size : 0, &control->pools, err) ||
         (runs_vms && !(timekeeper_start(control, err) && scheduler_start(control->scheduler, err) &&
                        crew_start(control, &control->crew, err))) ||

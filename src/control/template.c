@@ -1,9 +1,9 @@
 #include "control/template.h"
 
 #include "base/text.h"
-#include "store/teams.h"
 #include "control/refusal.h"
 #include "store/checkpoints.h"
+#include "store/teams.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 #define DIGEST_MARK "@sha256:"

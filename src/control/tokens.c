@@ -59,7 +59,7 @@ bool control_owner_token(struct control *control, char out[TOKEN_SIZE], struct e
 }
 
 static bool load_principal(struct control *control, const char *hash, struct principal *out,
-                          struct error *err)
+                           struct error *err)
 {
     const struct token *token = &out->token;
     autorollback struct transaction tx = {0};

@@ -12,19 +12,18 @@ static const char *const shelf_names[SHELF_COUNT] = {"requests", "accounts", "lo
 static bool insert(struct transaction *tx, const struct audit_entry *entry, int64_t seq,
                    struct error *err)
 {
-    return query_run(tx,
-                     "INSERT INTO audit (" AUDIT_COLUMNS ", seq)"
-                     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)"
-                     " ON CONFLICT (org_id, id) DO NOTHING",
-                     SQL_VALUES(SQL_TEXT(entry->org_id), SQL_TEXT(entry->id),
-                                SQL_TEXT(shelf_names[entry->shelf]), SQL_NUMBER(entry->happened_at),
-                                SQL_TEXT(entry->actor_kind), SQL_TEXT(entry->actor_id),
-                                SQL_TEXT(entry->actor_name), SQL_TEXT(entry->token_id),
-                                SQL_TEXT(entry->action), SQL_TEXT(entry->target),
-                                SQL_TEXT(entry->detail), SQL_NUMBER(entry->status),
-                                SQL_TEXT(entry->request_id), SQL_TEXT(entry->address),
-                                SQL_NUMBER(seq)),
-                     err);
+    return query_run(
+        tx,
+        "INSERT INTO audit (" AUDIT_COLUMNS ", seq)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)"
+        " ON CONFLICT (org_id, id) DO NOTHING",
+        SQL_VALUES(SQL_TEXT(entry->org_id), SQL_TEXT(entry->id),
+                   SQL_TEXT(shelf_names[entry->shelf]), SQL_NUMBER(entry->happened_at),
+                   SQL_TEXT(entry->actor_kind), SQL_TEXT(entry->actor_id),
+                   SQL_TEXT(entry->actor_name), SQL_TEXT(entry->token_id), SQL_TEXT(entry->action),
+                   SQL_TEXT(entry->target), SQL_TEXT(entry->detail), SQL_NUMBER(entry->status),
+                   SQL_TEXT(entry->request_id), SQL_TEXT(entry->address), SQL_NUMBER(seq)),
+        err);
 }
 
 bool store_add_audit(struct transaction *tx, const struct audit_entry *entries, size_t count,

@@ -95,7 +95,8 @@ bool store_find_belongings(struct transaction *tx, const char *org_id, const cha
         {"templates", "SELECT 1 FROM releases WHERE org_id = $1"
                       " AND name NOT IN ('', 'seed', 'base') LIMIT 1"},
         {"templates", "SELECT 1 FROM tags WHERE org_id = $1 AND tag <> 'latest' LIMIT 1"},
-        {"unfinished builds", "SELECT 1 FROM builds WHERE org_id = $1 AND completed_at = 0" " AND state <> 'waiting' LIMIT 1"},
+        {"unfinished builds", "SELECT 1 FROM builds WHERE org_id = $1 AND completed_at = 0"
+                              " AND state <> 'waiting' LIMIT 1"},
         {"users", "SELECT 1 FROM users WHERE org_id = $1 LIMIT 1"},
     };
     *out = NULL;
@@ -113,9 +114,9 @@ bool store_find_belongings(struct transaction *tx, const char *org_id, const cha
 bool store_delete_org(struct transaction *tx, const char *org_id, struct error *err)
 {
     static const char *const statements[] = {
-        "DELETE FROM tokens WHERE org_id = $1",   "DELETE FROM tags WHERE org_id = $1",
-        "DELETE FROM releases WHERE org_id = $1", "DELETE FROM cache_entries WHERE org_id = $1",
-        "DELETE FROM pools WHERE org_id = $1",    "DELETE FROM audit_counts WHERE org_id = $1",
+        "DELETE FROM tokens WHERE org_id = $1",       "DELETE FROM tags WHERE org_id = $1",
+        "DELETE FROM releases WHERE org_id = $1",     "DELETE FROM cache_entries WHERE org_id = $1",
+        "DELETE FROM pools WHERE org_id = $1",        "DELETE FROM audit_counts WHERE org_id = $1",
         "DELETE FROM blob_charges WHERE org_id = $1", "DELETE FROM orgs WHERE id = $1",
     };
     for (size_t i = 0; i < COUNT_OF(statements); i++)

@@ -39,7 +39,8 @@ bool store_get_user(struct transaction *tx, const char *org_id, const char *refe
                     struct user *out, struct error *err)
 {
     return query_one(
-        tx, "SELECT " USER_COLUMNS " FROM users WHERE $1 IN (org_id, '') AND (id = $2 OR email = $2)",
+        tx,
+        "SELECT " USER_COLUMNS " FROM users WHERE $1 IN (org_id, '') AND (id = $2 OR email = $2)",
         SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(reference)), read_user, out, "user", err);
 }
 

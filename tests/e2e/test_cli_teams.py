@@ -93,6 +93,8 @@ def test_organisations_come_and_go(owner):
     name = unique("team")
     org_id = owner.text("org", "create", name.upper()).strip()
     owner.text("org", "rate", name, "50")
-    assert [org_id, name, "50/s"] in [row.split()[:3] for row in owner.text("org", "ls").split("\n")]
+    assert [org_id, name, "50/s"] in [
+        row.split()[:3] for row in owner.text("org", "ls").split("\n")
+    ]
     assert "nothing is called" in owner.complaint("org", "rm", "..", status=1)
     assert owner.text("org", "rm", name) == f"{name}\n"

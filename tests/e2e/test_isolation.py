@@ -296,7 +296,9 @@ def test_another_organisations_names_and_digests_mean_nothing_in_a_body(victim, 
         made = api.post("/v1/sandboxes", {"template": template}, key=True)
         assert made.status == 404 or api.finish(made.expect(202))["state"] == "failed", template
         api.post("/v2/sandboxes", {"templateID": template}).expect(404)
-    tag = api.request("PUT", "/v1/templates/mine/tags/latest", {"target": f"seed@{names['digest']}"})
+    tag = api.request(
+        "PUT", "/v1/templates/mine/tags/latest", {"target": f"seed@{names['digest']}"}
+    )
     tag.expect(404)
     policy = sending(names["secret"], "a.test")
     made = api.post("/v1/sandboxes", {"template": "seed", "network_policy": policy}, key=True)

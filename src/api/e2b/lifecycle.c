@@ -10,7 +10,9 @@ static bool get_sandbox(struct e2b_call *call)
 {
     autosandbox struct sandbox sandbox = {0};
     return e2b_load_sandbox(call, &sandbox) &&
-           e2b_respond(call, STATUS_OK, e2b_render_detail(call->settings, &sandbox, call->caller.role >= ROLE_MEMBER));
+           e2b_respond(
+               call, STATUS_OK,
+               e2b_render_detail(call->settings, &sandbox, call->caller.role >= ROLE_MEMBER));
 }
 
 static bool submit_verb(struct e2b_call *call, enum verb verb, struct wait patience,

@@ -48,8 +48,8 @@ bool e2b_policy_for_create(struct e2b_call *call, const json_t *body, json_t **o
            make_policy(call, body, network, out);
 }
 
-void e2b_describe_network(const struct control *control, const struct sandbox *sandbox, bool unsealed,
-                          json_t *detail)
+void e2b_describe_network(const struct control *control, const struct sandbox *sandbox,
+                          bool unsealed, json_t *detail)
 {
     json_auto_t *policy = sandbox_policy(sandbox);
     json_auto_t *opened = NULL;

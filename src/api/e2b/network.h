@@ -9,5 +9,5 @@ MUST_USE bool e2b_policy_for_create(struct e2b_call *call, const json_t *body, j
  * Sets `allowInternetAccess` in a Detail, and adds the outbound fields to its `network`. The
  * rules' header values are among them, so this is for one sandbox, not for a list.
  */
-void e2b_describe_network(const struct control *control, const struct sandbox *sandbox, bool unsealed,
-                          json_t *detail);
+void e2b_describe_network(const struct control *control, const struct sandbox *sandbox,
+                          bool unsealed, json_t *detail);

@@ -151,7 +151,8 @@ static json_t *render_inbound(const struct sandbox *sandbox)
                      "maskRequestHost", ingress.host[0] ? ingress.host : NULL, "httpsPorts", ports);
 }
 
-json_t *e2b_render_detail(const struct api_settings *settings, const struct sandbox *sandbox, bool with_secrets)
+json_t *e2b_render_detail(const struct api_settings *settings, const struct sandbox *sandbox,
+                          bool with_secrets)
 {
     json_t *out = e2b_render_listed(sandbox);
     set(out, "domain", json_string(settings->domain));

@@ -43,13 +43,13 @@ bool log_in(struct call *call)
 static bool get_me(struct call *call)
 {
     const struct principal *who = &call->guard.deed.who;
-    return call_respond(
-        call, STATUS_OK,
-        json_pack("{so? so ss ss so? so}", "user", who->user.id[0] ? render_user(&who->user) : NULL,
-                  "org", render_org(&who->org), "substrate", "airlock", "role",
-                  role_names[who->caller.role], "key",
-                  who->token.kind == TOKEN_KEY ? render_api_key(&who->token) : NULL, "expires_at",
-                  render_time(who->token.expires_at)));
+    return call_respond(call, STATUS_OK,
+                        json_pack("{so? so ss ss so? so}", "user",
+                                  who->user.id[0] ? render_user(&who->user) : NULL, "org",
+                                  render_org(&who->org), "substrate", "airlock", "role",
+                                  role_names[who->caller.role], "key",
+                                  who->token.kind == TOKEN_KEY ? render_api_key(&who->token) : NULL,
+                                  "expires_at", render_time(who->token.expires_at)));
 }
 
 static bool log_out(struct call *call)

@@ -16,7 +16,8 @@ static json_t *render_exposure(const struct call *call, const struct exposure *e
     control_entry_token(call->control, call->sandbox_id, ENTRY_TRAFFIC, token);
     autofree char *url = must_format("%s://%u-%s.%s", settings->data_scheme, exposure->port, label,
                                      settings->domain);
-    bool shows_token = exposure->is_open && !exposure->is_public && call->caller.role >= ROLE_MEMBER;
+    bool shows_token =
+        exposure->is_open && !exposure->is_public && call->caller.role >= ROLE_MEMBER;
     return json_pack(
         "{si ss ss ss ss sn sn sn so so so ss? ss?}", "port", exposure->port, "protocol", "tcp",
         "visibility",

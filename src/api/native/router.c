@@ -76,9 +76,9 @@ static const struct route routes[] = {
 };
 
 static const struct route *const public_tables[] = {public_routes, NULL};
-static const struct route *const tables[] = {routes,         file_routes, change_routes,
-                                             session_routes, port_routes, template_routes,
-                                             build_routes, org_routes, login_routes,   node_routes, NULL};
+static const struct route *const tables[] = {
+    routes,       file_routes, change_routes, session_routes, port_routes, template_routes,
+    build_routes, org_routes,  login_routes,  node_routes,    NULL};
 
 /* What a table has for a request's path. */
 struct match {
@@ -275,8 +275,9 @@ static bool authenticate(struct call *call)
 static bool admit(struct call *call, const struct match *match)
 {
     const struct route *route = match->route;
-    const struct guarded_route guarded = {route->method, route->path,       route->action,
-                                          route->role,   route->only_reads, route->personal || route->role == ROLE_OPERATOR};
+    const struct guarded_route guarded = {
+        route->method, route->path,       route->action,
+        route->role,   route->only_reads, route->personal || route->role == ROLE_OPERATOR};
     return guard_admit(&call->guard, &guarded, match->captures, &call->problem);
 }
 

@@ -30,7 +30,8 @@ bool rotate_secret(struct call *call)
     json_auto_t *body = NULL;
     struct secret_request request;
     autostored struct stored_secret secret = {0};
-    return call_read_confidential_json(call, 0, &body) && parse_rotation(body, &request, &call->problem) &&
+    return call_read_confidential_json(call, 0, &body) &&
+           parse_rotation(body, &request, &call->problem) &&
            control_rotate_secret(call->control, &call->caller, call->secret_reference, &request,
                                  &secret, call_wait(call), &call->problem.why) &&
            call_respond(call, STATUS_OK, render_secret(&secret));

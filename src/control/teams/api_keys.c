@@ -35,9 +35,8 @@ static bool make_room(struct transaction *tx, struct key_ring ring, struct error
     const int64_t most = ring.user_id[0] ? MEMBER_KEYS_MAX : ORG_KEYS_MAX;
     int64_t live = 0;
     return store_tidy_api_keys(tx, ring, (size_t)most, clock_wall_ms(), &live, err) &&
-           (live < most ||
-            fail(err, ERR_PRECONDITION, "%s has at most %lld keys; revoke one first",
-                 ring.user_id[0] ? "a member" : "an organisation", (long long)most));
+           (live < most || fail(err, ERR_PRECONDITION, "%s has at most %lld keys; revoke one first",
+                                ring.user_id[0] ? "a member" : "an organisation", (long long)most));
 }
 
 static bool commit_key(struct transaction *tx, struct deed *deed, const struct token *key,
@@ -73,8 +72,9 @@ bool control_create_api_key(struct control *control, struct deed *deed, const st
            store_add_token(&tx, out, err) && commit_key(&tx, deed, out, err);
 }
 
-bool control_get_api_key(struct control *control, const struct principal *who, const struct org *org,
-                         const char *id, struct token *out, struct error *err)
+bool control_get_api_key(struct control *control, const struct principal *who,
+                         const struct org *org, const char *id, struct token *out,
+                         struct error *err)
 {
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_READ, &tx, err) &&

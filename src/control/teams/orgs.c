@@ -76,8 +76,8 @@ bool control_delete_org(struct control *control, struct deed *deed, const struct
         !store_find_belongings(&tx, org->id, &belongings, err))
         return false;
     if (belongings)
-        return refuse(why, ERR_PRECONDITION, REASON_ORG_IN_USE,
-                      "the organisation %s still has %s", org->name, belongings);
+        return refuse(why, ERR_PRECONDITION, REASON_ORG_IN_USE, "the organisation %s still has %s",
+                      org->name, belongings);
     /* Nobody could read its own log any more. */
     if (!store_delete_org(&tx, org->id, err) ||
         !deed_commit(&tx, deed, control->default_org_id, SHELF_ACCOUNTS, err))

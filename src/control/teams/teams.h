@@ -4,9 +4,9 @@
 #include "control/control.h"
 #include "store/audit.h"
 
-#define REASON_ROLE "role_too_low"      /* ERR_DENIED */
-#define REASON_RATE "request_rate"      /* ERR_LIMIT */
-#define REASON_BAD_LOGIN "bad_login"    /* ERR_DENIED */
+#define REASON_ROLE "role_too_low"        /* ERR_DENIED */
+#define REASON_RATE "request_rate"        /* ERR_LIMIT */
+#define REASON_BAD_LOGIN "bad_login"      /* ERR_DENIED */
 #define REASON_ORG_IN_USE "org_not_empty" /* ERR_PRECONDITION */
 
 enum {
@@ -26,8 +26,8 @@ enum role role_named(const char *name);
 MUST_USE bool role_check(const struct caller *caller, enum role needed, struct refusal *why);
 
 struct team_settings {
-    uint32_t rate_limit;               /* requests per second for each organisation; 0 is none */
-    char admin_email[EMAIL_MAX + 1];   /* of an operator to make if there is no user; or "" */
+    uint32_t rate_limit;             /* requests per second for each organisation; 0 is none */
+    char admin_email[EMAIL_MAX + 1]; /* of an operator to make if there is no user; or "" */
     char admin_password[PASSWORD_MAX + 1];
 };
 

@@ -28,7 +28,9 @@ class Route:
 
 def _expand(text, macros):
     words = re.findall(r'"[^"]*"|\w+', text)
-    return "".join(word[1:-1] if word[0] == '"' else _expand(macros[word], macros) for word in words)
+    return "".join(
+        word[1:-1] if word[0] == '"' else _expand(macros[word], macros) for word in words
+    )
 
 
 def management_routes(api):

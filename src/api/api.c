@@ -14,8 +14,8 @@ struct api {
     struct native native;
     struct probes probes;
     struct dispatcher dispatcher;
-    struct http_service management_service, data_service;
-    struct http_server *management, *data;
+    struct http_service management_service, data_service, metrics_service;
+    struct http_server *management, *data, *metrics;
     struct owner_server *owner;
 };
 
@@ -61,6 +61,7 @@ static bool choose_services(struct api *api, struct error *err)
 {
     const struct api_options *options = &api->options;
     api->probes = (struct probes){options->readiness, options->control, options->worker_only};
+    api->metrics_service = metrics_service(&api->probes);
     if (!options->control || options->worker_only)
         api->management_service = api->data_service = probes_service(&api->probes);
     else if (!describe_services(api, err))
@@ -79,6 +80,8 @@ bool api_start(const struct api_options *options, struct api **out, struct error
          !http_server_start(options->data_fd, &api->data_service, &api->data, err)) ||
         !http_server_start(options->management_fd, &api->management_service, &api->management,
                            err) ||
+        (options->metrics_fd >= 0 &&
+         !http_server_start(options->metrics_fd, &api->metrics_service, &api->metrics, err)) ||
         (options->owner_fd >= 0 && !owner_server_start(&api->options, &api->owner, err))) {
         api_stop(api);
         return false;
@@ -94,5 +97,6 @@ void api_stop(struct api *api)
     owner_server_stop(api->owner);
     http_server_stop(api->management);
     http_server_stop(api->data);
+    http_server_stop(api->metrics);
     free(api);
 }

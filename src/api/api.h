@@ -6,13 +6,14 @@
 
 struct api;
 
-/* The three sockets are listening and non-blocking. The caller closes them, after api_stop. */
+/* The sockets are listening and non-blocking. The caller closes them, after api_stop. */
 struct api_options {
     /* From control_start; call control_stop after api_stop. NULL serves only the probes. */
     struct control *control;
     bool worker_only; /* so does this */
     struct readiness *readiness;
     int management_fd, data_fd; /* the second is -1 in a worker */
+    int metrics_fd;             /* may be -1 */
     /*
      * A Unix stream socket. Root or `owner_uid` gets one line on connecting: {"url", "data_url",
      * "local_url", "local_data_url", "token"}, and with TLS "key_pin". Anyone else gets {"error"},

@@ -31,6 +31,7 @@ void guard_open(struct guard *out, struct control *control, struct http_exchange
     if (!take_request_id(out, "X-Request-Id") && !take_request_id(out, "X-Correlation-Id"))
         id_new(out->deed.entry.request_id, "req_");
     exchange_add_header(exchange, "X-Request-Id", out->deed.entry.request_id);
+    observation_begin(&out->observation, exchange, out->deed.entry.request_id);
 }
 
 void guard_close(struct guard *guard)
@@ -38,6 +39,7 @@ void guard_close(struct guard *guard)
     hear_status(guard, 0);
     if (guard->exchange->on_status_context == guard)
         guard->exchange->on_status = NULL;
+    observation_end(&guard->observation, guard->exchange, &guard->deed);
 }
 
 /* No header counts, since any client can send one. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/native/problem.h"
+#include "api/telemetry/requests.h"
 #include "control/teams/teams.h"
 #include "http/exchange.h"
 
@@ -10,6 +11,7 @@ struct guard {
     struct control *control;
     struct http_exchange *exchange;
     struct deed deed;
+    struct observation observation;
     bool audited;
 };
 

@@ -1,11 +1,16 @@
 #include "api/probes.h"
 
 #include "api/native/problem.h"
+#include "api/telemetry/metrics.h"
 #include "base/text.h"
 #include "control/cluster/cluster.h"
 
 #define TEXT_MEDIA_TYPE "text/plain; charset=utf-8"
 #define RETRY_AFTER_SECONDS "2"
+
+enum {
+    SCRAPERS_MAX = 16
+};
 
 void readiness_set(struct readiness *readiness, const char *obstacle)
 {
@@ -45,7 +50,8 @@ bool probes_answer_unready(const struct probes *probes, struct http_exchange *ex
     return true;
 }
 
-static void turn_down(void *context, struct http_exchange *exchange, int status, const char *message)
+static void turn_down(void *context, struct http_exchange *exchange, int status,
+                      const char *message)
 {
     (void)context;
     const struct verdict verdict = problem_verdict(&(struct problem){.status = status});
@@ -70,6 +76,8 @@ static void handle(void *context, struct http_exchange *exchange)
         return;
     if (asks_for(exchange, "/healthz") || asks_for(exchange, "/readyz")) {
         exchange_respond(exchange, STATUS_OK, TEXT_MEDIA_TYPE, text_slice("ok"));
+    } else if (probes->worker_only && asks_for(exchange, "/metrics")) {
+        metrics_respond(exchange, probes->control, false);
     } else if (probes->worker_only) {
         turn_down(context, exchange, STATUS_NOT_FOUND, WORKER_SERVES_NO_API);
     } else {
@@ -81,4 +89,21 @@ static void handle(void *context, struct http_exchange *exchange)
 struct http_service probes_service(struct probes *probes)
 {
     return (struct http_service){.handle = handle, .refuse = turn_down, .context = probes};
+}
+
+static void serve_metrics(void *context, struct http_exchange *exchange)
+{
+    const struct probes *probes = context;
+    if (asks_for(exchange, "/metrics"))
+        metrics_respond(exchange, probes->control, !probes->worker_only);
+    else
+        turn_down(context, exchange, STATUS_NOT_FOUND, "this listener has only /metrics");
+}
+
+struct http_service metrics_service(struct probes *probes)
+{
+    return (struct http_service){.handle = serve_metrics,
+                                 .refuse = turn_down,
+                                 .context = probes,
+                                 .max_connections = SCRAPERS_MAX};
 }

@@ -28,5 +28,8 @@ struct probes {
 
 /* Answers a request for /readyz with 503 and the reason, unless the server is ready. */
 bool probes_answer_unready(const struct probes *probes, struct http_exchange *exchange);
-/* Serves the probes, and refuses all else. `probes` must outlive the server. */
+/* Serves the probes and a worker's /metrics, and refuses all else. `probes` must outlive the
+ * server. */
 struct http_service probes_service(struct probes *probes);
+/* Serves /metrics to anyone, likewise. */
+struct http_service metrics_service(struct probes *probes);

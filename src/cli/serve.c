@@ -1,5 +1,8 @@
 #include "cli/serve.h"
 
+#include "api/telemetry/otlp.h"
+#include "base/log.h"
+#include "base/log_json.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/serve_state.h"
@@ -34,6 +37,13 @@ static bool parse_default_egress(const char *flag, const char *text, bool *inter
     *internet = strcasecmp(text, "internet") == 0;
     return *internet || strcasecmp(text, "none") == 0 ||
            fail(err, ERR_INVALID, "--%s takes internet or none, not \"%s\"", flag, text);
+}
+
+static bool parse_log_format(const char *text, bool *json, struct error *err)
+{
+    *json = strcasecmp(text, "json") == 0;
+    return *json || strcasecmp(text, "text") == 0 ||
+           fail(err, ERR_INVALID, "--log-format takes text or json, not \"%s\"", text);
 }
 
 static bool parse_plain_registries(const struct arguments *given, struct names *out,
@@ -76,6 +86,7 @@ int serve_main(int argc, char **argv)
     struct serve_options options = {
         .vmm = "auto", .pool = POOL_DEFAULT_SIZE, .min_memory_mib = MEMORY_CONTRACT_MIN_MIB};
     const char *overcommit = "1", *e2b_egress = "internet", *build_egress = "internet";
+    const char *log_format = "text";
     uint32_t max_image_mib = IMAGE_DEFAULT_MAX_MIB;
     autoarguments struct arguments plain_registries = {0};
     autonamingflags struct naming_flags naming = {0};
@@ -151,6 +162,12 @@ int serve_main(int argc, char **argv)
         {"emulate", 0, NULL, "let a worker without KVM join, for testing",
          .flag = &cluster.emulate},
         TEAM_OPTIONS(&teams),
+        {"metrics-listen", 0, "ADDR:PORT", "serve /metrics there, to anyone",
+         .text = &options.metrics_listen},
+        {"log-format", 0, "NAME", "text (default) or json, which also logs requests",
+         .text = &log_format},
+        {"otlp-endpoint", 0, "URL", "send traces to this OTLP/HTTP collector",
+         .text = &options.otlp_endpoint},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
          .flag = &options.detach},
         {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
@@ -178,6 +195,8 @@ int serve_main(int argc, char **argv)
          cluster_settings_read(&cluster, &options.cluster, &err)) &&
         team_settings_read(&teams, &options.teams, &err) &&
         egress_settings_read(&egress, &options.egress, &err) &&
+        parse_log_format(log_format, &options.json_log, &err) &&
+        (!options.otlp_endpoint || otlp_check_endpoint(options.otlp_endpoint, &err)) &&
         parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
         parse_default_egress("e2b-egress", e2b_egress, &options.e2b_internet, &err) &&
         parse_default_egress("build-egress", build_egress, &options.building.internet, &err) &&
@@ -189,7 +208,10 @@ int serve_main(int argc, char **argv)
     names_free(&options.building.plain_registries);
     if (done)
         return 0;
-    cli_say("%s", err.text);
+    if (log_uses_json())
+        log_error("%s", err.text);
+    else
+        cli_say("%s", err.text);
     return err.kind == ERR_INVALID ? CLI_EXIT_USAGE : CLI_EXIT_FAILURE;
 }
 

@@ -24,6 +24,8 @@ struct serve_options {
     struct build_settings building;
     struct cluster_settings cluster;
     struct team_settings teams;
+    const char *metrics_listen, *otlp_endpoint; /* NULL is none */
+    bool json_log;
     bool detach, stop, purge;
 };
 

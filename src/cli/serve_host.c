@@ -15,6 +15,7 @@ void server_close(struct server *server)
     fd_drop(&server->management.fd);
     fd_drop(&server->data.fd);
     fd_drop(&server->peer.fd);
+    fd_drop(&server->metrics.fd);
     launcher_stop(&server->launcher);
     fd_drop(&server->blanks.usual);
     fd_drop(&server->blanks.smallest);
@@ -62,6 +63,9 @@ static bool open_listeners(struct server *server, struct error *err)
     if (is_worker(&options->cluster) &&
         !open_listener(options->cluster.peer_listen, ":8070", false, &server->peer, err))
         return fail_wrap(err, "--peer-listen");
+    if (options->metrics_listen &&
+        !open_listener(options->metrics_listen, NULL, false, &server->metrics, err))
+        return fail_wrap(err, "--metrics-listen");
     return !options->cluster.serves_api ||
            (open_listener(options->data_listen, "127.0.0.1:8090", options->detach, &server->data,
                           err) &&

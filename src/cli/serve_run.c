@@ -1,5 +1,7 @@
 /* A server's life once it has given up root: starting its parts, serving, and stopping them. */
+#include "api/telemetry/otlp.h"
 #include "base/log.h"
+#include "base/log_json.h"
 #include "cli/serve_notify.h"
 #include "cli/serve_server.h"
 #include "node/jail/cgroup.h"
@@ -88,6 +90,7 @@ static bool start_api(struct server *server, struct error *err)
                               .readiness = &server->readiness,
                               .management_fd = server->management.fd,
                               .data_fd = server->data.fd,
+                              .metrics_fd = server->metrics.fd,
                               .owner_fd = starting ? -1 : server->state.owner_socket,
                               .owner_uid = server->state.operator_uid,
                               .url = names->url,
@@ -176,6 +179,8 @@ static void announce(const struct server *server)
 {
     const struct cluster_settings *cluster = &server->options->cluster;
     const struct server_names *names = &server->names;
+    if (server->metrics.fd >= 0)
+        log_info("serving metrics on %s", server->metrics.bound);
     if (server->unfit.kind) {
         log_error("%s", server->unfit.text);
         return;
@@ -249,6 +254,7 @@ static void server_end(struct server *server)
     fd_drop(&server->management.fd);
     fd_drop(&server->data.fd);
     stop_control(server);
+    otlp_stop();
     server_forget_cluster(server);
     server_close(server);
 }
@@ -265,7 +271,10 @@ static bool was_interrupted(const struct server *server)
 bool serve_run(const struct serve_options *options, int *ready, struct error *err)
 {
     __attribute__((cleanup(server_end))) struct server server = SERVER_CLOSED(options);
-    if (!server_open(&server, err))
+    if (options->json_log)
+        log_use_json();
+    if (!server_open(&server, err) ||
+        (options->otlp_endpoint && !otlp_start(options->otlp_endpoint, err)))
         return false;
     if (!start(&server, err))
         return was_interrupted(&server);

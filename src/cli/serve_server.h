@@ -22,7 +22,7 @@ struct server {
     struct stock stock;
     struct launcher launcher;
     struct blank_disks blanks;
-    struct listener management, data, peer;
+    struct listener management, data, peer, metrics;
     struct server_names names;
     int signals, notices;
     struct error unfit; /* why this worker cannot join, if it has a kind */
@@ -43,8 +43,9 @@ struct server {
 #define SERVER_CLOSED(settings)                                                                    \
     {                                                                                              \
         .options = (settings), .state = STATE_CLOSED, .launcher = {-1}, .blanks = {-1, -1},        \
-        .management = {-1}, .data = {-1}, .peer = {-1}, .signals = -1, .notices = -1,              \
-        .cluster = {.peer_listener = -1, .fenced_event = -1}, .readiness = READINESS_INITIALIZER   \
+        .management = {-1}, .data = {-1}, .peer = {-1}, .metrics = {-1}, .signals = -1,            \
+        .notices = -1, .cluster = {.peer_listener = -1, .fenced_event = -1},                       \
+        .readiness = READINESS_INITIALIZER                                                         \
     }
 
 /* serve_host.c */

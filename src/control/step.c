@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "control/cluster/member.h"
 #include "control/cluster/steps.h"
+#include "control/measures.h"
 
 enum {
     STORE_RETRY_MS = 1000
@@ -104,10 +105,13 @@ void announce_end(struct control *control, const struct operation *operation,
 {
     struct error err;
     fault_point("operation.recorded");
+    SPAN("flush");
     if (store_sync(control->store, &err))
         destroy_garbage(control, garbage);
     else
         log_error("%s", err.text);
+    if (operation_finished(operation))
+        measure_end(operation);
     watches_notify(&control->watches, operation->sandbox_id);
 }
 
@@ -166,6 +170,17 @@ static void run_operation(struct step *step, struct wait wait)
         step_persist(step, check_machine);
 }
 
+static void run_traced(struct step *step, struct wait wait)
+{
+    struct trace_span span;
+    measure_enter(&step->operation, &span);
+    run_operation(step, wait);
+    span.failed = step->operation.state == OPERATION_FAILED;
+    if (span.failed)
+        span_add_text(&span, "error.message", step->operation.refusal.error.text);
+    measure_leave(&span);
+}
+
 static void follow_up(const struct step *step)
 {
     struct control *control = step->control;
@@ -188,7 +203,7 @@ bool run_job(void *context, const struct job *job, struct wait wait)
         if (!step.foreign && needs_launch(&step))
             return false;
         if (!step.foreign)
-            run_operation(&step, wait);
+            run_traced(&step, wait);
         follow_up(&step);
     } else if (job->kind == JOB_RESCAN) {
         dispatch_rescan(step.control->member);

@@ -162,6 +162,7 @@ static bool settle_checkpoint(const struct step *step, struct transaction *tx,
 
 bool step_record_end(struct step *step, struct error *err)
 {
+    SPAN("record");
     struct operation operation = step->operation;
     autosandbox struct sandbox sandbox = {0};
     autorollback struct transaction tx = {0};
@@ -179,9 +180,12 @@ bool step_record_end(struct step *step, struct error *err)
     operation.outcome = sandbox.state;
     if (step->succeeded && operation.verb == VERB_ROLLBACK && step->machine_id[0])
         names_add(&step->garbage, step->machine_id);
-    return settle_checkpoint(step, &tx, &sandbox, err) &&
-           store_put_operation(&tx, &operation, err) &&
-           ((!operation.checkpoint_id[0] && operation.verb != VERB_DELETE) ||
-            store_collect_checkpoints(&tx, operation.org_id, &step->garbage, err)) &&
-           store_commit(&tx, err);
+    if (!settle_checkpoint(step, &tx, &sandbox, err) ||
+        !store_put_operation(&tx, &operation, err) ||
+        ((operation.checkpoint_id[0] || operation.verb == VERB_DELETE) &&
+         !store_collect_checkpoints(&tx, operation.org_id, &step->garbage, err)) ||
+        !store_commit(&tx, err))
+        return false;
+    step->operation = operation;
+    return true;
 }

@@ -108,6 +108,8 @@ struct operation operation_after(const struct operation *last, const struct sand
     id_new(next.id, OPERATION_ID_PREFIX);
     text_copy(next.org_id, ID_SIZE, sandbox->org_id);
     text_copy(next.sandbox_id, ID_SIZE, sandbox->id);
+    text_copy(next.request_id, sizeof(next.request_id), trace_current()->request_id);
+    trace_export(next.traceparent);
     if (last->position || !sandbox->stranded)
         text_copy(next.node_id, ID_SIZE, last->position ? last->node_id : sandbox->node_id);
     return next;

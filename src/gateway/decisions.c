@@ -1,6 +1,6 @@
 /*
  * The file is a row of slots, each a CRC-32 and then one frame of wire.h. The first slot holds the
- * format and the newest seq, and is written after the entry that it counts.
+ * format, the newest seq and the count of refusals, and is written after the entry that it counts.
  */
 #include "gateway/decisions.h"
 
@@ -38,6 +38,7 @@ enum {
     TAG_PATH_CUT,
     TAG_REASON,
     TAG_CREDENTIAL_RULE,
+    TAG_DENIALS,
 };
 
 /* With the numbers, and a path of at least 100 bytes, these fill a slot. */
@@ -53,7 +54,7 @@ enum {
 struct decision_log {
     int fd;
     pthread_mutex_t lock;
-    uint64_t last;
+    uint64_t last, denials;
     /* Made at the first write. A group is one verdict, one protocol and a share of the hosts. */
     struct place {
         uint64_t seq; /* 0: free */
@@ -88,21 +89,31 @@ static bool write_slot(int fd, size_t index, const struct buf *frame)
 }
 
 /* Both results are 0 if the head is missing, or is being written just now. */
-static uint64_t read_head(int fd, uint64_t *format)
+static uint64_t read_head(int fd, uint16_t tag, uint64_t *format)
 {
     uint8_t slot[DECISION_SLOT_SIZE];
     ssize_t size = pread(fd, slot, sizeof(slot), 0);
     struct wire_message head = {0};
     bool whole = size > 0 && open_slot((struct slice){slot, (size_t)size}, SLOT_HEAD, &head);
     *format = whole ? wire_number(&head, TAG_VERSION) : 0;
-    return whole ? MIN_OF(wire_number(&head, TAG_SEQ), MAX_SEQ) : 0;
+    return whole ? MIN_OF(wire_number(&head, tag), MAX_SEQ) : 0;
+}
+
+static uint64_t read_count(int fd, uint16_t tag)
+{
+    uint64_t format = 0;
+    uint64_t count = read_head(fd, tag, &format);
+    return format ? count : read_head(fd, tag, &format);
 }
 
 uint64_t decisions_last(int fd)
 {
-    uint64_t format = 0;
-    uint64_t last = read_head(fd, &format);
-    return last ? last : read_head(fd, &format);
+    return read_count(fd, TAG_SEQ);
+}
+
+uint64_t decisions_denials(int fd)
+{
+    return read_count(fd, TAG_DENIALS);
 }
 
 typedef void visit_fn(void *context, size_t index, const struct wire_message *entry);
@@ -235,8 +246,10 @@ void decisions_write(struct decision_log *log, const struct decision *decision)
         struct error ignored;
         log->place = must_alloc(DECISIONS_MAX_ENTRIES * sizeof(*log->place));
         log->last = decisions_last(log->fd);
+        log->denials = decisions_denials(log->fd);
         IGNORE(visit_entries(log->fd, recall, log, &ignored));
     }
+    log->denials += !decision->allowed;
     struct place place = {log->last + 1, group_of(decision->allowed, decision->protocol,
                                                   at_most(decision->host, MAX_HOST))};
     size_t index = choose_place(log);
@@ -250,6 +263,7 @@ void decisions_write(struct decision_log *log, const struct decision *decision)
     size_t start = wire_begin(&frame, SLOT_HEAD);
     wire_put_number(&frame, TAG_VERSION, FORMAT);
     wire_put_number(&frame, TAG_SEQ, place.seq);
+    wire_put_number(&frame, TAG_DENIALS, log->denials);
     wire_end(&frame, start);
     write_slot(log->fd, 0, &frame);
 }
@@ -314,7 +328,7 @@ static int compare_found(const void *a, const void *b)
 bool decisions_read(int fd, uint64_t after, size_t limit, json_t **out, struct error *err)
 {
     uint64_t format = 0;
-    read_head(fd, &format);
+    read_head(fd, TAG_SEQ, &format);
     if (format > FORMAT)
         return fail(err, ERR_PRECONDITION, "the decision log's format needs a newer Airlock");
     /* Later entries are left for the next call, as one before them might be missed in this. */

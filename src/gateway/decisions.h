@@ -44,6 +44,8 @@ void decisions_write(struct decision_log *log, const struct decision *decision);
 
 /* The newest `seq`, or 0. Cheap enough to poll. */
 uint64_t decisions_last(int fd);
+/* How many have been refusals, also those that are no longer kept. */
+uint64_t decisions_denials(int fd);
 /*
  * An array of the first `limit` entries after `after`, oldest first; damaged ones are left out.
  * Each has seq, time (RFC 3339), verdict ("allow", "deny"), protocol ("dns", "tcp", "tls", "http",

@@ -149,6 +149,7 @@ static void put_head(struct buf *out, struct http_exchange *exchange, int status
 {
     if (exchange->connection->reader.in_body || exchange_server_stopping(exchange))
         exchange->reusable = false;
+    exchange->status = status;
     if (exchange->on_status)
         exchange->on_status(exchange->on_status_context, status);
     http_put_status_line(out, status);

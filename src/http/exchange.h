@@ -21,6 +21,7 @@ struct http_exchange {
     /* If a handler sets it, this hears the response's status before the client can. */
     void (*on_status)(void *context, int status);
     void *on_status_context;
+    int status; /* of the response, once that has begun */
 
     /* The rest is the server's own. */
     struct http_connection *connection;

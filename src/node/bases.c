@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/trace.h"
 #include "node/boot.h"
 #include "node/layout.h"
 #include "node/machine.h"
@@ -211,6 +212,7 @@ static struct error leave_boot(const struct request *request, struct boot *boot)
 
 static bool await_ready(const struct request *request, struct error *err)
 {
+    SPAN("await the template's boot");
     for (;;) {
         struct boot *boot = NULL;
         bool leads = false;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/trace.h"
 #include "gateway/bounds.h"
 #include "gateway/decisions.h"
 #include "node/jail/egress.h"
@@ -31,6 +32,7 @@ struct post {
     bool busy;      /* a thread has taken it; others wait */
     int64_t due_ms; /* when the keeper must look at it */
     int64_t back_off_ms, troubled_at_ms;
+    uint64_t denials; /* of its decision log, as last read */
 
     /* These belong to the thread that has taken it. */
     int process, channel;
@@ -60,11 +62,36 @@ static struct post *take(struct gateways *gateways, const char *machine_id)
     return post;
 }
 
+static uint64_t read_denials(const char *machine_id)
+{
+    autoclose int log = open(machine_path(machine_id, DECISIONS_FILE).text, O_RDONLY | O_CLOEXEC);
+    return log < 0 ? 0 : decisions_denials(log);
+}
+
+/* With the lock held. */
+static void collect_denials(struct gateways *gateways, struct post *post)
+{
+    uint64_t denials = read_denials(post->id);
+    if (denials <= post->denials)
+        return;
+    gateways->denials += denials - post->denials;
+    post->denials = denials;
+}
+
+uint64_t gateways_count_denials(struct gateways *gateways)
+{
+    HOLD(&gateways->lock);
+    for (struct post *post = gateways->first; post; post = post->next)
+        collect_denials(gateways, post);
+    return gateways->denials;
+}
+
 static struct post *take_new(struct gateways *gateways, const char *machine_id)
 {
     struct post *post = must_alloc(sizeof(*post));
     *post = (struct post){.busy = true, .due_ms = WAIT_NO_DEADLINE, .process = -1, .channel = -1};
     text_copy(post->id, sizeof(post->id), machine_id);
+    post->denials = read_denials(machine_id);
     HOLD(&gateways->lock);
     post->serial = ++gateways->posts_made;
     post->next = gateways->first;
@@ -257,6 +284,7 @@ void gateways_adopt(struct gateways *gateways, const char *machine_id)
 bool gateways_configure(struct gateways *gateways, const char *machine_id, struct slice egress,
                         struct error *err)
 {
+    SPAN("apply the network policy");
     json_auto_t *document = NULL;
     if (!json_parse(egress.size ? egress : text_slice("{}"), &document, err))
         return false;
@@ -284,6 +312,7 @@ void gateways_forget(struct gateways *gateways, const char *machine_id)
     while (*link != post)
         link = &(*link)->next;
     *link = post->next;
+    collect_denials(gateways, post);
     post_free(gateways, post);
     pthread_cond_broadcast(&gateways->changed);
 }

@@ -17,7 +17,7 @@ struct gateways {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct post *first;
-    uint64_t posts_made;
+    uint64_t posts_made, denials;
     int exits; /* an epoll set of the gateways and the dialler */
     int wake_event, stop_event;
     pthread_t keeper;
@@ -44,6 +44,8 @@ MUST_USE bool gateways_configure(struct gateways *gateways, const char *machine_
 /* Once the launcher has ended the machine's jail, and with it the gateway. */
 void gateways_forget(struct gateways *gateways, const char *machine_id);
 
+/* As count_denials in node.h. */
+uint64_t gateways_count_denials(struct gateways *gateways);
 /* Only asks: a gateway that does not answer, or is too old to, is left as it is. */
 MUST_USE bool gateways_count(const char *machine_id, struct gateway_counts *out, struct wait wait,
                              struct error *err);

@@ -1,6 +1,7 @@
 #include "node/local.h"
 
 #include "base/log.h"
+#include "base/trace.h"
 #include "node/boot.h"
 #include "node/capture.h"
 #include "node/imaging.h"
@@ -40,7 +41,10 @@ static bool create(struct node *node, const struct tenancy *tenancy, char id[ID_
     struct agent_activation activation = {.hostname = tenancy->hostname,
                                           .restored = true,
                                           .new_gateway = tenancy->spec.startup[0] != 0};
-    if (pool_take(&local->pool, &tenancy->spec, id)) {
+    SPAN("start the VM");
+    bool pooled = pool_take(&local->pool, &tenancy->spec, id);
+    span_add_text(&enclosing_span, "airlock.pool", pooled ? "hit" : "miss");
+    if (pooled) {
         if (machine_claim(&local->site, id, &activation, tenancy->egress, wait, err)) {
             local->pool_hits++;
             return true;
@@ -126,6 +130,11 @@ static void usage(struct node *node, struct node_usage *out)
                                .pool_hits = local->pool_hits,
                                .pool_misses = local->pool_misses};
     pool_count(&local->pool, &out->pool_target, &out->pool_ready);
+}
+
+static uint64_t count_denials(struct node *node)
+{
+    return gateways_count_denials(&local_of(node)->site.fleet.gateways);
 }
 
 static bool measure(struct node *node, const char *id, struct machine_stats *out, struct wait wait,
@@ -328,6 +337,7 @@ static const struct node_operations operations = {
     .inspect = inspect,
     .is_paused = is_paused,
     .usage = usage,
+    .count_denials = count_denials,
     .measure = measure,
     .inspect_template = inspect_template,
     .prepare = prepare,

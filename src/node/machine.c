@@ -2,6 +2,7 @@
 
 #include "base/fault.h"
 #include "base/log.h"
+#include "base/trace.h"
 #include "node/guest.h"
 #include "node/layout.h"
 #include "node/machine_files.h"
@@ -87,6 +88,7 @@ bool machine_load_new(struct site *site, const struct activation *activation, in
 bool machine_clone(struct site *site, int base, uint32_t disk_mib, bool spare_only,
                    char id[ID_SIZE], struct wait wait, struct error *err)
 {
+    SPAN("restore");
     struct manifest manifest;
     autoclose int snapshot = -1;
     autoclose int folder = -1;
@@ -106,6 +108,7 @@ bool machine_clone(struct site *site, int base, uint32_t disk_mib, bool spare_on
 static bool resume(struct site *site, const char *id, const struct agent_activation *activation,
                    struct wait wait, struct error *err)
 {
+    SPAN("resume the guest");
     if (!tell(id, WARDEN_RESUME, err))
         return false;
     fault_point("vm.resumed");
@@ -262,6 +265,7 @@ static bool spend_snapshot(int folder, struct error *err)
 static bool restore(struct site *site, const char *id, int folder, struct slice egress,
                     struct wait wait, struct error *err)
 {
+    SPAN("restore");
     struct manifest manifest;
     autoclose int snapshot = -1;
     autoclose int tether = -1;

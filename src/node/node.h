@@ -204,6 +204,8 @@ struct node_operations {
     /* Of a live machine. After a failed call, true if its guest could not be thawed. */
     bool (*is_paused)(struct node *node, const char *machine_id);
     void (*usage)(struct node *node, struct node_usage *out);
+    /* What its gateways have refused since it started. */
+    uint64_t (*count_denials)(struct node *node);
     /* Of a running machine. ERR_UNSUPPORTED if its agent is too old to tell. */
     bool (*measure)(struct node *node, const char *machine_id, struct machine_stats *out,
                     struct wait wait, struct error *err);

@@ -6,7 +6,7 @@
     "org_id, id, sandbox_id, verb, state, position, origin, outcome, already_done,"                \
     " error_kind, error_text, error_reason, error_state, created_at, started_at, completed_at,"    \
     " requeues, requeued_at, triggered_by, cause_id, checkpoint_id, with_memory, auto_restart,"    \
-    " child_count, node_id"
+    " child_count, node_id, request_id, traceparent"
 #define SELECT "SELECT " COLUMNS " FROM operations"
 
 static bool read_operation(struct row *row, void *context)
@@ -39,6 +39,8 @@ static bool read_operation(struct row *row, void *context)
     operation->restart = row_number(row) != 0;
     operation->count = (uint32_t)row_number(row);
     ROW_TEXT(row, operation->node_id);
+    ROW_TEXT(row, operation->request_id);
+    ROW_TEXT(row, operation->traceparent);
     return true;
 }
 
@@ -48,7 +50,7 @@ static bool put_record(struct transaction *tx, const struct operation *operation
     return query_run(
         tx,
         "INSERT INTO operations (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
-        " $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)"
+        " $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27)"
         " ON CONFLICT (org_id, id) DO UPDATE SET state = $5,"
         " position = $6,"
         " origin = $7, outcome = $8, already_done = $9, error_kind = $10, error_text = $11,"
@@ -67,7 +69,8 @@ static bool put_record(struct transaction *tx, const struct operation *operation
             SQL_NUMBER(operation->requeued_at), SQL_TEXT(trigger_names[operation->trigger]),
             SQL_TEXT(operation->cause_id), SQL_TEXT(operation->checkpoint_id),
             SQL_NUMBER(operation->memory), SQL_NUMBER(operation->restart),
-            SQL_NUMBER(operation->count), SQL_TEXT(operation->node_id)),
+            SQL_NUMBER(operation->count), SQL_TEXT(operation->node_id),
+            SQL_TEXT(operation->request_id), SQL_TEXT(operation->traceparent)),
         err);
 }
 

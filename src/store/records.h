@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/id.h"
 #include "base/json.h"
+#include "base/trace.h"
 
 #define ORG_ID_PREFIX "org_"
 #define SANDBOX_ID_PREFIX "sbx_"
@@ -200,6 +201,7 @@ struct operation {
     bool restart;                /* of a rollback: the sandbox is to run in any case */
     uint32_t count;              /* of a fork and its creates: the children */
     char node_id[ID_SIZE];       /* in a cluster: the worker that is to run it, once there is one */
+    char request_id[TRACE_REQUEST_ID_SIZE], traceparent[TRACEPARENT_SIZE]; /* of its cause */
 };
 
 /* Start from {0}. */

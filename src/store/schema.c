@@ -181,6 +181,8 @@ static const char *const migrations[] = {
     "  lease_ms BIGINT NOT NULL, joined_at BIGINT NOT NULL, renewed_at BIGINT NOT NULL,"
     "  report TEXT NOT NULL);"
     "ALTER TABLE operations ADD COLUMN node_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE operations ADD COLUMN request_id TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE operations ADD COLUMN traceparent TEXT NOT NULL DEFAULT '';"
     "CREATE INDEX operations_by_node ON operations (node_id) WHERE completed_at = 0;"
     "ALTER TABLE sandboxes ADD COLUMN archive_id TEXT NOT NULL DEFAULT '';"
     "ALTER TABLE sandboxes ADD COLUMN archived BIGINT NOT NULL DEFAULT 0;"

@@ -93,7 +93,7 @@ void call_respond_with_problem(struct call *call);
 
 /* sandboxes.c */
 handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, delete_sandboxes,
-    change_sandbox, set_timeout, get_operation, get_info;
+    change_sandbox, set_timeout, get_operation, get_info, get_metrics;
 /* `wait_ms` is from call_preferred_wait_ms. */
 struct wait call_patience(const struct call *call, int64_t wait_ms);
 /* From call_key, to which it hands `request` and then frees that, and the preferred wait. */

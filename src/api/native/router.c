@@ -71,6 +71,7 @@ static const struct route routes[] = {
     {"PUT", "/v1/pools", NULL, set_pool, .role = ROLE_OPERATOR},
     {"GET", "/v1/pools", NULL, list_pools},
     {"GET", "/v1/info", NULL, get_info},
+    {"GET", "/metrics", NULL, get_metrics, .role = ROLE_OPERATOR},
     {"GET", "/openapi-full.json", NULL, get_openapi},
     {0},
 };
@@ -320,11 +321,12 @@ static void answer_refusal(void *native, struct http_exchange *exchange, int sta
                            const char *message)
 {
     struct call call;
-    if (!begin_call(&call, native, exchange))
-        return;
-    call.problem.status = status;
-    error_set(&call.problem.why.error, ERR_INVALID, "%s", message);
-    call_respond_with_problem(&call);
+    if (begin_call(&call, native, exchange)) {
+        call.problem.status = status;
+        error_set(&call.problem.why.error, ERR_INVALID, "%s", message);
+        call_respond_with_problem(&call);
+    }
+    guard_close(&call.guard);
 }
 
 struct http_service native_service(struct native *native)

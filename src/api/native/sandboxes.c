@@ -4,6 +4,7 @@
 #include "api/native/page.h"
 #include "api/native/requests.h"
 #include "api/native/state_requests.h"
+#include "api/telemetry/metrics.h"
 #include "base/text.h"
 
 enum {
@@ -187,6 +188,12 @@ bool delete_sandboxes(struct call *call)
                                    &more, &call->problem.why) &&
            call_respond(call, STATUS_ACCEPTED,
                         json_pack("{sO sb}", "data", accepted, "more", more));
+}
+
+bool get_metrics(struct call *call)
+{
+    metrics_respond(call->exchange, call->control, true);
+    return true;
 }
 
 bool get_info(struct call *call)

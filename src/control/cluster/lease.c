@@ -2,13 +2,12 @@
  * A worker's hold on its sandboxes. Its own end of a lease counts from before it asks for one, and
  * the others' from after they have seen it, so the VMs stand still before anybody takes them over.
  */
+#include "node/lease.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "control/cluster/member.h"
 #include "control/cluster/placement.h"
 #include "control/cluster/report.h"
-
-#include <time.h>
 
 enum {
     RENEWALS_PER_LEASE = 6,
@@ -16,16 +15,9 @@ enum {
     RENEWAL_GAP_MIN_MS = 100,
 };
 
-static int64_t boot_time_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 bool lease_is_held(const struct member *member)
 {
-    return boot_time_ms() < member->lease_end_ms;
+    return lease_now_ms() < member->lease_end_ms;
 }
 
 static bool add_stranded(void *ids, const struct sandbox *sandbox)
@@ -98,7 +90,7 @@ static bool renew(struct member *member, struct error *err)
                                             .renewed_at = clock_wall_ms(),
                                             .report = adopted ? report_make(control) : NULL};
     text_copy(self.id, ID_SIZE, node->info.id);
-    int64_t end_ms = boot_time_ms() + control->cluster->lease_ms;
+    int64_t end_ms = lease_now_ms() + control->cluster->lease_ms;
     autorollback struct transaction tx = {0};
     if (!store_begin_for(control->store, ACCESS_PROMISE, "", &tx, err) ||
         !store_renew_worker(&tx, &self, err) || !store_commit(&tx, err))

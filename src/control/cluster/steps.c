@@ -110,6 +110,7 @@ bool step_arrive(struct step *step, struct wait wait, struct error *err)
                    step_inspect(step).state != MACHINE_LIVE;
     if (step->leaves)
         return fail(err, ERR_CAPACITY, "its worker is being drained");
+    SPAN("fetch from the bucket");
     if ((step->spec.rootfs[0] && !archive_fetch_blobs(control, &step->spec, wait, err)) ||
         (starts_from_checkpoint(step) && step->checkpoint.archive_id[0] &&
          !captures_fetch(control->member, &step->checkpoint, wait, err)))
@@ -155,6 +156,7 @@ bool step_publish(struct step *step, struct wait wait, struct error *err)
     const char *machine_id = machine_to_publish(step);
     if (!control->cluster || !machine_id[0])
         return true;
+    SPAN("send to the bucket");
     if (!archive_save(control, step->job->org_id, machine_id, step->new_archive_id, wait, err)) {
         step->unpublished = true;
         step->new_archive_id[0] = 0;
@@ -164,7 +166,6 @@ bool step_publish(struct step *step, struct wait wait, struct error *err)
     }
     if (step->capture.id[0])
         captures_note(control->member, step->capture.id);
-    fault_point("archive.saved");
     step->leaves = step->operation.verb == VERB_MIGRATE;
     return true;
 }

@@ -93,7 +93,7 @@ def test_no_policy_gets_past_the_ceiling(lab, world, org):
         lambda: f"sbx_{uuid.UUID(made['sandboxID'])}",
         lambda: guest.fork()[0].id,
         lambda: org.member.create(template=snapshot, network_policy=greedy).id,
-        lambda: guest.id,
+        lambda: guest.wake() and guest.id,
     ):
         each = as_guest(lab, org, make())
         assert each.reaches(INSIDE, OUTSIDE) == [INSIDE]

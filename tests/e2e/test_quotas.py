@@ -15,6 +15,7 @@ MIB = 1 << 20
 DISK_MIB = 10240
 NO_QUOTAS = {"sandboxes": None, "vcpu": None, "memory_mib": None, "storage_mib": None}
 UNUSED = dict.fromkeys([*NO_QUOTAS, "active_sandboxes"], 0)
+WAKES = {"wake": {"on": ["command"]}}
 CEILING = {"egress": {"default_action": "deny", "allow": [{"domain": "API.test."}]}}
 
 
@@ -132,7 +133,7 @@ def test_the_command_changes_only_what_it_is_given(server, org, tmp_path):
 def test_no_way_to_a_vm_passes_the_quota(org):
     org.limit(quotas={"vcpu": 1})
     with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda _: try_create(org.member), range(8)))
+        answers = list(pool.map(lambda _: try_create(org.member, auto_lifecycle=WAKES), range(8)))
     assert sorted(answer.status for answer in answers) == [202] + [429] * 7
     accepted = min(answers, key=lambda answer: answer.status).json
     org.member.succeed(accepted)

@@ -2,6 +2,7 @@
 #include "quoted_json.h"
 
 #include "control/checkpoints.h"
+#include "control/internal.h"
 #include "control/limits.h"
 #include "control/pools.h"
 #include "control/refusal.h"
@@ -415,6 +416,23 @@ static void set_failure(enum verb verb, bool fails)
     fake.failure[verb] = fails ? ERR_CAPACITY : ERR_NONE;
 }
 
+static void keep_usage(void *out, const char *org_id, const char *org_name,
+                       const struct org_usage *listed)
+{
+    assert_string_equal(org_id, fake.caller.org_id);
+    assert_string_equal(org_name, "default");
+    *(struct org_usage *)out = *listed;
+}
+
+static struct org_usage listed_usage(void)
+{
+    struct org_usage listed = {.active_sandboxes = -1};
+    autorollback struct transaction tx = {0};
+    assert_true(store_begin(fake.control->store, ACCESS_READ, &tx, &why.error) &&
+                store_list_usage(&tx, keep_usage, &listed, &why.error));
+    return listed;
+}
+
 static void counters_equal_a_recount_and_vms_stay_within_the_quota(void **unused)
 {
     (void)unused;
@@ -443,7 +461,7 @@ static void counters_equal_a_recount_and_vms_stay_within_the_quota(void **unused
             finish(accepted[i]);
         reuse_machine_slots();
         recount_all(&recount);
-        const struct org_usage counted = usage();
+        const struct org_usage counted = listed_usage();
         assert_int_equal(counted.active_sandboxes, recount.usage.active_sandboxes);
         for (int i = 0; i < AMOUNT_COUNT; i++) {
             assert_int_equal(counted.used.of[i], recount.usage.used.of[i]);

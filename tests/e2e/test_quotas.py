@@ -85,10 +85,13 @@ def test_a_create_is_refused_by_each_quota(org):
     ]:
         org.limit(quotas={quota: limit})
         assert words in refused(try_create(org.member, resources={"vcpu": 2}), reason)
-    assert "quota" in org.member.post("/v2/sandboxes", {"templateID": "base"}).expect(429)["message"]
+    assert (
+        "quota" in org.member.post("/v2/sandboxes", {"templateID": "base"}).expect(429)["message"]
+    )
     assert org.usage == UNUSED
 
 
+@pytest.mark.core
 def test_uploads_count_once_each_until_they_are_pruned(org):
     org.limit(quotas={"storage_mib": 3})
     data = [random.randbytes(MIB) for _ in range(6)]

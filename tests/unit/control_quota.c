@@ -326,7 +326,7 @@ static bool recount_sandbox(void *context, const struct sandbox *sandbox)
     if (sandbox->forget_at)
         return true;
     used[AMOUNT_SANDBOXES]++;
-    used[AMOUNT_STORAGE] += (int64_t)sandbox->allocated.disk_mib * MIB;
+    used[AMOUNT_STORAGE] += (int64_t)sandbox->allocated.disk_mib * (int64_t)MIB;
     if (sandbox->state != SANDBOX_RUNNING && sandbox->state != SANDBOX_PAUSED)
         return true;
     recount->usage.active_sandboxes++;

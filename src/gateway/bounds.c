@@ -87,7 +87,7 @@ bool bounds_parse(const json_t *json, struct bounds *out, struct policy_fault *f
     const json_t *ranges = json_object_get(json, BOUNDS_RANGES);
     /* What a later release adds may be one more restriction. */
     if (is_set(json) &&
-        (!json_is_object(json) || json_object_size(json) != (size_t)!!ceiling + (size_t)!!ranges))
+        (!json_is_object(json) || json_object_size(json) != (size_t) !!ceiling + (size_t) !!ranges))
         return fail(err, ERR_INVALID, "the organisation's limits need a newer Airlock");
     if (!read_ceiling(ceiling, out, fault, err) || !read_ranges(ranges, &out->ranges, fault, err))
         return false;

@@ -25,7 +25,7 @@ from support.jails import Process, folder_of_checkpoint, jail_of, kill_and_wait
 from support.releases import serving_release
 
 # Each release, and whether it could make checkpoints.
-RELEASES = {"ee6e0bc": False, "66ba631": True}
+RELEASES = {"ee6e0bc": False, "66ba631": True, "076934a": True}
 SMALL_DISK_SIZE = 3 << 30
 COUNTER = 'i=0; until [ -e enough ]; do echo $((i += 1)); sleep 0.05; done; echo "$i in all"'
 

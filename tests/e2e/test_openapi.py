@@ -239,9 +239,9 @@ def real_ids(api, target, sweep):
         (method, path, mode)
         for method, path in sorted(operations(SOURCE))
         for mode in GenerationMode
-        # An operation that takes nothing cannot be called wrongly.
+        # An operation that takes nothing, or only a name, cannot be called wrongly.
         if mode is GenerationMode.POSITIVE
-        or "parameters" in SOURCE["paths"][path][method]
+        or ("requestBody" if "{org}" in path else "parameters") in SOURCE["paths"][path][method]
         or (method, path) == ("put", "/v1/pools")
     ],
 )

@@ -17,6 +17,8 @@ from support.teams import (
     unique,
 )
 
+pytestmark = pytest.mark.core
+
 ME = "/auth/v1/me"
 SECRETS = "/v1/credential-references"
 

@@ -213,6 +213,9 @@ void step_act(struct step *step, struct wait wait)
     step->operation.refusal = why;
     if (verb == VERB_CREATE || why.error.kind == ERR_CANCELED || step->leaves)
         return;
+    /* Undoing cannot be canceled, and takes a guest that answers. */
+    if (!step_await_lease(step))
+        return;
     step->status = step_inspect(step);
     enum sandbox_state origin = step->operation.origin;
     if (origin == SANDBOX_RUNNING && verb != VERB_DELETE)

@@ -71,7 +71,8 @@ def test_what_a_killed_replica_accepted_is_done_and_its_stream_resumes_on_anothe
         sandbox.pulse.assert_ran_on(worker)
 
 
-@pytest.mark.parametrize("end", ["kill", pytest.param("stop", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("end", ["kill", "stop"])
 def test_sandboxes_run_on_while_their_worker_restarts_within_its_lease(cluster, watch, end):
     worker = cluster.workers[0]
     worker.restart(*worker.flags, "--lease", "10m")
@@ -160,7 +161,7 @@ def test_a_suspend_on_a_worker_that_is_cut_off_is_never_published(cluster, watch
 
     # It is held at its upload, and then can reach the bucket but not the database.
     cluster.partition(lost, cluster.s3.network)
-    late = sandbox.begin("suspend")
+    logged, late = len(lost.log), sandbox.begin("suspend")
     wait_until(lambda: lost.is_dialling(cluster.s3), "the upload to begin")
     cluster.partition(lost, cluster.postgres.network)
     cluster.heal(lost, cluster.s3.network)
@@ -173,6 +174,7 @@ def test_a_suspend_on_a_worker_that_is_cut_off_is_never_published(cluster, watch
     sandbox.suspend()
     cluster.heal(lost)
     cluster.await_state(lost, "ready")
+    assert "after a failed operation" not in lost.log[logged:]
     cluster.await_vms(0, 0)
     with cluster.only(lost):
         sandbox.wake()
@@ -181,7 +183,7 @@ def test_a_suspend_on_a_worker_that_is_cut_off_is_never_published(cluster, watch
     sandbox.pulse.assert_ran_on(lost, other, lost, rewinds=1)
 
 
-@pytest.mark.parametrize("leases", [0, 2])
+@pytest.mark.parametrize("leases", [pytest.param(0, marks=pytest.mark.slow), 2])
 def test_a_restart_of_postgresql_evicts_nobody_and_loses_nothing(cluster, watch, leases):
     first, second = cluster.workers
     running, suspended = watch(first, 2)
@@ -221,9 +223,7 @@ def test_without_the_bucket_a_suspend_and_a_move_fail_and_lose_nothing(cluster, 
 
     cluster.s3.stop()
     for accepted in [running.begin("suspend"), suspended.begin("wake")]:
-        operation = api.finish(accepted)
-        assert operation["state"] == "failed", operation
-        assert operation["terminal_error"]["retryable"], operation
+        assert "bucket" in api.fail(accepted, "service_unavailable")["message"]
     running.assert_alive_on(second)
     assert suspended.state == "suspended"
     cluster.await_vms(0, 1)

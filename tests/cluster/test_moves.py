@@ -117,6 +117,7 @@ def test_a_worker_that_drains_as_it_stops_takes_sandboxes_again_once_it_is_back(
     (sandbox,) = watch(first)
     first.stop()
     assert first.vmms == []
+    sandbox.await_state("running")
     sandbox.assert_alive_on(second)
     sandbox.pulse.assert_ran_on(first, second)
 
@@ -132,12 +133,12 @@ def test_a_worker_is_removed_only_once_it_is_drained_and_stopped(cluster, watch)
     cluster.api.delete(f"{NODES}/{first.name}").expect_error(409, "conflict")
     drained = cluster.run("node", "drain", first.name)
     assert drained.returncode == 0, drained.stderr
-    wait_until(lambda: cluster.node(first)["sandboxes"] == 0, "the drain")
     first.stop()
     removed = cluster.run("node", "rm", first.name)
     assert removed.returncode == 0, removed.stderr
     assert list(cluster.nodes()) == [second.name]
     assert first.name not in cluster.run("node", "ls").stdout
+    sandbox.await_state("running")
     sandbox.assert_alive_on(second)
     sandbox.pulse.assert_ran_on(first, second)
 

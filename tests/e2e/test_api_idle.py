@@ -199,6 +199,7 @@ def outcomes(api, sandbox, request):
 
 
 @pytest.mark.parametrize("case", TIMED_CASES)
+@pytest.mark.core
 def test_in_time(server, outcomes, case):
     outcomes[case].result()
 

@@ -6,7 +6,8 @@
 #include "control/cluster/placement.h"
 
 enum {
-    HAND_OVERS_MAX = 3 /* for lack of room, since reports lag behind */
+    HAND_OVERS_MAX = 3, /* for lack of room, since reports lag behind */
+    LEASE_LOOK_MS = 100,
 };
 
 static const char *own_id(const struct step *step)
@@ -167,6 +168,15 @@ bool step_publish(struct step *step, struct wait wait, struct error *err)
     if (step->capture.id[0])
         captures_note(control->member, step->capture.id);
     step->leaves = step->operation.verb == VERB_MIGRATE;
+    return true;
+}
+
+bool step_await_lease(const struct step *step)
+{
+    const struct member *member = step->control->member;
+    while (step->control->cluster && !lease_is_held(member))
+        if (!member_rest(member, -1, LEASE_LOOK_MS))
+            return false;
     return true;
 }
 

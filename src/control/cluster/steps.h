@@ -11,6 +11,8 @@ MUST_USE bool step_plan_reach(struct step *step, const struct sandbox *sandbox);
 MUST_USE bool step_arrive(struct step *step, struct wait wait, struct error *err);
 /* After them: sends a machine that has come to rest, or a capture, to the bucket. */
 MUST_USE bool step_publish(struct step *step, struct wait wait, struct error *err);
+/* Waits while the VMs stand still for want of a lease. False if the controller stops first. */
+MUST_USE bool step_await_lease(const struct step *step);
 /* Whether another worker is to go on with it, if there is one. */
 bool step_wants_successor(const struct step *step);
 /* Sets `step->foreign` if it has found one. */

@@ -202,12 +202,14 @@ class Cluster:
         assert self.api.post(f"{NODES}/{worker.name}:drain").status < 300
 
     def drain(self, worker):
-        """Returns once it holds nothing."""
+        """Returns once it holds nothing, and what it held has arrived."""
         self.begin_drain(worker)
 
         def empty():
             node = self.node(worker)
-            return node["sandboxes"] == node["operations"] == 0
+            return node["sandboxes"] == node["operations"] == 0 and not any(
+                sandbox["state"] == "migrating" for sandbox in self.api.sandboxes()
+            )
 
         wait_until(empty, f"{worker.name} to drain", 120)
 

@@ -14,6 +14,7 @@ from support.policies import SECRETS, secret_body, sending
 from support.releases import serving_release
 
 GUEST_ROOT = "cat /etc/airlock/root.crt"
+LOGIN = {"email": "ada@example.com", "password": "correct horse battery"}
 
 
 def survey(folder):
@@ -43,7 +44,9 @@ def rows_of(machine):
 
 @pytest.mark.slow
 def test_all_that_a_machine_held_works_in_the_cluster(annex, new_server, tmp_path):
-    machine = new_server(*SMALL_SERVER)
+    (tmp_path / "password").write_text(LOGIN["password"])
+    user = ("--admin-email", LOGIN["email"], "--admin-password-file", tmp_path / "password")
+    machine = new_server(*SMALL_SERVER, *user)
     api, label = machine.api, {"note": "it's \"ünïcode\" \\ $1 \U0001f600"}
     secret = api.post(SECRETS, secret_body(name="KEY")).expect(201)
     policy = sending(secret["credential_reference_id"], "api.test")
@@ -79,6 +82,7 @@ def test_all_that_a_machine_held_works_in_the_cluster(annex, new_server, tmp_pat
     api.token = token
     assert releases_of(api) == templates
     assert api.get(f"{SECRETS}/KEY").expect(200) == secret
+    assert api.post("/auth/v1/sessions", LOGIN, token=None).status == 200
     worker.start()
     # Whatever the import has not tied to a record would go now.
     api.post("/v1/templates:prune").expect(200)

@@ -28,7 +28,8 @@ static bool sweep_once(struct control *control, bool *more, struct error *err)
         !store_sweep_builds(&tx, now - BUILD_KEPT_MS, &more_builds, err) || !store_commit(&tx, err))
         return false;
     *more |= more_builds;
-    return *more || (collect_garbage(control, false, &freed, err) &&
+    return *more || ((!control->cluster || fork_advance_all(control, err)) &&
+                     collect_garbage(control, false, &freed, err) &&
                      cache_yield_room(control, err) && collect_objects(control, more, err));
 }
 

@@ -90,7 +90,7 @@ static bool load(struct control *control, struct transaction *tx, const struct s
         if ((pool->from_flag || quota_check_pools(control, tx, pool->setting.org_id, &why)) &&
             resolve(control, tx, pool, &why))
             continue;
-        if (why.error.kind == ERR_SYSTEM) {
+        if (why.error.kind == ERR_SYSTEM || why.error.kind == ERR_UNAVAILABLE) {
             *err = why.error;
             return false;
         }

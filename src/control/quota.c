@@ -229,7 +229,10 @@ bool quota_admit_step(struct step *step, struct transaction *tx, const struct sa
         return is_exempt || check_checkpoint(&standing, &step->checkpoint, why);
     if (!store_get_sandbox_charge(tx, sandbox, &held, &why->error))
         return false;
-    const struct amounts wanted = charge_after(step, sandbox);
+    struct amounts wanted = charge_after(step, sandbox);
+    /* The old VM goes on if this fails. */
+    for (int i = AMOUNT_VCPUS; i <= AMOUNT_MEMORY && had_vm; i++)
+        wanted.of[i] = MAX_OF(wanted.of[i], held.of[i]);
     for (int i = AMOUNT_VCPUS; i <= AMOUNT_MEMORY && !is_exempt && !had_vm; i++)
         if (!quota_check(&standing, i, held.of[i], wanted.of[i], why))
             return false;

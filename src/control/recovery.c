@@ -2,8 +2,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "control/internal.h"
+#include "control/cluster/member.h"
 #include "control/lifecycle.h"
+#include "control/submit.h"
 #include "store/checkpoints.h"
 
 void adopt_status(struct sandbox *sandbox, enum sandbox_state recorded,
@@ -23,7 +24,8 @@ static bool record_status(struct control *control, struct sandbox *sandbox,
     /* Read again, as an operation may have been accepted since. */
     autosandbox struct sandbox fresh = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin_for(control->store, ACCESS_NOTE, sandbox->org_id, &tx, err) ||
+    if (!store_begin_for(control->store, access_until_restart(control), sandbox->org_id, &tx,
+                         err) ||
         !store_get_sandbox(&tx, sandbox->org_id, sandbox->id, &fresh, err))
         return false;
     if (fresh.stranded && fresh.state == SANDBOX_FAILED) {
@@ -78,8 +80,11 @@ static void on_crash(void *context, const char *machine_id)
     autosandbox struct sandbox sandbox = {0};
     struct error err;
     if (!load_owner(control, machine_id, &sandbox, &err)) {
-        if (err.kind != ERR_NOT_FOUND)
-            log_error("find the sandbox on %s, which crashed: %s", machine_id, err.text);
+        if (err.kind == ERR_NOT_FOUND)
+            return;
+        log_error("find the sandbox on %s, which crashed: %s", machine_id, err.text);
+        if (control->member)
+            upkeep_find_crashes(control->member);
         return;
     }
     struct job job = {.kind = JOB_RECONCILE};

@@ -122,7 +122,7 @@ static bool place(struct transaction *tx, const struct sandbox *sandbox,
     struct placement placement;
     if (operation->node_id[0] || operation->position > 1)
         return true;
-    if (!placement_choose(tx, sandbox, operation, NULL, &placement, err))
+    if (!placement_place(tx, sandbox, operation, &placement, err))
         return false;
     text_copy(operation->node_id, ID_SIZE, placement.node_id);
     bool awaited = operation->trigger == TRIGGER_REQUEST || operation->trigger == TRIGGER_ACCESS;

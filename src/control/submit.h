@@ -26,6 +26,12 @@ MUST_USE bool submit_accept(struct control *control, const struct order *order,
                             const struct request_key *key, struct operation *out,
                             struct refusal *why);
 
+/* For a write that only our own restart makes up for. PostgreSQL may crash without one. */
+static inline enum access access_until_restart(const struct control *control)
+{
+    return control->cluster ? ACCESS_PROMISE : ACCESS_NOTE;
+}
+
 /* Held from a transaction's start until its job is queued, so both have the same order. */
 pthread_mutex_t *submit_mutex_of(struct control *control, const char *org_id);
 

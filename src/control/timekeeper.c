@@ -102,7 +102,7 @@ static bool review(struct control *control, const struct job *job, const struct 
     size_t backlog = 0;
     HOLD(submit_mutex_of(control, job->org_id));
     autorollback struct transaction tx = {0};
-    if (!store_begin_for(control->store, ACCESS_NOTE, job->org_id, &tx, err) ||
+    if (!store_begin_for(control->store, access_until_restart(control), job->org_id, &tx, err) ||
         !store_get_sandbox(&tx, job->org_id, job->sandbox_id, &sandbox, err) ||
         !store_get_backlog(&tx, job->sandbox_id, &backlog, &operation, err))
         return err->kind == ERR_NOT_FOUND;

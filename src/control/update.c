@@ -199,7 +199,10 @@ static bool prepare_start(struct control *control, struct transaction *tx,
                           const struct order *order, struct sandbox *sandbox,
                           struct operation *operation, struct refusal *why)
 {
-    (void)control, (void)tx, (void)operation, (void)why;
+    (void)control, (void)tx, (void)operation;
+    /* Such a client only means to go on, and not to give up what the lost worker has. */
+    if (sandbox->stranded)
+        return fail(&why->error, ERR_UNAVAILABLE, "%s", sandbox->failure);
     time_run(sandbox, DEADLINE_EXTEND, *(const int64_t *)order->request);
     return true;
 }

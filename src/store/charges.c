@@ -17,7 +17,7 @@ static struct resources vm_to_charge(const struct sandbox *sandbox, struct resou
     bool will_run = sandbox->desired == SANDBOX_RUNNING;
     /* Its VM comes back if its worker does. */
     if (sandbox->stranded && held.vcpus)
-        return held;
+        return larger_of(held, sandbox->requested);
     switch (sandbox->state) {
     case SANDBOX_SUSPENDED:
         return will_run ? either : none;
@@ -28,8 +28,11 @@ static struct resources vm_to_charge(const struct sandbox *sandbox, struct resou
     case SANDBOX_RESTORING:
     case SANDBOX_STARTING:
     case SANDBOX_STOPPING:
+        if (held.vcpus)
+            return larger_of(held, sandbox->requested);
+        return will_run ? booted : none;
     case SANDBOX_DELETING:
-        return held.vcpus || !will_run ? held : booted;
+        return held;
     default:
         return either;
     }

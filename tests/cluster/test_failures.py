@@ -4,6 +4,8 @@ guests' beats and the host's processes are the evidence, not the cluster's recor
 """
 
 import contextlib
+import os
+import signal
 import time
 
 import pytest
@@ -151,6 +153,43 @@ def test_a_lost_worker_s_vms_stand_still_and_only_those_left_alone_go_on(cluster
     taken.assert_alive_on(other, saved)
     left.pulse.assert_ran_on(lost)
     taken.pulse.assert_ran_on(lost, other, rewinds=1)
+
+
+@pytest.mark.slow
+def test_only_a_start_that_knows_of_the_loss_gives_up_a_lost_worker_s_vm(cluster, watch):
+    lost, _ = cluster.workers
+    api = cluster.api
+    (sandbox,) = watch(lost)
+    with cluster.only(lost):
+        rest_once(sandbox)
+    lost.kill()
+    early = sandbox.begin("start")
+    cluster.await_state(lost, "lost")
+    assert "is lost" in api.fail(early, "failed_precondition")["message"]
+    connect = f"/sandboxes/{sandbox.id.removeprefix('sbx_').replace('-', '')}/connect"
+    assert api.post(connect, {"timeout": 60}).status == 503
+
+    # As in the moment between its joining and its adopting the VM.
+    joining = f"UPDATE workers SET state = 'starting', lease_ms = 600000 WHERE name = '{lost.name}'"
+    cluster.postgres.sql(joining, cluster.database)
+    late = sandbox.begin("start")
+    lost.start()
+    api.succeed(late)
+    sandbox.assert_alive_on(lost)
+    cluster.await_vms(1, 0)
+    sandbox.pulse.assert_ran_on(lost)
+
+
+@pytest.mark.slow
+def test_a_crash_during_an_outage_of_the_database_is_recorded_after_it(cluster, watch):
+    worker = cluster.workers[0]
+    (sandbox,) = watch(worker)
+    cluster.postgres.crash()
+    os.kill(worker.vmms[0].pid, signal.SIGKILL)
+    wait_until(lambda: "which crashed" in worker.log, "the worker to notice")
+    cluster.postgres.start()
+    await_records(cluster)
+    sandbox.await_state("failed")
 
 
 def test_a_suspend_on_a_worker_that_is_cut_off_is_never_published(cluster, watch):

@@ -19,7 +19,14 @@ from support.contents import (
     read_marks,
     write_marks,
 )
-from support.faults import BUILD_POINTS, NO_ANSWER, Faults, points_in_source
+from support.faults import (
+    BUCKET_POINTS,
+    BUILD_POINTS,
+    MOVE_POINTS,
+    NO_ANSWER,
+    Faults,
+    points_in_source,
+)
 from support.jails import jail_of
 
 # Room for a sandbox and two children. TOO_MANY would fit alone, so some start before one fails.
@@ -380,5 +387,5 @@ def test_a_reboot_at_each_step_ends_the_operation(bench, subtests, name, state, 
 @pytest.mark.slow
 def test_the_scenarios_reach_every_fault_point(bench):
     reached = {point for name in SCENARIOS for point, _ in bench.steps_of(name)}
-    # test_template_upkeep.py has the others.
-    assert reached == points_in_source() - BUILD_POINTS
+    # test_template_upkeep.py and tests/cluster have the others.
+    assert reached == points_in_source() - BUILD_POINTS - MOVE_POINTS - BUCKET_POINTS

@@ -248,6 +248,23 @@ static void a_wake_that_gave_up_its_room_in_the_queue_fails(void **unused)
     assert_int_equal(peak.memory_mib, MEMORY_DEFAULT_MIB);
 }
 
+static void a_resize_needs_room_while_the_sandbox_wakes(void **unused)
+{
+    (void)unused;
+    struct operation next;
+    const struct operation asleep = succeed(begin(VERB_SUSPEND, begin_create()));
+    limit_only(AMOUNT_MEMORY, 2 * (int64_t)MEMORY_DEFAULT_MIB);
+    event_clear(fake.gate[VERB_WAKE]);
+    begin(VERB_WAKE, asleep);
+    EVENTUALLY(fake_entered(VERB_WAKE) == 1);
+    expect_refusal(try_resize(asleep.sandbox_id, 0, MEMORY_MAX_MIB, &next), REASON_MEMORY_QUOTA);
+    assert_true(try_resize(asleep.sandbox_id, 0, 2 * MEMORY_DEFAULT_MIB, &next));
+    expect_refusal(try_create((struct sandbox_request){0}, &(struct operation){0}),
+                   REASON_MEMORY_QUOTA);
+    event_raise(fake.gate[VERB_WAKE]);
+    succeed(next);
+}
+
 static void a_snapshot_s_own_shape_counts_and_a_smaller_boot_fits(void **unused)
 {
     (void)unused;
@@ -482,6 +499,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         quota_test(each_way_to_a_vm_is_refused_at_the_quota),
         quota_test(a_wake_that_gave_up_its_room_in_the_queue_fails),
+        quota_test(a_resize_needs_room_while_the_sandbox_wakes),
         quota_test(a_snapshot_s_own_shape_counts_and_a_smaller_boot_fits),
         quota_test(a_snapshot_needs_room_for_all_and_keeps_its_size),
         quota_test(bounds_reach_running_sandboxes_and_later_wakes),

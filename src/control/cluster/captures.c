@@ -68,8 +68,9 @@ static bool unlist(struct member *member, const char *capture_id, int64_t unless
 
 void captures_forget(struct member *member, const char *capture_id)
 {
-    if (unlist(member, capture_id, INT64_MAX))
-        destroy_machine(member->control, capture_id);
+    /* A small fork's capture was never listed. */
+    unlist(member, capture_id, INT64_MAX);
+    destroy_machine(member->control, capture_id);
 }
 
 static void list_ids(struct member *member, struct names *out)

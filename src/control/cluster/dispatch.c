@@ -46,7 +46,7 @@ void dispatch_hear(void *context, enum topic topic, const char *subject)
         member->pools_stale = true;
         break;
     case TOPIC_DISCARDED:
-        if (control->node)
+        if (control->node && id_valid(subject, MACHINE_ID_PREFIX))
             note_discarded(member, subject);
         break;
     case TOPIC_BUILD:

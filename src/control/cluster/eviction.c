@@ -14,12 +14,11 @@ enum {
     LEASE_MARGIN_PERCENT = 25,
 };
 
-static void strand(struct sandbox *sandbox, const struct worker_record *worker, bool has_queue)
+static void strand(struct sandbox *sandbox, const struct worker_record *worker)
 {
     sandbox->stranded = true;
     sandbox->state = SANDBOX_FAILED;
-    if (!has_queue)
-        sandbox->desired = SANDBOX_FAILED;
+    sandbox->updated_at = clock_wall_ms();
     text_format(sandbox->failure, ERROR_TEXT_SIZE,
                 "its worker, %.64s, is lost; it goes on if that comes back%s", worker->name,
                 sandbox->archive_id[0] ? ", or start it to go back to when it was last suspended, "
@@ -27,28 +26,68 @@ static void strand(struct sandbox *sandbox, const struct worker_record *worker, 
                                        : "");
 }
 
+struct queue {
+    struct operation *operation;
+    size_t count;
+};
+
+static void queue_free(struct queue *queue)
+{
+    free(queue->operation);
+}
+
+static void queue_add(void *context, const struct operation *operation)
+{
+    struct queue *queue = context;
+    if (!operation->position)
+        return;
+    queue->operation = must_realloc(queue->operation, (queue->count + 1) * sizeof(*operation));
+    queue->operation[queue->count++] = *operation;
+}
+
+/* What had begun is planned anew, from `failed`. `*left` counts what stays in the queue. */
+static bool reset_queue(struct transaction *tx, const struct sandbox *sandbox, size_t *left,
+                        struct error *err)
+{
+    __attribute__((cleanup(queue_free))) struct queue queue = {0};
+    if (!store_list_recent(tx, sandbox->id, INT64_MAX, queue_add, &queue, err))
+        return false;
+    for (size_t i = 0; i < queue.count; i++) {
+        struct operation *operation = &queue.operation[i];
+        operation->state = OPERATION_QUEUED;
+        /* From now on a start gives up the VM, which is not what this one's client asked. */
+        if (operation->verb == VERB_START) {
+            operation->state = OPERATION_FAILED;
+            operation->outcome = SANDBOX_FAILED;
+            operation->completed_at = sandbox->updated_at;
+            error_set(&operation->refusal.error, ERR_PRECONDITION, "%s", sandbox->failure);
+        }
+        *left += !operation_finished(operation);
+        if (!store_put_operation(tx, operation, err))
+            return false;
+    }
+    return true;
+}
+
 static bool release_sandbox(struct control *control, struct transaction *tx,
                             const struct worker_record *worker, const char *id, struct error *err)
 {
     autosandbox struct sandbox sandbox = {0};
-    struct operation head = {0};
-    if (!store_find_sandbox(tx, id, &sandbox, err) ||
-        (!store_get_head(tx, id, &head, err) && err->kind != ERR_NOT_FOUND))
+    size_t backlog = 0;
+    if (!store_find_sandbox(tx, id, &sandbox, err))
         return false;
-    if (sandbox.stranded)
-        return true;
     sandbox.generation++;
     if (sandbox.archived) {
         sandbox.node_id[0] = sandbox.machine_id[0] = 0;
         return store_put_sandbox(tx, &sandbox, err);
     }
-    strand(&sandbox, worker, head.id[0] != 0);
-    sandbox.updated_at = clock_wall_ms();
+    strand(&sandbox, worker);
+    if (!reset_queue(tx, &sandbox, &backlog, err))
+        return false;
+    if (!backlog)
+        sandbox.desired = SANDBOX_FAILED;
     timekeeper_schedule(control, &sandbox, 0);
-    /* What had begun is planned anew, from `failed`. */
-    head.state = OPERATION_QUEUED;
-    return store_put_sandbox(tx, &sandbox, err) &&
-           (!head.id[0] || store_put_operation(tx, &head, err));
+    return store_put_sandbox(tx, &sandbox, err);
 }
 
 static bool add_sandbox(void *ids, const struct sandbox *sandbox)

@@ -27,6 +27,7 @@ struct member {
     /* Of a worker. */
     bool joined;
     atomic_bool adopted; /* each VM on its node is known to be its own */
+    atomic_bool crash_missed;
     _Atomic enum drain drain;
     atomic_bool leaving;          /* it stops once it is drained */
     _Atomic int64_t lease_end_ms; /* on CLOCK_BOOTTIME */
@@ -66,6 +67,8 @@ void *eviction_watch(void *member);
 
 /* upkeep.c */
 void *upkeep_run(void *member);
+/* A VM has crashed while the records were out of reach. */
+void upkeep_find_crashes(struct member *member);
 /* The job that gives up a sandbox at rest, once the bucket has it. A failure is only logged. */
 void upkeep_shed(struct control *control, const struct job *job, struct wait wait);
 

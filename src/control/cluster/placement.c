@@ -95,6 +95,21 @@ bool placement_choose(struct transaction *tx, const struct sandbox *sandbox,
            demand_memory(tx, sandbox, operation, &demand, err) && choose(tx, &demand, out, err);
 }
 
+bool placement_place(struct transaction *tx, const struct sandbox *sandbox,
+                     const struct operation *operation, struct placement *out, struct error *err)
+{
+    autoworker struct worker_record owner = {.state = WORKER_LOST};
+    if (sandbox->stranded && !store_get_worker(tx, sandbox->node_id, &owner, err) &&
+        err->kind != ERR_NOT_FOUND)
+        return false;
+    if (owner.state == WORKER_LOST)
+        return placement_choose(tx, sandbox, operation, NULL, out, err);
+    /* It has joined again, and is about to let the old VM go on. */
+    *out = (struct placement){.fits = true};
+    text_copy(out->node_id, ID_SIZE, owner.id);
+    return true;
+}
+
 bool placement_choose_like(struct transaction *tx, const struct sandbox *sandbox,
                            const struct node_info *saver, struct placement *out, struct error *err)
 {

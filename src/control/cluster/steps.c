@@ -69,6 +69,8 @@ static bool record_arrival(struct step *step, struct error *err)
     text_copy(sandbox.node_id, ID_SIZE, step->machine_id[0] ? own_id(step) : "");
     text_copy(sandbox.machine_id, ID_SIZE, step->machine_id);
     sandbox.archived = sandbox.archive_id[0] != 0;
+    if (sandbox.stranded)
+        text_copy(sandbox.failure, ERROR_TEXT_SIZE, "its worker was lost, and has been given up");
     sandbox.stranded = false;
     return store_put_sandbox(&tx, &sandbox, err) && store_commit(&tx, err);
 }

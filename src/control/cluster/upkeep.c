@@ -107,7 +107,7 @@ static bool prepare_move(struct control *control, struct transaction *tx, const 
 
 struct round {
     struct control *control;
-    bool draining, short_of_disk;
+    bool draining, short_of_disk, seeks_crashes;
     int64_t now;
     size_t moving;
     struct names org_ids, sandbox_ids; /* to move */
@@ -119,22 +119,28 @@ static void round_free(struct round *round)
     names_free(&round->sandbox_ids);
 }
 
+static void queue_job(const struct round *round, enum job_kind kind, const struct sandbox *sandbox)
+{
+    struct job job = {.kind = kind};
+    text_copy(job.org_id, ID_SIZE, sandbox->org_id);
+    text_copy(job.sandbox_id, ID_SIZE, sandbox->id);
+    scheduler_add(round->control->scheduler, &job);
+}
+
 static bool consider(void *context, const struct sandbox *sandbox)
 {
     struct round *round = context;
     round->moving += sandbox->state == SANDBOX_MIGRATING;
+    if (round->seeks_crashes && !is_at_rest(sandbox))
+        queue_job(round, JOB_RECONCILE, sandbox);
     if (round->draining && has_vm(sandbox)) {
         names_add(&round->org_ids, sandbox->org_id);
         names_add(&round->sandbox_ids, sandbox->id);
     }
     if (is_sheddable(round->control, sandbox) &&
         (round->draining || round->short_of_disk || !sandbox->archived ||
-         round->now - sandbox->updated_at > CACHED_SANDBOX_KEPT_MS)) {
-        struct job job = {.kind = JOB_SHED};
-        text_copy(job.org_id, ID_SIZE, sandbox->org_id);
-        text_copy(job.sandbox_id, ID_SIZE, sandbox->id);
-        scheduler_add(round->control->scheduler, &job);
-    }
+         round->now - sandbox->updated_at > CACHED_SANDBOX_KEPT_MS))
+        queue_job(round, JOB_SHED, sandbox);
     return true;
 }
 
@@ -168,25 +174,45 @@ static void begin_moves(struct round *round, json_t *tried)
     }
 }
 
+void upkeep_find_crashes(struct member *member)
+{
+    member->crash_missed = true;
+    event_raise(member->upkeep_event);
+}
+
+/* Returns how long it is until the next round. */
+static int64_t do_round(struct member *member, json_t *tried)
+{
+    struct control *control = member->control;
+    struct error err;
+    __attribute__((cleanup(round_free))) struct round round = {
+        control,
+        .draining = member->drain != DRAIN_NONE,
+        .short_of_disk =
+            !file_check_room(control->library.folder, CACHE_YIELDS_BELOW_MIB * MIB, &err),
+        .seeks_crashes = atomic_exchange(&member->crash_missed, false),
+        .now = clock_wall_ms(),
+    };
+    captures_expire(member);
+    if (!round.draining)
+        json_object_clear(tried);
+    if (survey(&round, &err)) {
+        begin_moves(&round, tried);
+        return round.draining ? DRAIN_GAP_MS : UPKEEP_GAP_MS;
+    }
+    if (round.seeks_crashes)
+        member->crash_missed = true;
+    if (err.kind == ERR_UNAVAILABLE)
+        return MEMBER_RETRY_MS;
+    log_warning("list this worker's sandboxes: %s", err.text);
+    return UPKEEP_GAP_MS;
+}
+
 void *upkeep_run(void *context)
 {
     struct member *member = context;
-    struct control *control = member->control;
     json_auto_t *tried = json_object();
-    do {
-        struct error err;
-        __attribute__((cleanup(round_free))) struct round round = {
-            control, member->drain != DRAIN_NONE,
-            !file_check_room(control->library.folder, CACHE_YIELDS_BELOW_MIB * MIB, &err),
-            clock_wall_ms()};
-        if (!round.draining)
-            json_object_clear(tried);
-        if (survey(&round, &err))
-            begin_moves(&round, tried);
-        else if (err.kind != ERR_UNAVAILABLE)
-            log_warning("list this worker's sandboxes: %s", err.text);
-        captures_expire(member);
-    } while (
-        member_rest(member, member->upkeep_event, member->drain ? DRAIN_GAP_MS : UPKEEP_GAP_MS));
+    while (member_rest(member, member->upkeep_event, do_round(member, tried)))
+        continue;
     return NULL;
 }

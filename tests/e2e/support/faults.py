@@ -11,6 +11,9 @@ from .waiting import wait_until
 # What a request to a dying server can raise.
 NO_ANSWER = (ConnectionError, http.client.HTTPException)
 BUILD_POINTS = {"blob.published", "blob.removed", "build.stepped", "build.done"}
+# Only a cluster has these.
+MOVE_POINTS = {"object.noted", "object.put", "archive.shipped", "receive.filled", "archive.loaded"}
+BUCKET_POINTS = {"object.doomed"}
 
 
 def points_in_source():

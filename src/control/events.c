@@ -4,6 +4,11 @@
 #include "base/text.h"
 #include "control/internal.h"
 
+enum {
+    /* In a cluster an end is dated before its commit is seen, and by another member's clock. */
+    LATE_END_MAX_MS = 60 * 1000
+};
+
 bool event_after(const struct operation *operation, int64_t sequence, struct event *out)
 {
     int64_t last_requeue = 2 + operation->requeues;
@@ -36,13 +41,34 @@ static bool open_reader(struct control *control, const char *org_id, const char 
            watch_claim_stream(out->watch, NULL, why);
 }
 
+static void pass_over(void *told, const struct operation *operation)
+{
+    struct event event = {0};
+    if (!operation_finished(operation))
+        return;
+    while (event_after(operation, event.sequence, &event))
+        continue;
+    json_object_set_new(told, operation->id, json_integer(event.sequence));
+}
+
+/* Counts as told what has ended by now, so that the reader can look back for late ends. */
+static bool look_back(struct event_reader *reader, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    reader->since -= LATE_END_MAX_MS;
+    return store_begin(reader->control->store, ACCESS_READ, &tx, err) &&
+           store_list_recent(&tx, reader->watch->sandbox_id, reader->since, pass_over, reader->told,
+                             err);
+}
+
 bool control_open_sandbox_events(struct control *control, const struct caller *caller,
                                  const char *sandbox_id, struct event_reader *out,
                                  struct refusal *why)
 {
     autosandbox struct sandbox sandbox = {0};
     return load_sandbox(control, caller->org_id, sandbox_id, &sandbox, &why->error) &&
-           open_reader(control, caller->org_id, sandbox_id, out, why);
+           open_reader(control, caller->org_id, sandbox_id, out, why) &&
+           (!control->cluster || look_back(out, &why->error));
 }
 
 bool control_open_operation_events(struct control *control, const struct operation *operation,
@@ -105,7 +131,8 @@ static bool tell_all(struct event_reader *reader, struct transaction *tx, struct
     if ((!exists && err->kind != ERR_NOT_FOUND) ||
         !store_list_recent(tx, watch->sandbox_id, reader->since, tell, telling, err))
         return false;
-    reader->since = clock_wall_ms();
+    int64_t now = clock_wall_ms();
+    reader->since = reader->control->cluster ? MAX_OF(reader->since, now - LATE_END_MAX_MS) : now;
     *ended = !exists && !telling->unfinished;
     return true;
 }

@@ -34,6 +34,7 @@ def test_a_sandbox_wakes_on_another_worker_with_its_process_and_its_unsynced_fil
     sandbox.pulse.assert_ran_on(first, second, first)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_used_on_another_worker(cluster, watch):
     first, second = cluster.workers
     (sandbox,) = watch(first)
@@ -171,7 +172,8 @@ def test_a_full_worker_is_passed_over_even_for_a_sandbox_whose_files_it_has(clus
     cluster.await_vms(1, 3)
 
 
-@pytest.mark.parametrize(("count", "workers"), [pytest.param(4, 1, marks=pytest.mark.slow), (6, 2)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "workers"), [(4, 1), (6, 2)])
 def test_only_a_large_fork_spreads(cluster, count, workers):
     parent = cluster.api.create()
     marks = write_marks(parent)

@@ -47,8 +47,7 @@ static bool rotate(const struct cluster_access *access, const char *new_token, s
     bool rotated = store_open(access->database, &store, err) &&
                    cluster_keys_reseal(store, access->join_token, new_token, err);
     store_close(store);
-    return rotated || (err->kind == ERR_NOT_FOUND &&
-                       fail(err, ERR_NOT_FOUND, NO_CLUSTER));
+    return rotated || (err->kind == ERR_NOT_FOUND && fail(err, ERR_NOT_FOUND, NO_CLUSTER));
 }
 
 static int rotate_main(int argc, char **argv)
@@ -116,8 +115,9 @@ static int pause_cleanup_main(int argc, char **argv)
     const struct cli_syntax syntax = {
         .command = "cluster pause-cleanup",
         .operands = "DURATION",
-        .about = "Have the cluster remove nothing from its bucket for this long, so that a copy of\n"
-                 "it has all that an earlier dump of the database names. 0 ends the pause.",
+        .about =
+            "Have the cluster remove nothing from its bucket for this long, so that a copy of\n"
+            "it has all that an earlier dump of the database names. 0 ends the pause.",
         .examples = "airlock cluster pause-cleanup 12h",
         .options = options,
         .option_count = COUNT_OF(options),

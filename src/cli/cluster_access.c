@@ -125,12 +125,14 @@ bool cluster_access_read(const struct cluster_access_flags *flags, struct cluste
            join_token_read("--join-token-file", flags->join_token_file, &out->join_token, err);
 }
 
-bool cluster_access_require(const struct cluster_access *access, enum cluster_needs needs, struct error *err)
+bool cluster_access_require(const struct cluster_access *access, enum cluster_needs needs,
+                            struct error *err)
 {
     const char *const missing[] = {
         access->database ? NULL : "--database (or $AIRLOCK_DATABASE)",
         access->blobs || needs < NEEDS_ALL ? NULL : "--blobs (or $AIRLOCK_BLOBS)",
-        access->join_token || needs < NEEDS_KEYS ? NULL : "--join-token-file (or $AIRLOCK_JOIN_TOKEN)",
+        access->join_token || needs < NEEDS_KEYS ? NULL
+                                                 : "--join-token-file (or $AIRLOCK_JOIN_TOKEN)",
     };
     autobuf struct buf list = {0};
     for (size_t i = 0; i < COUNT_OF(missing); i++)

@@ -97,7 +97,8 @@ int cluster_import_main(int argc, char **argv)
     autoaccess struct cluster_access access = {0};
     struct import_totals totals = {0};
     struct error err = {0};
-    if (!cluster_access_read(&flags, &access, &err) || !cluster_access_require(&access, NEEDS_ALL, &err))
+    if (!cluster_access_read(&flags, &access, &err) ||
+        !cluster_access_require(&access, NEEDS_ALL, &err))
         return cli_misused(&syntax, err.text);
     if (!import(cli_state_folder(state), &access, &totals, &err))
         return interrupts_exit_status(&err, CLI_EXIT_FAILURE);

@@ -45,10 +45,10 @@ bool store_list_restless(struct transaction *tx, size_t limit, struct names *out
         " WHERE completed_at = 0 AND state <> $2 ORDER BY id LIMIT $1",
     };
     for (size_t i = 0; i < COUNT_OF(statements); i++)
-        if (!query_rows(tx, statements[i],
-                        SQL_VALUES(SQL_NUMBER((int64_t)limit),
-                                   SQL_TEXT(build_state_names[BUILD_WAITING])),
-                        read_words, out, err))
+        if (!query_rows(
+                tx, statements[i],
+                SQL_VALUES(SQL_NUMBER((int64_t)limit), SQL_TEXT(build_state_names[BUILD_WAITING])),
+                read_words, out, err))
             return false;
     return true;
 }
@@ -78,13 +78,14 @@ bool store_list_holdings(struct transaction *tx, struct holdings *out, struct er
 
 bool store_give_archive(struct transaction *tx, const struct holding *holding, struct error *err)
 {
-    return query_run(tx,
-                     holding->is_checkpoint
-                         ? "UPDATE checkpoints SET archive_id = $3 WHERE org_id = $1 AND id = $2"
-                         : "UPDATE sandboxes SET archive_id = $3, archived = 1, machine_id = ''"
-                           " WHERE org_id = $1 AND id = $2",
-                     SQL_VALUES(SQL_TEXT(holding->org_id), SQL_TEXT(holding->id), SQL_TEXT(holding->archive_id)),
-                     err);
+    return query_run(
+        tx,
+        holding->is_checkpoint
+            ? "UPDATE checkpoints SET archive_id = $3 WHERE org_id = $1 AND id = $2"
+            : "UPDATE sandboxes SET archive_id = $3, archived = 1, machine_id = ''"
+              " WHERE org_id = $1 AND id = $2",
+        SQL_VALUES(SQL_TEXT(holding->org_id), SQL_TEXT(holding->id), SQL_TEXT(holding->archive_id)),
+        err);
 }
 
 bool store_list_blobs(struct transaction *tx, struct names *digests, struct error *err)
@@ -94,7 +95,8 @@ bool store_list_blobs(struct transaction *tx, struct names *digests, struct erro
 
 bool store_uncache_blob(struct transaction *tx, const char *digest, struct error *err)
 {
-    return query_run(tx, "DELETE FROM cache_entries WHERE digest = $1", SQL_VALUES(SQL_TEXT(digest)), err);
+    return query_run(tx, "DELETE FROM cache_entries WHERE digest = $1",
+                     SQL_VALUES(SQL_TEXT(digest)), err);
 }
 
 bool store_leave_node(struct transaction *tx, struct error *err)

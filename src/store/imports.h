@@ -15,7 +15,8 @@ MUST_USE bool store_put_import(struct transaction *tx, const struct import_recor
 
 /* On the single machine's records. */
 
-/* Adds, in words, up to `limit` each of the sandboxes, operations and builds that are not at rest. */
+/* Adds, in words, up to `limit` each of the sandboxes, operations and builds that are not at rest.
+ */
 MUST_USE bool store_list_restless(struct transaction *tx, size_t limit, struct names *out,
                                   struct error *err);
 
@@ -39,7 +40,8 @@ MUST_USE bool store_give_archive(struct transaction *tx, const struct holding *h
 /* Adds the digest of each that is noted. */
 MUST_USE bool store_list_blobs(struct transaction *tx, struct names *digests, struct error *err);
 MUST_USE bool store_uncache_blob(struct transaction *tx, const char *digest, struct error *err);
-/* Takes every record off the machine's node, and drops the checkpoints that only awaited removal. */
+/* Takes every record off the machine's node, and drops the checkpoints that only awaited removal.
+ */
 MUST_USE bool store_leave_node(struct transaction *tx, struct error *err);
 
 /* On the cluster's. */

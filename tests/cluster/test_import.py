@@ -47,7 +47,7 @@ def test_all_that_a_machine_held_works_in_the_cluster(annex, new_server, tmp_pat
     (tmp_path / "password").write_text(LOGIN["password"])
     user = ("--admin-email", LOGIN["email"], "--admin-password-file", tmp_path / "password")
     machine = new_server(*SMALL_SERVER, *user)
-    api, label = machine.api, {"note": "it's \"ünïcode\" \\ $1 \U0001f600"}
+    api, label = machine.api, {"note": 'it\'s "ünïcode" \\ $1 \U0001f600'}
     secret = api.post(SECRETS, secret_body(name="KEY")).expect(201)
     policy = sending(secret["credential_reference_id"], "api.test")
     running, marks = create_marked(api, name="runner", metadata=label, network_policy=policy)

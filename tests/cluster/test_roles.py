@@ -67,7 +67,9 @@ def test_members_give_up_root_and_show_no_secret(cluster):
         "replica-scratch",
     }
     processes = [*servers, *servers[1].children]
-    shown = [(each.path / name).read_bytes() for each in processes for name in ("cmdline", "environ")]
+    shown = [
+        (each.path / name).read_bytes() for each in processes for name in ("cmdline", "environ")
+    ]
     text = b"".join(shown).decode(errors="replace") + cluster.log
     assert [secret for secret in secrets if secret in text] == []
 
@@ -174,7 +176,7 @@ def test_a_replica_needs_no_root_and_no_vmm(annex):
 
 def test_only_the_current_join_token_opens_the_cluster(annex, tmp_path):
     first, second = annex.replica(), annex.replica()
-    rotate = [line for line in commands_under("The join token") if "rotate" in line][0]
+    _, rotate = commands_under("The join token")
     (tmp_path / "join-token").write_text(f"\ufeff{annex.variables['AIRLOCK_JOIN_TOKEN']}\r\n")
     (tmp_path / "next-token").write_text(new_join_token())
     assert "no cluster has started" in annex.run("sh", "-c", rotate, cwd=tmp_path).stderr
@@ -260,7 +262,9 @@ def test_a_fenced_worker_joins_again_in_the_same_process(annex):
     files = sum(not name.startswith("socket:") for name in server.descriptors.values())
     fence(2)
     wait_until(
-        lambda: sum(not name.startswith("socket:") for name in server.descriptors.values()) <= files,
+        lambda: (
+            sum(not name.startswith("socket:") for name in server.descriptors.values()) <= files
+        ),
         "the descriptors of the first node to close",
     )
     assert server.children == launcher

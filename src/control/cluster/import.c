@@ -166,7 +166,8 @@ static bool ship_machines(struct import *import, struct error *err)
 {
     const struct holdings *list = &import->holdings;
     for (size_t i = 0; i < list->count; i++) {
-        autofree char *news = must_format("machine %zu of %zu: %s", i + 1, list->count, list->item[i].id);
+        autofree char *news =
+            must_format("machine %zu of %zu: %s", i + 1, list->count, list->item[i].id);
         import->options->tell(news);
         if (!ship_machine(import, &list->item[i], err))
             return false;

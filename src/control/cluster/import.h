@@ -4,8 +4,8 @@
 #include "base/wait.h"
 
 struct import_options {
-    int data_folder;           /* the machine's, which is only read */
-    const char *records_path;  /* a copy of its database, which is changed */
+    int data_folder;          /* the machine's, which is only read */
+    const char *records_path; /* a copy of its database, which is changed */
     const char *database, *blobs, *join_token;
     struct wait wait;
     void (*tell)(const char *news);

@@ -81,98 +81,111 @@ static bool dispatch(const struct serve_options *options, struct error *err)
     return options->detach ? serve_detach(options, err) : serve_run(options, &nobody_waits, err);
 }
 
-int serve_main(int argc, char **argv)
+/* Those that need reading, as typed. */
+struct serve_flags {
+    const char *overcommit, *e2b_egress, *build_egress, *log_format;
+    uint32_t max_image_mib;
+    struct arguments plain_registries;
+    struct naming_flags naming;
+    struct egress_flags egress;
+    struct cluster_flags cluster;
+    struct team_flags teams;
+};
+
+static void serve_flags_free(struct serve_flags *flags)
 {
-    struct serve_options options = {
-        .vmm = "auto", .pool = POOL_DEFAULT_SIZE, .min_memory_mib = MEMORY_CONTRACT_MIN_MIB};
-    const char *overcommit = "1", *e2b_egress = "internet", *build_egress = "internet";
-    const char *log_format = "text";
-    uint32_t max_image_mib = IMAGE_DEFAULT_MAX_MIB;
-    autoarguments struct arguments plain_registries = {0};
-    autonamingflags struct naming_flags naming = {0};
-    autoflags struct egress_flags egress = {0};
-    struct cluster_flags cluster = {0};
-    struct team_flags teams = {0};
+    arguments_free(&flags->plain_registries);
+    naming_flags_free(&flags->naming);
+    egress_flags_free(&flags->egress);
+}
+
+static bool parse_flags(int argc, char **argv, struct serve_options *options,
+                        struct serve_flags *flags, int *status)
+{
     const struct cli_option table[] = {
         {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
-         .text = &options.state},
+         .text = &options->state},
         {"listen", 0, "ADDR:PORT", "the management API (default 127.0.0.1:8080)",
-         .text = &options.listen},
+         .text = &options->listen},
         {"data-listen", 0, "ADDR:PORT", "the data plane (default 127.0.0.1:8090)",
-         .text = &options.data_listen},
+         .text = &options->data_listen},
         {"tls-cert", 0, "FILE", "serve TLS on both, with this PEM chain; repeatable",
-         .list = &naming.certificate_files},
-        {"tls-key", 0, "FILE", "the key of each such chain", .list = &naming.key_files},
-        {"domain", 0, "NAME[:PORT]", "guests' ports are at PORT-ID.NAME", .text = &naming.domain},
-        {"url", 0, "URL", "where clients find the management API", .text = &naming.url},
-        {"data-url", 0, "URL", "where clients find the data plane", .text = &naming.data_url},
-        {"vmm", 0, "NAME", "auto, firecracker or qemu (default auto)", .text = &options.vmm},
+         .list = &flags->naming.certificate_files},
+        {"tls-key", 0, "FILE", "the key of each such chain", .list = &flags->naming.key_files},
+        {"domain", 0, "NAME[:PORT]", "guests' ports are at PORT-ID.NAME",
+         .text = &flags->naming.domain},
+        {"url", 0, "URL", "where clients find the management API", .text = &flags->naming.url},
+        {"data-url", 0, "URL", "where clients find the data plane",
+         .text = &flags->naming.data_url},
+        {"vmm", 0, "NAME", "auto, firecracker or qemu (default auto)", .text = &options->vmm},
         {"kernel", 0, "FILE", "another guest kernel, with virtio built in",
-         .text = &options.kernel},
-        {"pool", 0, "N", "sandboxes to keep ready (default 2)", .number = &options.pool,
+         .text = &options->kernel},
+        {"pool", 0, "N", "sandboxes to keep ready (default 2)", .number = &options->pool,
          .max = POOL_MAX_SIZE},
         {"max-memory", 0, "SIZE", "memory for all VMs (default: most of the host's)",
-         .mebibytes = &options.max_memory_mib, .min = MEMORY_MIN_MIB, .max = UINT32_MAX},
+         .mebibytes = &options->max_memory_mib, .min = MEMORY_MIN_MIB, .max = UINT32_MAX},
         {"overcommit", 0, "RATIO", "promise this many times that memory (default 1)",
-         .text = &overcommit},
+         .text = &flags->overcommit},
         {"min-memory", 0, "SIZE", "the smallest sandbox allowed (default 512)",
-         .mebibytes = &options.min_memory_mib, .min = MEMORY_MIN_MIB,
+         .mebibytes = &options->min_memory_mib, .min = MEMORY_MIN_MIB,
          .max = MEMORY_CONTRACT_MIN_MIB},
         {"max-sandboxes", 0, "N", "sandboxes allowed at once (default: no limit)",
-         .number = &options.max_sandboxes, .max = UINT32_MAX},
+         .number = &options->max_sandboxes, .max = UINT32_MAX},
         {"disk-rate", 0, "SIZE", "per second, for each disk of a sandbox (default: no limit)",
-         .mebibytes = &options.rates.disk_mib_per_s, .max = RATE_MAX_MIB},
-        {"disk-iops", 0, "N", "operations per second, likewise", .number = &options.rates.disk_iops,
-         .max = UINT32_MAX},
+         .mebibytes = &options->rates.disk_mib_per_s, .max = RATE_MAX_MIB},
+        {"disk-iops", 0, "N", "operations per second, likewise",
+         .number = &options->rates.disk_iops, .max = UINT32_MAX},
         {"net-rate", 0, "SIZE", "per second each way, for each sandbox (default: no limit)",
-         .mebibytes = &options.rates.net_mib_per_s, .max = RATE_MAX_MIB},
+         .mebibytes = &options->rates.net_mib_per_s, .max = RATE_MAX_MIB},
         {"dns", 0, "ADDR[:PORT]", "a resolver to ask instead of the host's",
-         .list = &egress.resolvers},
+         .list = &flags->egress.resolvers},
         {"allow-private", 0, "CIDR", "a private range that policies may allow",
-         .list = &egress.private_ranges},
+         .list = &flags->egress.private_ranges},
         {"upstream-ca", 0, "FILE", "more roots for intercepted origins, as PEM",
-         .list = &egress.root_files},
+         .list = &flags->egress.root_files},
         {"upstream-proxy", 0, "URL", "connect through http://[USER:PASS@]HOST:PORT",
-         .text = &egress.proxy},
+         .text = &flags->egress.proxy},
         {"upstream-proxy-resolves", 0, NULL, "that proxy resolves names and blocks addresses",
-         .flag = &egress.proxy_resolves},
+         .flag = &flags->egress.proxy_resolves},
         {"egress-profile", 0, "NAME=FILE", "a piece of policy that creates can name",
-         .list = &egress.profiles},
+         .list = &flags->egress.profiles},
         {"e2b-egress", 0, "WHAT", "internet (default) or none, for E2B's creates",
-         .text = &e2b_egress},
+         .text = &flags->e2b_egress},
         {"build-egress", 0, "WHAT", "the same for builds that name no policy",
-         .text = &build_egress},
+         .text = &flags->build_egress},
         {"insecure-registry", 0, "HOST[:PORT]", "pull from it by plain HTTP; repeatable",
-         .list = &plain_registries},
+         .list = &flags->plain_registries},
         {"max-image", 0, "SIZE", "the largest image, unpacked, or upload (default 64g)",
-         .mebibytes = &max_image_mib, .min = 1, .max = UINT32_MAX},
+         .mebibytes = &flags->max_image_mib, .min = 1, .max = UINT32_MAX},
         {"role", 0, "ROLE", "in a cluster: api, worker or all (default all)",
-         .text = &cluster.role},
-        CLUSTER_ACCESS_OPTIONS(&cluster.access),
+         .text = &flags->cluster.role},
+        CLUSTER_ACCESS_OPTIONS(&flags->cluster.access),
         {"peer-listen", 0, "ADDR:PORT", "where a worker takes API replicas' calls (default :8070)",
-         .text = &cluster.peer_listen},
-        {"peer-address", 0, "HOST:PORT", "where they find that", .text = &cluster.peer_address},
-        {"node-name", 0, "NAME", "a worker's name (default: the host's)", .text = &cluster.name},
+         .text = &flags->cluster.peer_listen},
+        {"peer-address", 0, "HOST:PORT", "where they find that",
+         .text = &flags->cluster.peer_address},
+        {"node-name", 0, "NAME", "a worker's name (default: the host's)",
+         .text = &flags->cluster.name},
         {"lease", 0, "DURATION", "how long a worker may be out of touch (default 30s)",
-         .duration = &cluster.lease},
+         .duration = &flags->cluster.lease},
         {"drain-on-stop", 0, NULL, "move a worker's sandboxes away before it stops",
-         .flag = &cluster.drain_on_stop},
+         .flag = &flags->cluster.drain_on_stop},
         {"drain-timeout", 0, "DURATION", "the longest that this may take (default 10m)",
-         .duration = &cluster.drain_timeout},
+         .duration = &flags->cluster.drain_timeout},
         {"emulate", 0, NULL, "let a worker without KVM join, for testing",
-         .flag = &cluster.emulate},
-        TEAM_OPTIONS(&teams),
+         .flag = &flags->cluster.emulate},
+        TEAM_OPTIONS(&flags->teams),
         {"metrics-listen", 0, "ADDR:PORT", "serve /metrics there, to anyone",
-         .text = &options.metrics_listen},
+         .text = &options->metrics_listen},
         {"log-format", 0, "NAME", "text (default) or json, which also logs requests",
-         .text = &log_format},
+         .text = &flags->log_format},
         {"otlp-endpoint", 0, "URL", "send traces to this OTLP/HTTP collector",
-         .text = &options.otlp_endpoint},
+         .text = &options->otlp_endpoint},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
-         .flag = &options.detach},
-        {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options.stop},
+         .flag = &options->detach},
+        {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options->stop},
         {"purge", 0, NULL, "destroy every sandbox and record of a stopped server",
-         .flag = &options.purge},
+         .flag = &options->purge},
     };
     const struct cli_syntax syntax = {
         .command = "serve",
@@ -183,25 +196,46 @@ int serve_main(int argc, char **argv)
         .options = table,
         .option_count = COUNT_OF(table),
     };
+    return cli_parse(&syntax, argc, argv, NULL, status);
+}
+
+static bool read_flags(const struct serve_flags *flags, struct serve_options *options,
+                       struct error *err)
+{
+    options->state = cli_state_folder(options->state);
+    options->building.max_size = flags->max_image_mib * MIB;
+    return (options->stop || options->purge ||
+            cluster_settings_read(&flags->cluster, &options->cluster, err)) &&
+           team_settings_read(&flags->teams, &options->teams, err) &&
+           egress_settings_read(&flags->egress, &options->egress, err) &&
+           parse_log_format(flags->log_format, &options->json_log, err) &&
+           (!options->otlp_endpoint || otlp_check_endpoint(options->otlp_endpoint, err)) &&
+           parse_overcommit(flags->overcommit, &options->overcommit_percent, err) &&
+           parse_default_egress("e2b-egress", flags->e2b_egress, &options->e2b_internet, err) &&
+           parse_default_egress("build-egress", flags->build_egress, &options->building.internet,
+                                err) &&
+           parse_plain_registries(&flags->plain_registries, &options->building.plain_registries,
+                                  err) &&
+           naming_read(&flags->naming, &options->naming, err);
+}
+
+int serve_main(int argc, char **argv)
+{
+    struct serve_options options = {
+        .vmm = "auto", .pool = POOL_DEFAULT_SIZE, .min_memory_mib = MEMORY_CONTRACT_MIN_MIB};
+    __attribute__((cleanup(serve_flags_free))) struct serve_flags flags = {
+        .overcommit = "1",
+        .e2b_egress = "internet",
+        .build_egress = "internet",
+        .log_format = "text",
+        .max_image_mib = IMAGE_DEFAULT_MAX_MIB,
+    };
     int status = 0;
-    if (!cli_parse(&syntax, argc, argv, NULL, &status))
+    if (!parse_flags(argc, argv, &options, &flags, &status))
         return status;
-    options.state = cli_state_folder(options.state);
-    options.building.max_size = max_image_mib * MIB;
 
     struct error err;
-    bool done =
-        (options.stop || options.purge ||
-         cluster_settings_read(&cluster, &options.cluster, &err)) &&
-        team_settings_read(&teams, &options.teams, &err) &&
-        egress_settings_read(&egress, &options.egress, &err) &&
-        parse_log_format(log_format, &options.json_log, &err) &&
-        (!options.otlp_endpoint || otlp_check_endpoint(options.otlp_endpoint, &err)) &&
-        parse_overcommit(overcommit, &options.overcommit_percent, &err) &&
-        parse_default_egress("e2b-egress", e2b_egress, &options.e2b_internet, &err) &&
-        parse_default_egress("build-egress", build_egress, &options.building.internet, &err) &&
-        parse_plain_registries(&plain_registries, &options.building.plain_registries, &err) &&
-        naming_read(&naming, &options.naming, &err) && dispatch(&options, &err);
+    bool done = read_flags(&flags, &options, &err) && dispatch(&options, &err);
     cluster_access_free(&options.cluster.access);
     certificates_free(&options.naming.certificates);
     egress_settings_free(&options.egress);

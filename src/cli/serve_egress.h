@@ -18,7 +18,6 @@ struct egress_settings {
     json_t *profiles; /* NAME: a policy fragment */
 };
 
-#define autoflags __attribute__((cleanup(egress_flags_free)))
 void egress_flags_free(struct egress_flags *flags);
 void egress_settings_free(struct egress_settings *settings);
 

@@ -30,7 +30,6 @@ struct server_names {
     char local_url[ORIGIN_SIZE], local_data_url[ORIGIN_SIZE];
 };
 
-#define autonamingflags __attribute__((cleanup(naming_flags_free)))
 void naming_flags_free(struct naming_flags *flags);
 /* Reads the files, so it needs root's rights and working folder. */
 MUST_USE bool naming_read(const struct naming_flags *flags, struct naming *out, struct error *err);

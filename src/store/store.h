@@ -50,8 +50,6 @@ MUST_USE bool store_ensure_org(struct transaction *tx, const char *name, char or
                                struct error *err);
 MUST_USE bool store_put_token(struct transaction *tx, const char *org_id, const char *hash,
                               struct error *err);
-MUST_USE bool store_get_token(struct transaction *tx, const char *hash, char org_id[ID_SIZE],
-                              struct error *err);
 
 /* An idempotency key: what was asked under it, and the operation or session that came of that. */
 struct key_record {

@@ -97,6 +97,9 @@ MUST_USE bool store_add_token(struct transaction *tx, const struct token *token,
 /* One that has ended is found too. */
 MUST_USE bool store_find_token(struct transaction *tx, const char *hash, struct token *out,
                                struct org *org, struct error *err);
+/* Removes every token that `airlock env` has given, but the one with this hash. */
+MUST_USE bool store_delete_local_tokens(struct transaction *tx, const char *spared_hash,
+                                        struct error *err);
 MUST_USE bool store_note_token_use(struct transaction *tx, const char *hash, int64_t now,
                                    struct error *err);
 /* A key is kept for ENDED_KEY_KEPT_MS, and any other token goes with the next sweep. */

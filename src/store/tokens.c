@@ -20,11 +20,10 @@ bool store_put_token(struct transaction *tx, const char *org_id, const char *has
                      err);
 }
 
-bool store_get_token(struct transaction *tx, const char *hash, char org_id[ID_SIZE],
-                     struct error *err)
+bool store_delete_local_tokens(struct transaction *tx, const char *spared_hash, struct error *err)
 {
-    return query_one(tx, "SELECT org_id FROM tokens WHERE hash = $1", SQL_VALUES(SQL_TEXT(hash)),
-                     read_id, org_id, "token", err);
+    return query_run(tx, "DELETE FROM tokens WHERE kind = 'local' AND hash <> $1",
+                     SQL_VALUES(SQL_TEXT(spared_hash)), err);
 }
 
 bool store_add_token(struct transaction *tx, const struct token *token, struct error *err)

@@ -40,7 +40,7 @@ OTHER_REFUSALS = r'"unauthenticated"|attach token .* and no other|WebSocket'
 
 # The first that fits, of each table. Other routes are read-only if GET, and else for members.
 LEAST_ROLE = {
-    r".* /admin/api/v1/nodes.*|PUT /v1/pools|GET /metrics": "operator",
+    r".* /admin/api/v1/(nodes.*|local-tokens)|PUT /v1/pools|GET /metrics": "operator",
     r"(POST|PATCH|DELETE) /admin/api/v1/orgs(/{org})?|PUT .*/{org}/limits": "operator",
     r"PATCH .*/users/{user}|.* /auth/v1/.*|(GET|DELETE) .*/api-keys.*": "read_only",
     r".*/{org}/(users.*|audit)|POST /v1/templates:prune": "administrator",

@@ -53,6 +53,17 @@ def test_the_owners_token_is_an_operator_of_the_default_organisation(api):
     api.delete(f"{ORGS}/default").expect_error(409, "conflict")
 
 
+@pytest.mark.one_machine
+def test_an_operator_ends_the_tokens_of_earlier_servers(new_server):
+    server = new_server("--pool", 0)
+    earlier = server.api.token
+    server.restart()
+    server.api.get(ME, token=earlier).expect(200)
+    assert server.api.delete("/admin/api/v1/local-tokens").status == 204
+    server.api.get(ME, token=earlier).expect_error(401, "unauthorized")
+    server.api.get(ME).expect(200)
+
+
 def test_an_organisation_has_the_stock_template_and_sees_only_itself(api, new_org):
     org, other = new_org(), new_org()
 

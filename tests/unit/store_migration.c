@@ -4,6 +4,7 @@
 #include "store/limits.h"
 #include "store/secrets.h"
 #include "store/sessions.h"
+#include "store/teams.h"
 
 #include <sqlite3.h>
 
@@ -125,8 +126,11 @@ static void expect_the_rest(struct transaction *tx)
     struct org_usage usage;
     autosession struct session session = {0};
     json_auto_t *manifest = NULL;
-    assert_true(store_get_token(tx, "hash", org_id, &err) &&
-                store_get_usage(tx, org_id, &usage, NULL, &err) &&
+    struct token token;
+    struct org org;
+    assert_true(store_find_token(tx, "hash", &token, &org, &err));
+    text_copy(org_id, ID_SIZE, token.org_id);
+    assert_true(store_get_usage(tx, org_id, &usage, NULL, &err) &&
                 store_get_key(tx, org_id, "key", &key, &err) &&
                 store_get_tag(tx, org_id, "seed", "latest", digest, &err) &&
                 store_get_manifest(tx, org_id, digest, &manifest, &err) &&

@@ -52,6 +52,13 @@ static bool get_me(struct call *call)
                                   "expires_at", render_time(who->token.expires_at)));
 }
 
+static bool end_local_tokens(struct call *call)
+{
+    return control_end_local_tokens(call->control, call_deed(call, STATUS_NO_CONTENT),
+                                    &call->problem.why.error) &&
+           call_respond_with_nothing(call);
+}
+
 static bool log_out(struct call *call)
 {
     return control_log_out(call->control, call_deed(call, STATUS_NO_CONTENT),
@@ -61,6 +68,8 @@ static bool log_out(struct call *call)
 
 const struct route login_routes[] = {
     {"GET", "/auth/v1/me", NULL, get_me, .personal = true},
+    {"DELETE", "/admin/api/v1/local-tokens", NULL, end_local_tokens, .role = ROLE_OPERATOR,
+     .personal = true},
     {"DELETE", "/auth/v1/session", NULL, log_out, .role = ROLE_READ_ONLY, .personal = true},
     {0},
 };

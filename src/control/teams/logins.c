@@ -117,3 +117,11 @@ bool control_log_out(struct control *control, struct deed *deed, struct error *e
            deed_commit(&tx, deed, token->org_id,
                        token->kind == TOKEN_LOGIN ? SHELF_LOGINS : SHELF_ACCOUNTS, err);
 }
+
+bool control_end_local_tokens(struct control *control, struct deed *deed, struct error *err)
+{
+    autorollback struct transaction tx = {0};
+    return store_begin_for(control->store, ACCESS_PROMISE, control->default_org_id, &tx, err) &&
+           store_delete_local_tokens(&tx, deed->who.token.hash, err) &&
+           deed_commit(&tx, deed, control->default_org_id, SHELF_ACCOUNTS, err);
+}

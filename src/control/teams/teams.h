@@ -132,6 +132,9 @@ MUST_USE bool control_log_in(struct control *control, struct deed *deed,
                              struct refusal *why);
 /* Ends the calling token, of whatever kind. */
 MUST_USE bool control_log_out(struct control *control, struct deed *deed, struct error *err);
+/* Ends the tokens that `airlock env` has given, on any server, but for the calling one. */
+MUST_USE bool control_end_local_tokens(struct control *control, struct deed *deed,
+                                       struct error *err);
 
 struct api_key_request {
     const char *name;

@@ -101,7 +101,7 @@ static bool apply_settings(struct link *link, struct error *err)
         "SET statement_timeout = %d; SET tcp_user_timeout = " SILENCE_MS ";"
         "SET tcp_keepalives_idle = " PROBE_SECONDS "; SET tcp_keepalives_interval = " PROBE_SECONDS
         "; SET enable_seqscan = off; SET enable_mergejoin = off; SET enable_hashjoin = off;"
-        "SET jit = off;"
+        "SET enable_incremental_sort = off; SET jit = off;"
         "SELECT set_config('synchronous_commit', 'on', false)"
         " WHERE current_setting('synchronous_commit') = 'off'",
         IDLE_IN_TRANSACTION_MS, LOCK_WAIT_MS, STATEMENT_MS);

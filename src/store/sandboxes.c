@@ -235,7 +235,7 @@ static bool list_by_ref(struct transaction *tx, const char *org_id, const char *
                "  AS by_name"
                " UNION SELECT id FROM (SELECT id FROM sandboxes WHERE org_id = $1"
                "  AND id >= $5 AND id < $6 ORDER BY id DESC LIMIT $3) AS by_id"
-               " UNION SELECT id FROM sandboxes WHERE org_id = $1"
+               " UNION SELECT id FROM sandboxes WHERE org_id = $1 AND short_id <> ''"
                "  AND short_id >= $7 AND short_id < $7 || '~' AND id || '' < $2"
                ") ORDER BY id || '' DESC LIMIT $3",
         SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(before_id), rows_to_read(filter),

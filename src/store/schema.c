@@ -190,6 +190,10 @@ static const char *const migrations[] = {
     "CREATE INDEX sandboxes_by_node ON sandboxes (node_id) WHERE node_id <> '';"
     "ALTER TABLE checkpoints ADD COLUMN archive_id TEXT NOT NULL DEFAULT '';"
 
+    /* Partial, or PostgreSQL may walk it for any statement that names an organisation. */
+    "DROP INDEX sandboxes_by_short_id;"
+    "CREATE INDEX sandboxes_by_short_id ON sandboxes (org_id, short_id) WHERE short_id <> '';"
+
     /* The import of a single machine. */
     "CREATE TABLE imports (started_at BIGINT PRIMARY KEY, completed_at BIGINT NOT NULL);"
 

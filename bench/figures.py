@@ -11,14 +11,17 @@ SETTLE_S = 0.3
 Times = dict[str, dict[str, float]]
 
 
-def percentile_ms(samples: list[float], percent: int) -> float:
+def percentile_ms(samples: list[float], percent: int, digits: int = 1) -> float:
     """By nearest rank: with fewer than 100 samples, p99 is the slowest one."""
-    return round(1000 * sorted(samples)[math.ceil(len(samples) * percent / 100) - 1], 1)
+    return round(1000 * sorted(samples)[math.ceil(len(samples) * percent / 100) - 1], digits)
 
 
-def describe_times(samples: dict[str, list[float]]) -> Times:
+def describe_times(samples: dict[str, list[float]], digits: int = 1) -> Times:
     return {
-        name: {"p50_ms": percentile_ms(taken, 50), "p99_ms": percentile_ms(taken, 99)}
+        name: {
+            "p50_ms": percentile_ms(taken, 50, digits),
+            "p99_ms": percentile_ms(taken, 99, digits),
+        }
         for name, taken in samples.items()
     }
 

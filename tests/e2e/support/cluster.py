@@ -119,7 +119,7 @@ class Cluster:
         engine.start()
         return engine
 
-    def start(self):
+    def start(self, workers=2):
         self.switch = self._own(Switch())
         self.s3, self.postgres = self._start_engine(Seaweed), self._start_engine(Postgres)
         self.bucket, self.database = self.s3.new_bucket(), self.postgres.new_database()
@@ -132,6 +132,7 @@ class Cluster:
         self.ports = self._open_balancer(), self._open_balancer()
         for _ in range(2):
             self.add_replica().launch()
+        for _ in range(workers):
             self.add_worker().launch()
         for member in self.members:
             member.await_ready()

@@ -101,14 +101,16 @@ class Postgres(Engine):
         super().__init__(network, address)
         self.password = secrets.token_hex(12)
         self.data = self.folder / "data"
+        # What is not synced outlives a crash of the process, which is all that tests inflict.
+        self.settings = {"fsync": "off"}
 
     def start(self):
         is_new = not self.data.exists()
         if is_new:
             self._initialize()
         command = [postgres_program("postgres"), "-D", self.data, "-k", self.folder]
-        # What is not synced outlives a crash of the process, which is all that tests inflict.
-        command += ["-h", self.address, "-c", "fsync=off", "-c", "max_connections=200"]
+        command += ["-h", self.address, "-c", "max_connections=200"]
+        command += [f"--{name}={value}" for name, value in self.settings.items()]
         probe = [postgres_program("pg_isready"), "--host", self.folder]
         self._launch(command, lambda: self._client(probe).returncode == 0, "QUIT")
         if is_new:

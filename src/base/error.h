@@ -20,7 +20,7 @@ enum error_kind {
     ERR_PROTOCOL, /* the peer sent nonsense */
     ERR_UNSUPPORTED,
     ERR_SYSTEM,
-    ERR_UNUSABLE, /* saved memory is damaged, or not for this host */
+    ERR_UNUSABLE,    /* saved memory is damaged, or not for this host */
     ERR_UNAVAILABLE, /* the database, the bucket or a worker is out of reach for now */
     ERR_KIND_COUNT
 };

@@ -28,9 +28,9 @@ struct build_settings {
 };
 
 struct control_options {
-    struct node *node; /* which the controller starts and stops; NULL for an API replica */
-    const char *database_path;   /* may be relative, to a folder whose parents are out of reach */
-    const char *blobs_path;      /* likewise; where the node finds them */
+    struct node *node;         /* which the controller starts and stops; NULL for an API replica */
+    const char *database_path; /* may be relative, to a folder whose parents are out of reach */
+    const char *blobs_path;    /* likewise; where the node finds them */
     struct slice stock_manifest; /* becomes seed:latest and base:latest */
     uint32_t pool_size;          /* of the stock template in its default shape */
     uint32_t min_memory_mib;     /* MEMORY_CONTRACT_MIN_MIB, or down to MEMORY_MIN_MIB */

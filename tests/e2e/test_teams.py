@@ -300,6 +300,8 @@ def test_the_audit_log_has_changes_and_refusals_and_no_secret(api, org):
     member.get(f"{org.path}/audit").expect(403)
     api.delete(f"{SECRETS}/{secret}", token="e2b_unknown").expect(401)
 
+    # Another replica writes its entries a moment later.
+    wait_until(lambda: len(org.audit()) >= 8, "the audit log")
     entries = org.audit()
     assert [(entry["action"], entry["outcome"], entry["status"]) for entry in entries] == [
         (f"GET {ORGS}/{{org}}/audit", "denied", 403),

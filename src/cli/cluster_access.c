@@ -153,3 +153,22 @@ void cluster_access_restore_logins(const struct cluster_access *access)
     if (home && faccessat(AT_FDCWD, home, X_OK, 0) < 0)
         setenv("HOME", "/nonexistent", true);
 }
+
+static const char *const member_variables[] = {"AIRLOCK_DATABASE", "AIRLOCK_BLOBS",
+                                               "AIRLOCK_JOIN_TOKEN"};
+
+const char *cluster_access_variable(void)
+{
+    for (size_t i = 0; i < COUNT_OF(member_variables); i++) {
+        const char *value = getenv(member_variables[i]);
+        if (value && *value)
+            return member_variables[i];
+    }
+    return NULL;
+}
+
+void cluster_access_unset_variables(void)
+{
+    for (size_t i = 0; i < COUNT_OF(member_variables); i++)
+        unsetenv(member_variables[i]);
+}

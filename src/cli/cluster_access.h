@@ -55,3 +55,7 @@ void cluster_access_restore_logins(const struct cluster_access *access);
 /* Free the result, with secret_text_free. */
 MUST_USE bool join_token_read(const char *flag, const char *path, char **out, struct error *err);
 void secret_text_free(char **text);
+
+/* The first variable that is set, and would make a server that we start a member; or NULL. */
+const char *cluster_access_variable(void);
+void cluster_access_unset_variables(void);

@@ -1,4 +1,5 @@
 #include "cli/endpoint.h"
+#include "cli/cluster_access.h"
 
 #include "base/file.h"
 #include "base/io.h"
@@ -207,6 +208,12 @@ static void add_sudo(struct names *words)
 
 static bool start_server(const char *state, struct error *err)
 {
+    const char *variable = cluster_access_variable();
+    if (variable)
+        return fail(err, ERR_PRECONDITION,
+                    "no server runs here, and with %s set a new one would join that cluster: use "
+                    "`airlock login URL`, or unset it",
+                    variable);
     autofree char *self = realpath("/proc/self/exe", NULL);
     if (!self)
         return fail_errno(err, "find this program");

@@ -2,6 +2,7 @@
  * The private server is the child of a keeper, which waits for our end and then clears up. So there
  * is one way out, whether we finish, fail, are interrupted or are killed.
  */
+#include "cli/cluster_access.h"
 #include "cli/verify.h"
 
 #include "base/file.h"
@@ -54,6 +55,7 @@ static _Noreturn void exec_server(const struct private_server *server, const cha
                           options->kernel ? "--kernel" : NULL,
                           options->kernel,
                           NULL};
+    cluster_access_unset_variables();
     signal(SIGTERM, SIG_DFL);
     execv(self, (char *const *)argv);
     cli_say("run %s: %s", self, strerror(errno));

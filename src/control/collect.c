@@ -1,6 +1,7 @@
 /* Removing the releases, cache entries and blobs that nothing needs any more. */
 #include "base/clock.h"
 #include "base/fault.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "control/cluster/objects.h"
 #include "control/internal.h"
@@ -74,9 +75,12 @@ static bool collect_in_cluster(struct control *control, bool thorough, uint64_t 
 {
     struct library *library = &control->library;
     bool dropped = false, more = false;
-    return drop_records(control, &dropped, err) && quota_settle_blobs(library, err) &&
-           objects_release_blobs(library, freed, err) &&
-           (!thorough || collect_objects(control, &more, err));
+    if (!drop_records(control, &dropped, err) || !quota_settle_blobs(library, err) ||
+        !objects_release_blobs(library, freed, err))
+        return false;
+    if (thorough && !collect_objects(control, &more, err))
+        log_warning("remove objects from the bucket, will try again: %s", err->text);
+    return true;
 }
 
 bool collect_objects(struct control *control, bool *more, struct error *err)

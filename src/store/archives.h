@@ -9,7 +9,7 @@ struct archive {
     char id[ID_SIZE], org_id[ID_SIZE];
     char base_id[ID_SIZE]; /* whose memory it needs; "" if it has none */
     json_t *needs; /* the traits of the host that saved its memory; no object if it has none */
-    int64_t size;  /* in the bucket, without what it shares with others */
+    int64_t size;  /* the most that loading it takes of a disk */
     int64_t created_at;
 };
 

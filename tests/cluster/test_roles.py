@@ -55,6 +55,20 @@ def test_wrong_flags_are_named_and_no_password_is_repeated(tmp_path, flags, comp
     assert not (tmp_path / "state").exists()
 
 
+def test_a_command_starts_no_server_that_would_join_a_cluster(tmp_path):
+    env = {"AIRLOCK_DATABASE": DATABASE[1], "AIRLOCK_STATE": str(tmp_path / "state")}
+    done = subprocess.run(
+        [AIRLOCK, "run", "--", "true"],
+        env=env | {"HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        timeout=guard(),
+        check=False,
+    )
+    assert "with AIRLOCK_DATABASE set a new one would join" in done.stderr
+    assert not (tmp_path / "state").exists()
+
+
 def test_members_give_up_root_and_show_no_secret(cluster):
     replica, worker = cluster.replicas[0], cluster.workers[0]
     secrets = [cluster.postgres.password, cluster.s3.secret, worker.variables["AIRLOCK_JOIN_TOKEN"]]

@@ -9,6 +9,8 @@
 #include "node/parts.h"
 #include "node/traits.h"
 
+#include <sys/stat.h>
+
 enum {
     UNKEPT_MS = 24 * HOUR_MS
 };
@@ -28,6 +30,12 @@ static bool record(struct library *library, const struct archive *archive,
     return store_commit(&tx, err);
 }
 
+static int64_t size_on_disk(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_blocks * S_BLKSIZE : 0;
+}
+
 static bool ship(struct library *library, struct archive *archive,
                  const struct machine_parts *parts, struct wait wait, struct error *err)
 {
@@ -42,7 +50,9 @@ static bool ship(struct library *library, struct archive *archive,
     if ((archive->base_id[0] && !object_ship(library, &memory, wait, err)) ||
         !object_ship(library, &own, wait, err))
         return false;
-    archive->size = (int64_t)own.sent;
+    archive->size = size_on_disk(parts->memory);
+    for (size_t i = 0; i < PART_COUNT; i++)
+        archive->size += size_on_disk(parts->fd[i]);
     return true;
 }
 

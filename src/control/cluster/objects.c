@@ -69,7 +69,8 @@ static bool upload(struct library *library, struct shipment *shipment, const cha
 {
     wait = wait_within(wait, UPLOAD_MAX_MS);
     fault_point("object.noted");
-    if (!bucket_put(library->bucket, name, shipment->files, &shipment->sent, wait, err)) {
+    uint64_t sent = 0;
+    if (!bucket_put(library->bucket, name, shipment->files, &sent, wait, err)) {
         give_up(library, name);
         return false;
     }

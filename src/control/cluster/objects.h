@@ -20,7 +20,6 @@ struct shipment {
     struct object_files files; /* with none, the bucket must have it already */
     int64_t linger_ms;
     int64_t patience_ms; /* how long another member's upload of it may take before it is doubled */
-    uint64_t sent;       /* the result: the size of the new object, or 0 if there was one */
 };
 
 /* Uploads a subject that the caller holds, unless the bucket has it. */

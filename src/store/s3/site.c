@@ -212,7 +212,6 @@ bool s3_site_read(const char *url, struct s3_site *out, struct error *err)
 {
     if (!read_place(url, out, err))
         return fail_wrap(err, "the bucket's URL");
-    /* Read now, since the server goes on in another folder and as another user. */
     autofree char *bundle = trimmed(getenv("AWS_CA_BUNDLE"));
     return read_login(out, err) &&
            (!bundle || file_read(AT_FDCWD, bundle, AUTHORITIES_MAX, &out->authorities, err) ||

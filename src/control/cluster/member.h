@@ -48,25 +48,27 @@ void member_free(struct member *member);
 /* Sleeps until the event (or -1) is raised, which it clears. False once the controller stops. */
 bool member_rest(const struct member *member, int event, int64_t at_most_ms);
 
+/* The context of each thread below is the member. */
+
 /* dispatch.c */
 notice_handler dispatch_hear;
-void *dispatch_run(void *member);
+void *dispatch_run(void *context);
 /* Has it look at this worker's operations again. */
 void dispatch_rescan(struct member *member);
 
 /* lease.c */
 MUST_USE bool lease_acquire(struct member *member, struct error *err);
 MUST_USE bool lease_declare_ready(struct member *member, struct error *err);
-void *lease_keep(void *member);
+void *lease_keep(void *context);
 /* Tells the others to place nothing here. A failure is only logged. */
 void lease_declare_away(struct member *member);
 bool lease_is_held(const struct member *member);
 
 /* eviction.c */
-void *eviction_watch(void *member);
+void *eviction_watch(void *context);
 
 /* upkeep.c */
-void *upkeep_run(void *member);
+void *upkeep_run(void *context);
 /* A VM has crashed while the records were out of reach. */
 void upkeep_find_crashes(struct member *member);
 /* The job that gives up a sandbox at rest, once the bucket has it. A failure is only logged. */

@@ -125,7 +125,7 @@ def test_a_request_and_its_operation_are_logged_under_one_id(observed):
     api = observed.api
     accepted, trace_id = create_traced(api, template="none")
     api.finish(accepted)
-    api.get("/v1/sandboxes/%22%0A%1B%FF?signature=hidden").expect(400)
+    odd_id = api.get("/v1/sandboxes/%22%0A%1B%FF?signature=hidden").expect(400)["request_id"]
 
     def logged():
         found = {r["message"]: r for r in log_records(observed) if r.get("trace_id") == trace_id}
@@ -137,7 +137,9 @@ def test_a_request_and_its_operation_are_logged_under_one_id(observed):
     assert request["request_id"].startswith("mine-")
     assert (request["route"], request["status"]) == ("POST /v1/sandboxes", 202)
     assert (operation["operation_id"], operation["state"]) == (accepted["operation_id"], "failed")
-    wait_until(lambda: log_records(observed, "request")[-1]["status"] == 400, "the last request")
+    wait_until(
+        lambda: any(r.get("request_id") == odd_id for r in log_records(observed)), "its line"
+    )
     assert "hidden" not in observed.log
     assert api.token not in observed.log
 

@@ -24,9 +24,9 @@ class Metrics:
         return sum(each.value for each in named if labels.items() <= each.labels.items())
 
 
-def log_records(server, message=None):
-    records = [json.loads(line) for line in server.log.splitlines()]
-    return [record for record in records if message in (None, record["message"])]
+def log_records(server):
+    """But for a line that is still being written."""
+    return [json.loads(line) for line in server.log.split("\n")[:-1]]
 
 
 def _with_base64_ids(fields):

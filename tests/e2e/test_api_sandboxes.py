@@ -68,7 +68,7 @@ def test_a_sandbox_from_create_to_delete(api):
     assert api.finish(accepted) == operation
 
 
-@pytest.mark.core
+@pytest.mark.one_machine  # a cluster counts by its workers' reports, which lag
 def test_a_pool_hit_returns_its_finished_operation_inline(api):
     before = wait_until(lambda: (pool := api.info()["pool"])["ready"] and pool, "a full pool")
     accepted = api.begin_create()

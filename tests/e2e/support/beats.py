@@ -104,14 +104,16 @@ class Pulse:
 
     def assert_ran_on(self, *workers, rewinds=0):
         """
-        In this order, and never on two at once, whose beats would mingle. Its count went back only
-        `rewinds` times, each on a move: otherwise no moment of its life was lived twice.
+        In this order, and never on two at once, whose beats would mingle. Its count went back at most
+        `rewinds` times, each on a move: otherwise no moment of its life was lived twice. A rewind
+        over less than a beat does not show.
         """
         beats = list(self.beats)
         stays = [worker.name for worker, _ in itertools.groupby(beat.worker for beat in beats)]
         assert stays == [worker.name for worker in workers]
         repeats = [pair for pair in itertools.pairwise(beats) if pair[1].number <= pair[0].number]
-        assert [first.worker is not then.worker for first, then in repeats] == [True] * rewinds
+        assert len(repeats) <= rewinds
+        assert all(first.worker is not then.worker for first, then in repeats)
 
 
 class Watched(Sandbox):

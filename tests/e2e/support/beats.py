@@ -104,9 +104,9 @@ class Pulse:
 
     def assert_ran_on(self, *workers, rewinds=0):
         """
-        In this order, and never on two at once, whose beats would mingle. Its count went back at most
-        `rewinds` times, each on a move: otherwise no moment of its life was lived twice. A rewind
-        over less than a beat does not show.
+        In this order, and never on two at once, whose beats would mingle. Its count went back at
+        most `rewinds` times, each on a move: otherwise no moment of its life was lived twice. A
+        rewind over less than a beat does not show.
         """
         beats = list(self.beats)
         stays = [worker.name for worker, _ in itertools.groupby(beat.worker for beat in beats)]

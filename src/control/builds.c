@@ -72,7 +72,7 @@ static bool commit(struct control *control, struct transaction *tx, const struct
         (is_news && !store_notify(tx, TOPIC_BUILD, build->id, err)) || !store_commit(tx, err))
         return false;
     if (is_news)
-        crew_hear(control->crew, build->id);
+        crew_hear(control->crew);
     watches_notify(&control->watches, build->id);
     return store_sync(control->store, err);
 }

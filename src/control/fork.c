@@ -11,6 +11,7 @@
 #include "control/cluster/steps.h"
 #include "control/deadline.h"
 #include "control/exposures.h"
+#include "control/gather.h"
 #include "control/quota.h"
 #include "control/step.h"
 #include "control/submit.h"
@@ -76,26 +77,6 @@ bool control_fork(struct control *control, const struct caller *caller, const ch
     return submit(control, &order, submission, out, why);
 }
 
-/* The operations that a fork has caused. */
-struct brood {
-    struct operation *operation;
-    size_t count;
-};
-
-#define autobrood __attribute__((cleanup(brood_free)))
-
-static void brood_free(struct brood *brood)
-{
-    free(brood->operation);
-}
-
-static void brood_add(void *context, const struct operation *create)
-{
-    struct brood *brood = context;
-    brood->operation = must_realloc(brood->operation, (brood->count + 1) * sizeof(*create));
-    brood->operation[brood->count++] = *create;
-}
-
 static void add_child(void *ids, const struct operation *operation)
 {
     if (operation->verb == VERB_CREATE)
@@ -110,14 +91,15 @@ bool control_list_children(struct control *control, const struct operation *fork
            store_list_caused(&tx, fork->id, add_child, out, err);
 }
 
-static void queue_brood(struct control *control, const struct brood *brood)
+static void queue_brood(struct control *control, const struct operation_list *brood)
 {
     for (size_t i = 0; i < brood->count; i++)
         submit_queue(control, &brood->operation[i]);
 }
 
 static bool record_child(const struct step *step, struct transaction *tx,
-                         const struct sandbox *source, struct brood *brood, struct refusal *why)
+                         const struct sandbox *source, struct operation_list *brood,
+                         struct refusal *why)
 {
     /* Its JSON is borrowed. */
     struct sandbox child = sandbox_draft(source->org_id);
@@ -149,7 +131,7 @@ static bool record_child(const struct step *step, struct transaction *tx,
         !exposures_inherit(tx, &child, heritage, &why->error) ||
         !submit_record(step->control, tx, &child, &create, &why->error))
         return false;
-    brood_add(brood, &create);
+    gather_operation(brood, &create);
     return true;
 }
 
@@ -158,7 +140,7 @@ static bool record_children(struct step *step, struct refusal *why)
     struct control *control = step->control;
     struct error *err = &why->error;
     autosandbox struct sandbox source = {0};
-    autobrood struct brood brood = {0};
+    autooperations struct operation_list brood = {0};
     HOLD(submit_mutex_of(control, step->job->org_id));
     autorollback struct transaction tx = {0};
     if (!store_begin_for(control->store, ACCESS_PROMISE, step->job->org_id, &tx, err) ||
@@ -198,7 +180,8 @@ bool fork_begin(struct step *step, struct wait wait, struct refusal *why)
 }
 
 static bool record_delete(struct control *control, struct transaction *tx,
-                          const struct operation *create, struct brood *deletes, struct error *err)
+                          const struct operation *create, struct operation_list *deletes,
+                          struct error *err)
 {
     autosandbox struct sandbox child = {0};
     struct operation last = {0};
@@ -211,14 +194,14 @@ static bool record_delete(struct control *control, struct transaction *tx,
     text_copy(delete.cause_id, ID_SIZE, create->cause_id);
     if (!submit_record(control, tx, &child, &delete, err))
         return false;
-    brood_add(deletes, &delete);
+    gather_operation(deletes, &delete);
     return true;
 }
 
 /* The fork keeps the first failure as its cause. A child that its client deleted early is none. */
 static bool abandon_if_one_failed(struct control *control, struct transaction *tx,
-                                  struct operation *fork, const struct brood *creates,
-                                  struct brood *deletes, struct error *err)
+                                  struct operation *fork, const struct operation_list *creates,
+                                  struct operation_list *deletes, struct error *err)
 {
     size_t failed = 0;
     while (failed < creates->count && creates->operation[failed].state != OPERATION_FAILED)
@@ -251,8 +234,8 @@ static bool record_fork_end(struct transaction *tx, struct operation *fork, stru
 static bool record_progress(struct control *control, const char *org_id, const char *fork_id,
                             struct operation *fork, struct names *garbage, struct error *err)
 {
-    autobrood struct brood caused = {0};
-    autobrood struct brood deletes = {0};
+    autooperations struct operation_list caused = {0};
+    autooperations struct operation_list deletes = {0};
     HOLD(submit_mutex_of(control, org_id));
     autorollback struct transaction tx = {0};
     if (!store_begin_for(control->store, ACCESS_PROMISE, org_id, &tx, err) ||
@@ -263,7 +246,7 @@ static bool record_progress(struct control *control, const char *org_id, const c
         *fork = (struct operation){0};
         return true;
     }
-    if (!store_list_caused(&tx, fork_id, brood_add, &caused, err) ||
+    if (!store_list_caused(&tx, fork_id, gather_operation, &caused, err) ||
         (!fork->refusal.error.kind &&
          !abandon_if_one_failed(control, &tx, fork, &caused, &deletes, err)))
         return false;
@@ -295,12 +278,12 @@ bool fork_advance(struct control *control, const char *org_id, const char *fork_
 static void add_open_fork(void *brood, const struct operation *operation)
 {
     if (!operation->position)
-        brood_add(brood, operation);
+        gather_operation(brood, operation);
 }
 
 bool fork_advance_all(struct control *control, struct error *err)
 {
-    autobrood struct brood forks = {0};
+    autooperations struct operation_list forks = {0};
     autorollback struct transaction tx = {0};
     bool ok = store_begin(control->store, ACCESS_READ, &tx, err) &&
               store_list_unfinished(&tx, add_open_fork, &forks, err);

@@ -114,12 +114,6 @@ static bool add_placement(void *context, const struct sandbox *sandbox)
     return true;
 }
 
-static void queue_operation(void *context, const struct operation *operation)
-{
-    const struct job job = job_for(operation);
-    scheduler_add(context, &job);
-}
-
 static bool load_work(struct control *control, struct placements *placements, struct error *err)
 {
     const char *worker_id = control->cluster ? control->node->info.id : NULL;
@@ -127,7 +121,8 @@ static bool load_work(struct control *control, struct placements *placements, st
     return store_begin(control->store, ACCESS_READ, &tx, err) &&
            store_list_placed_sandboxes(&tx, worker_id, add_placement, placements, err) &&
            store_list_captures(&tx, &placements->machine_ids, err) &&
-           (worker_id || store_list_unfinished(&tx, queue_operation, control->scheduler, err));
+           (worker_id ||
+            store_list_unfinished(&tx, scheduler_add_operation, control->scheduler, err));
 }
 
 bool recover(struct control *control, struct error *err)

@@ -136,6 +136,12 @@ void scheduler_add(struct scheduler *scheduler, const struct job *job)
         event_raise(lane->worker->cancel_fd);
 }
 
+void scheduler_add_operation(void *scheduler, const struct operation *operation)
+{
+    const struct job job = job_for(operation);
+    scheduler_add(scheduler, &job);
+}
+
 struct scheduler_load scheduler_load(struct scheduler *scheduler)
 {
     HOLD(&scheduler->mutex);

@@ -51,6 +51,8 @@ void scheduler_free(struct scheduler *scheduler);
 
 /* An operation is left out if it is there already, and another job if its like is waiting. */
 void scheduler_add(struct scheduler *scheduler, const struct job *job);
+/* As an operation_visitor. */
+void scheduler_add_operation(void *scheduler, const struct operation *operation);
 struct job job_for(const struct operation *operation);
 
 /* Jobs that wait or run. */

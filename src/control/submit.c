@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/cluster/placement.h"
+#include "control/gather.h"
 #include "control/lifecycle.h"
 #include "control/quota.h"
 #include "store/assignments.h"
@@ -221,12 +222,6 @@ bool control_change(struct control *control, const struct caller *caller, const 
     return submit(control, &order, submission, out, why);
 }
 
-static bool add_id(void *ids, const struct sandbox *sandbox)
-{
-    names_add(ids, sandbox->id);
-    return true;
-}
-
 bool control_delete_matching(struct control *control, const struct caller *caller,
                              const struct sandbox_filter *filter, operation_visitor *accepted,
                              void *context, bool *more, struct refusal *why)
@@ -235,7 +230,7 @@ bool control_delete_matching(struct control *control, const struct caller *calle
     struct sandbox_filter wider = *filter;
     wider.limit++;
     wider.without_doomed = true;
-    if (!control_list_sandboxes(control, caller, &wider, add_id, &ids, &why->error))
+    if (!control_list_sandboxes(control, caller, &wider, gather_sandbox_id, &ids, &why->error))
         return false;
     *more = ids.count > filter->limit;
     for (size_t i = 0; i < ids.count - *more; i++) {

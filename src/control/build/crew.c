@@ -38,9 +38,8 @@ struct roster {
     struct build_key next; /* to claim; its id is "" if there is none, or no room */
 };
 
-void crew_hear(struct crew *crew, const char *build_id)
+void crew_hear(struct crew *crew)
 {
-    (void)build_id;
     if (crew)
         event_raise(crew->news_event);
 }

@@ -16,4 +16,4 @@ void crew_stop(struct crew *crew);
  * A build waits or was canceled, or this worker may take builds again: it soon looks at the records
  * of all. It never waits. `crew` may be NULL.
  */
-void crew_hear(struct crew *crew, const char *build_id);
+void crew_hear(struct crew *crew);

@@ -35,21 +35,15 @@ void captures_note(struct member *member, const char *capture_id)
 static bool take_turn(struct member *member, const char *capture_id, struct claim *out,
                       struct wait wait, struct error *err)
 {
-    return claim_take(&member->control->library, (struct cache_key){"", .key = capture_id}, out,
-                      wait, err);
+    return claim_subject(&member->control->library, "cache", capture_id, out, wait, err);
 }
 
 bool captures_fetch(struct member *member, const struct checkpoint *checkpoint, struct wait wait,
                     struct error *err)
 {
-    struct control *control = member->control;
     autoclaim struct claim claim = {0};
-    struct machine_status status;
-    if (!take_turn(member, checkpoint->machine_id, &claim, wait, err))
-        return false;
-    control->node->op->inspect(control->node, checkpoint->machine_id, &status);
-    if (status.state == MACHINE_MISSING &&
-        !archive_load(control, checkpoint->archive_id, checkpoint->machine_id, wait, err))
+    if (!take_turn(member, checkpoint->machine_id, &claim, wait, err) ||
+        !archive_load(member->control, checkpoint->archive_id, checkpoint->machine_id, wait, err))
         return false;
     captures_note(member, checkpoint->machine_id);
     return true;

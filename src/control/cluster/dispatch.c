@@ -58,18 +58,13 @@ void dispatch_hear(void *context, enum topic topic, const char *subject)
     event_raise(member->notice_event);
 }
 
-static void queue_operation(void *scheduler, const struct operation *operation)
-{
-    const struct job job = job_for(operation);
-    scheduler_add(scheduler, &job);
-}
-
 static bool queue_assigned(struct control *control, struct error *err)
 {
     autorollback struct transaction tx = {0};
-    return !control->node || (store_begin(control->store, ACCESS_READ, &tx, err) &&
-                              store_list_assigned(&tx, control->node->info.id, queue_operation,
-                                                  control->scheduler, err));
+    return !control->node ||
+           (store_begin(control->store, ACCESS_READ, &tx, err) &&
+            store_list_assigned(&tx, control->node->info.id, scheduler_add_operation,
+                                control->scheduler, err));
 }
 
 static struct names take_discarded(struct member *member)
@@ -100,7 +95,7 @@ static bool follow_notices(struct member *member, struct error *err)
         return false;
     }
     if (atomic_exchange(&member->builds_stale, false))
-        crew_hear(control->crew, NULL);
+        crew_hear(control->crew);
     autonames struct names discarded = take_discarded(member);
     for (size_t i = 0; i < discarded.count; i++)
         captures_forget(member, discarded.name[i]);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "control/cluster/member.h"
 #include "control/cluster/placement.h"
+#include "control/gather.h"
 
 enum {
     LOOK_GAP_MS = 1000,
@@ -26,34 +27,17 @@ static void strand(struct sandbox *sandbox, const struct worker_record *worker)
                                        : "");
 }
 
-struct queue {
-    struct operation *operation;
-    size_t count;
-};
-
-static void queue_free(struct queue *queue)
-{
-    free(queue->operation);
-}
-
-static void queue_add(void *context, const struct operation *operation)
-{
-    struct queue *queue = context;
-    if (!operation->position)
-        return;
-    queue->operation = must_realloc(queue->operation, (queue->count + 1) * sizeof(*operation));
-    queue->operation[queue->count++] = *operation;
-}
-
 /* What had begun is planned anew, from `failed`. `*left` counts what stays in the queue. */
 static bool reset_queue(struct transaction *tx, const struct sandbox *sandbox, size_t *left,
                         struct error *err)
 {
-    __attribute__((cleanup(queue_free))) struct queue queue = {0};
-    if (!store_list_recent(tx, sandbox->id, INT64_MAX, queue_add, &queue, err))
+    autooperations struct operation_list queue = {0};
+    if (!store_list_recent(tx, sandbox->id, INT64_MAX, gather_operation, &queue, err))
         return false;
     for (size_t i = 0; i < queue.count; i++) {
         struct operation *operation = &queue.operation[i];
+        if (!operation->position)
+            continue;
         operation->state = OPERATION_QUEUED;
         /* From now on a start gives up the VM, which is not what this one's client asked. */
         if (operation->verb == VERB_START) {
@@ -90,17 +74,6 @@ static bool release_sandbox(struct control *control, struct transaction *tx,
     return store_put_sandbox(tx, &sandbox, err);
 }
 
-static bool add_sandbox(void *ids, const struct sandbox *sandbox)
-{
-    names_add(ids, sandbox->id);
-    return true;
-}
-
-static void add_queue(void *ids, const struct operation *operation)
-{
-    names_add(ids, operation->sandbox_id);
-}
-
 static bool record_loss(struct control *control, struct transaction *tx,
                         struct worker_record *worker, struct names *changed_ids, struct error *err)
 {
@@ -108,8 +81,8 @@ static bool record_loss(struct control *control, struct transaction *tx,
     worker->state = WORKER_LOST;
     worker->generation++;
     bool ok = store_put_worker(tx, worker, err) &&
-              store_list_placed_sandboxes(tx, worker->id, add_sandbox, changed_ids, err) &&
-              store_list_assigned(tx, worker->id, add_queue, &queues, err);
+              store_list_placed_sandboxes(tx, worker->id, gather_sandbox_id, changed_ids, err) &&
+              store_list_assigned(tx, worker->id, gather_target_id, &queues, err);
     for (size_t i = 0; ok && i < changed_ids->count; i++)
         ok = release_sandbox(control, tx, worker, changed_ids->name[i], err);
     for (size_t i = 0; ok && i < queues.count; i++)

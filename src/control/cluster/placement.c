@@ -1,6 +1,7 @@
 #include "control/cluster/placement.h"
 
 #include "control/cluster/ranking.h"
+#include "control/gather.h"
 #include "node/traits.h"
 #include "store/archives.h"
 #include "store/assignments.h"
@@ -120,11 +121,6 @@ bool placement_choose_like(struct transaction *tx, const struct sandbox *sandbox
     return choose(tx, &demand, out, err);
 }
 
-static void add_sandbox_id(void *ids, const struct operation *operation)
-{
-    names_add(ids, operation->sandbox_id);
-}
-
 /* `*placed` is false if no worker takes work. */
 static bool assign_queue(struct transaction *tx, const char *sandbox_id, bool *placed,
                          struct error *err)
@@ -148,7 +144,7 @@ bool placement_assign_waiting(struct transaction *tx, struct error *err)
 {
     autonames struct names ids = {0};
     bool placed = true;
-    bool ok = store_list_assigned(tx, "", add_sandbox_id, &ids, err);
+    bool ok = store_list_assigned(tx, "", gather_target_id, &ids, err);
     for (size_t i = 0; ok && placed && i < ids.count; i++)
         ok = assign_queue(tx, ids.name[i], &placed, err);
     return ok;

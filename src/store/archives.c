@@ -63,21 +63,13 @@ bool store_drop_archive(struct transaction *tx, const char *id, struct error *er
             store_end_holds(tx, id, err));
 }
 
-static bool collect_id(struct row *row, void *ids)
-{
-    char id[ID_SIZE];
-    ROW_TEXT(row, id);
-    names_add(ids, id);
-    return true;
-}
-
 bool store_expire_archives(struct transaction *tx, int64_t now, bool *more, struct error *err)
 {
     autonames struct names ids = {0};
     if (!query_rows(tx,
                     "SELECT id FROM archives WHERE expires_at > 0 AND expires_at <= $1"
                     " ORDER BY expires_at LIMIT $2",
-                    SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(SWEEP_BATCH)), collect_id, &ids, err))
+                    SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(SWEEP_BATCH)), collect_name, &ids, err))
         return false;
     *more |= ids.count == SWEEP_BATCH;
     for (size_t i = 0; i < ids.count; i++)

@@ -143,19 +143,10 @@ bool store_count_manual_checkpoints(struct transaction *tx, const char *sandbox_
                       SQL_VALUES(SQL_TEXT(sandbox_id)), read_number, count, err);
 }
 
-static bool read_capture(struct row *row, void *machine_ids)
-{
-    char id[ID_SIZE];
-    ROW_TEXT(row, id);
-    if (id[0])
-        names_add(machine_ids, id);
-    return true;
-}
-
 bool store_list_captures(struct transaction *tx, struct names *machine_ids, struct error *err)
 {
     return query_rows(tx, "SELECT machine_id FROM checkpoints WHERE archive_id = ''", SQL_NO_VALUES,
-                      read_capture, machine_ids, err);
+                      collect_name, machine_ids, err);
 }
 
 bool store_thin_checkpoints(struct transaction *tx, const char *sandbox_id, uint32_t keep,
@@ -189,7 +180,7 @@ struct collected {
 static bool read_collected(struct row *row, void *context)
 {
     const struct collected *collected = context;
-    return read_capture(row, collected->machine_ids) && read_capture(row, collected->archive_ids);
+    return collect_name(row, collected->machine_ids) && collect_name(row, collected->archive_ids);
 }
 
 bool store_collect_checkpoints(struct transaction *tx, const char *org_id,

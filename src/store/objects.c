@@ -27,19 +27,11 @@ bool store_end_holds(struct transaction *tx, const char *holder, struct error *e
                      SQL_VALUES(SQL_TEXT(holder)), err);
 }
 
-static bool collect_subject(struct row *row, void *subjects)
-{
-    char subject[DIGEST_SIZE];
-    ROW_TEXT(row, subject);
-    names_add(subjects, subject);
-    return true;
-}
-
 bool store_list_held(struct transaction *tx, const char *holder, struct names *subjects,
                      struct error *err)
 {
     return query_rows(tx, "SELECT subject FROM holds WHERE holder = $1",
-                      SQL_VALUES(SQL_TEXT(holder)), collect_subject, subjects, err);
+                      SQL_VALUES(SQL_TEXT(holder)), collect_name, subjects, err);
 }
 
 static bool read_object(struct row *row, void *context)
@@ -117,8 +109,8 @@ bool store_expire_holds(struct transaction *tx, int64_t now, bool *more, struct 
                     "DELETE FROM holds WHERE (holder, subject) IN (SELECT holder, subject"
                     " FROM holds WHERE expires_at > 0 AND expires_at <= $1"
                     " ORDER BY expires_at LIMIT $2) RETURNING subject",
-                    SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(SWEEP_BATCH)), collect_subject,
-                    &subjects, err))
+                    SQL_VALUES(SQL_NUMBER(now), SQL_NUMBER(SWEEP_BATCH)), collect_name, &subjects,
+                    err))
         return false;
     *more |= subjects.count == SWEEP_BATCH;
     names_sort(&subjects);

@@ -5,20 +5,11 @@
 /* Sorts after every id, in any collation. */
 #define BEYOND_NEWEST SANDBOX_ID_PREFIX "g"
 
-static bool add_id(struct row *row, void *ids)
-{
-    char id[ID_SIZE];
-    ROW_TEXT(row, id);
-    if (!row->bad)
-        names_add(ids, id);
-    return true;
-}
-
 bool store_list_sandbox_ids(struct transaction *tx, const char *before_id, size_t limit,
                             struct names *out, struct error *err)
 {
     return query_rows(
         tx, "SELECT id FROM sandboxes WHERE id < $1 ORDER BY id DESC LIMIT $2",
         SQL_VALUES(SQL_TEXT(before_id ? before_id : BEYOND_NEWEST), SQL_NUMBER((int64_t)limit)),
-        add_id, out, err);
+        collect_name, out, err);
 }

@@ -1,4 +1,5 @@
 /* Transactions, and the queries inside them. */
+#include "base/file.h"
 #include "base/text.h"
 #include "store/postgres.h"
 #include "store/query.h"
@@ -286,6 +287,15 @@ bool read_id(struct row *row, void *context)
 bool read_digest(struct row *row, void *context)
 {
     row_text(row, context, DIGEST_SIZE);
+    return true;
+}
+
+bool collect_name(struct row *row, void *context)
+{
+    char name[DIGEST_SIZE];
+    ROW_TEXT(row, name);
+    if (!row->bad && name[0])
+        names_add(context, name);
     return true;
 }
 

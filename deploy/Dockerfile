@@ -10,12 +10,13 @@ ARG BASE=debian:12-slim
 FROM ${BASE} AS tools
 WORKDIR /src
 COPY scripts/common.sh scripts/packages.txt scripts/
-RUN bash -euc 'source scripts/common.sh; install_packages build run; provide_llhttp'
+RUN bash -euc 'source scripts/common.sh; install_packages build run; provide_llhttp; provide_xterm'
 
 FROM tools AS program
 COPY CMakeLists.txt ./
 COPY cmake cmake
 COPY src src
+COPY web web
 RUN bash -euc 'source scripts/common.sh; build_release' && strip --strip-debug build/airlock
 # The libraries' packages have other names in each release of Debian.
 RUN objdump --private-headers build/airlock | awk '$1 == "NEEDED" { print "*/" $2 }' >needed \

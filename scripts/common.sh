@@ -90,10 +90,18 @@ provide_llhttp() {
     unpack_packages build/llhttp node-llhttp
 }
 
+# The console's terminal. Only its files are wanted, and not the packages that it depends on.
+provide_xterm() {
+    [[ ! -d build/xterm ]] || return 0
+    step "Fetching xterm.js"
+    unpack_packages build/xterm node-xterm
+}
+
 # configure FOLDER [CMAKE OPTION...]
 configure() {
     install_packages build
     provide_llhttp
+    provide_xterm
     quietly cmake -S . -B "$1" -G Ninja -DLLHTTP_ROOT="$PWD/build/llhttp" "${@:2}"
 }
 

@@ -1,5 +1,6 @@
 #include "api/dispatch.h"
 
+#include "api/console/console.h"
 #include "api/data/port_request.h"
 #include "api/data/ports.h"
 #include "api/e2b/e2b.h"
@@ -9,9 +10,11 @@
 static void manage(void *context, struct http_exchange *exchange)
 {
     const struct dispatcher *to = context;
+    exchange_add_header(exchange, "X-Content-Type-Options", "nosniff");
     if (e2b_claims(exchange))
         e2b_serve(to->settings, exchange);
-    else if (!probes_answer_unready(to->probes, exchange))
+    else if (!probes_answer_unready(to->probes, exchange) &&
+             !console_answer(to->native.context, exchange))
         to->native.handle(to->native.context, exchange);
 }
 

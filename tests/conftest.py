@@ -171,3 +171,22 @@ def world(lab):
 def guest(lab):
     """The lab's shared sandbox. Set the policy that you need, and leave it running."""
     return lab.shared
+
+
+@pytest.fixture(scope="session")
+def shared_browser(shared_lab):
+    from support.browser import Browser
+
+    with shared_lab.network.entered():
+        browser = Browser()
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def console(shared_browser, lab):
+    """The lab's console. A violation of its policy, an uncaught error or a stray request fails."""
+    from support.browser import Console
+
+    with shared_browser.driven(), contextlib.closing(Console(shared_browser, lab.api)) as opened:
+        yield opened

@@ -3,8 +3,8 @@ import globals from 'globals'
 
 export default [
   js.configs.recommended,
-  {
-    languageOptions: { globals: globals.nodeBuiltin },
-    rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': 'error' },
-  },
+  { rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': 'error' } },
+  { ignores: ['web/**'], languageOptions: { globals: globals.nodeBuiltin } },
+  // ./check names this file for the console too, from the top of the checkout.
+  { files: ['web/**/*.js'], languageOptions: { globals: globals.browser } },
 ]

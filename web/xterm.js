@@ -106,8 +106,9 @@ function room(element, xterm) {
 export async function openTerminal(element, options = {}) {
   const [library] = await Promise.all([import(new URL("xterm/library.js", import.meta.url).href), loadStyles()]);
   const { fontFamily = "ui-monospace, Menlo, Consolas, monospace", fontSize = 13, theme = {} } = options;
+  const settings = { fontFamily, fontSize, lineHeight: 1.2, scrollback: SCROLLBACK_LINES };
   const adapt = library.version.startsWith("3.") ? version3 : version5;
-  const { xterm, write, onData, onRender, setTheme, line } = adapt(library.load, { fontFamily, fontSize, scrollback: SCROLLBACK_LINES });
+  const { xterm, write, onData, onRender, setTheme, line } = adapt(library.load, settings);
   xterm.open(element);
   setTheme(theme);
   xterm.textarea.setAttribute("aria-label", options.label ?? "Terminal");

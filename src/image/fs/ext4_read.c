@@ -151,9 +151,10 @@ static bool read_attributes(struct scan *scan, ext2_ino_t number, struct ext2_in
     if (!check(scan,
                ext2fs_read_inode_full(scan->fs, number, (struct ext2_inode *)raw, sizeof(*raw))))
         return false;
-    bool has_extra =
-        EXT2_INODE_SIZE(scan->fs->super) > EXT2_GOOD_OLD_INODE_SIZE &&
-        inode_includes(EXT2_GOOD_OLD_INODE_SIZE + raw->i_extra_isize + 0U, i_mtime_extra);
+    /* The library's macro for this has another name in each of Debian 12 and 13. */
+    bool has_extra = EXT2_INODE_SIZE(scan->fs->super) > EXT2_GOOD_OLD_INODE_SIZE &&
+                     EXT2_GOOD_OLD_INODE_SIZE + (size_t)raw->i_extra_isize >=
+                         offsetof(struct ext2_inode_large, i_mtime_extra) + sizeof(uint32_t);
     uint32_t extra = has_extra ? raw->i_mtime_extra : 0;
     *out = (struct attributes){
         raw->i_mode,

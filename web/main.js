@@ -45,11 +45,21 @@ async function start(news = "") {
   if (!storedToken()) return showLogin(app, news, logIn);
   while (!signal.aborted) {
     try {
-      [session.me, session.info] = await Promise.all(["/auth/v1/me", "/v1/info"].map((target) => api("GET", target, { signal })));
+      [session.me, session.info] = await Promise.all(
+        ["/auth/v1/me", "/v1/info"].map((target) => api("GET", target, { signal })),
+      );
       return showShell(app, ROUTES, signal, logOut);
     } catch (error) {
       if (signal.aborted) return;
-      fill(app, h("main", { class: "login stack" }, brand(), notice("warn", `${explain(error)} Trying again…`)));
+      fill(
+        app,
+        h(
+          "main",
+          { class: "login stack" },
+          brand(),
+          notice("warn", `${explain(error)} Trying again…`),
+        ),
+      );
       await sleep(RETRY_MS, signal);
     }
   }
@@ -62,14 +72,18 @@ async function useLoginLink() {
   try {
     await logIn({ code });
   } catch (error) {
-    const news = hasStatus(error, 401) ? "This link has been used or has expired. Get a new one." : explain(error);
+    const news = hasStatus(error, 401)
+      ? "This link has been used or has expired. Get a new one."
+      : explain(error);
     if (storedToken()) toastError(news);
     await start(news);
   }
 }
 
 followTheme();
-connection.addEventListener("unauthorized", () => forgetLogin("Your login has ended. Log in again to go on."));
+connection.addEventListener("unauthorized", () =>
+  forgetLogin("Your login has ended. Log in again to go on."),
+);
 // Another tab has logged in or out.
 addEventListener("storage", ({ key }) => (key === TOKEN_KEY || key === null) && start());
 addEventListener("hashchange", () => location.hash.startsWith(LOGIN_LINK) && useLoginLink());

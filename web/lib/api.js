@@ -4,11 +4,15 @@
 //   await operate("POST", path`/v1/sandboxes/${id}:pause`);       // also waits for the operation
 //   const templates = await listAll("/v1/templates", { signal });
 //
-// Every failure is an ApiError, whose message can be shown. Give a page's `signal` to what it reads, and not to what
-// it changes. A lost server and an ended login are announced on `connection`, so pages need not handle them.
+// Every failure is an ApiError, whose message can be shown. Give a page's `signal` to what it
+// reads, and not to what it changes. A lost server and an ended login are announced on
+// `connection`, so pages need not handle them.
 import { storedToken } from "./session.js";
 
-/** @typedef {Record<string, string | number | boolean | null | undefined>} Query Empty values are left out. */
+/**
+ * @typedef {Record<string, string | number | boolean | null | undefined>} Query Empty values are
+ *   left out.
+ */
 /**
  * @typedef {object} Options
  * @property {Query} [query]
@@ -26,7 +30,12 @@ const WAIT = { Prefer: "wait=20" };
 export const connection = new EventTarget();
 
 export class ApiError extends Error {
-  /** @param {number} status 0 without an answer @param {string} code @param {string} message @param {Record<string, string>} details */
+  /**
+   * @param {number} status 0 without an answer
+   * @param {string} code
+   * @param {string} message
+   * @param {Record<string, string>} details
+   */
   constructor(status, code, message, details = {}) {
     super(message);
     this.status = status;
@@ -43,10 +52,16 @@ export function hasStatus(error, status) {
 /** The error's message as a sentence. @param {unknown} error */
 export function explain(error) {
   const text = error instanceof Error ? error.message : String(error);
-  return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/(?<![.?!])$/, ".");
+  return text
+    .replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase())
+    .replace(/(?<![.?!])$/, ".");
 }
 
-/** A template tag that escapes each value as one segment. @param {TemplateStringsArray} parts @param {(string | number)[]} values */
+/**
+ * A template tag that escapes each value as one segment.
+ * @param {TemplateStringsArray} parts
+ * @param {(string | number)[]} values
+ */
 export function path(parts, ...values) {
   return String.raw(parts, ...values.map(encodeURIComponent));
 }
@@ -64,7 +79,12 @@ export function idempotencyKey() {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-/** Resolves early if `signal` aborts. @param {number} milliseconds @param {AbortSignal} [signal] @returns {Promise<void>} */
+/**
+ * Resolves early if `signal` aborts.
+ * @param {number} milliseconds
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<void>}
+ */
 export function sleep(milliseconds, signal) {
   return new Promise((resolve) => {
     const end = () => {
@@ -86,7 +106,12 @@ async function refusal(response) {
   return new ApiError(response.status, body.code ?? "unknown", message, details);
 }
 
-/** For the headers or the raw body of a successful answer. @param {string} method @param {string} target @param {Options} options */
+/**
+ * For the headers or the raw body of a successful answer.
+ * @param {string} method
+ * @param {string} target
+ * @param {Options} options
+ */
 export async function request(method, target, { query = {}, body, headers = {}, signal } = {}) {
   const token = storedToken();
   const isJson = body !== undefined && !(body instanceof Blob);
@@ -112,19 +137,35 @@ export async function request(method, target, { query = {}, body, headers = {}, 
   }
   connection.dispatchEvent(new Event("reached"));
   if (response.ok) return response;
-  if (response.status === 401 && token && token === storedToken() && target !== "/auth/v1/sessions") {
+  if (
+    response.status === 401 &&
+    token &&
+    token === storedToken() &&
+    target !== "/auth/v1/sessions"
+  ) {
     connection.dispatchEvent(new Event("unauthorized"));
   }
   throw await refusal(response);
 }
 
-/** The answer's JSON, or null for a 204. @param {string} method @param {string} target @param {Options} [options] @returns {Promise<any>} */
+/**
+ * The answer's JSON, or null for a 204.
+ * @param {string} method
+ * @param {string} target
+ * @param {Options} [options]
+ * @returns {Promise<any>}
+ */
 export async function api(method, target, options) {
   const response = await request(method, target, options);
   return response.status === 204 ? null : response.json();
 }
 
-/** Repeats a request that got no answer, which its key makes safe. @param {string} method @param {string} target @param {Options} options */
+/**
+ * Repeats a request that got no answer, which its key makes safe.
+ * @param {string} method
+ * @param {string} target
+ * @param {Options} options
+ */
 async function insist(method, target, options) {
   const headers = { ...WAIT, "Idempotency-Key": idempotencyKey(), ...options.headers };
   for (let attempt = 1; ; attempt++) {
@@ -138,7 +179,8 @@ async function insist(method, target, options) {
 }
 
 /**
- * For a route that answers 202: resolves once its operation has succeeded, and throws if it has not.
+ * For a route that answers 202: resolves once its operation has succeeded, and throws if it has
+ * not.
  * @param {string} method @param {string} target @param {Options} [options]
  * @returns {Promise<{sandbox_id: string, operation: {result: any}}>}
  */
@@ -146,19 +188,29 @@ export async function operate(method, target, options = {}) {
   const accepted = await insist(method, target, options);
   let operation = accepted.operation;
   while (!operation || operation.state === "queued" || operation.state === "running") {
-    operation = await insist("GET", path`/v1/operations/${accepted.operation_id}`, { signal: options.signal });
+    operation = await insist("GET", path`/v1/operations/${accepted.operation_id}`, {
+      signal: options.signal,
+    });
   }
   if (operation.state === "succeeded") return { ...accepted, operation };
   const message = operation.terminal_error?.message ?? `the operation was ${operation.state}`;
   throw new ApiError(202, operation.terminal_error_code ?? operation.state, message);
 }
 
-/** The first 1000 items of a paged route. @param {string} target @param {Options} [options] @returns {Promise<any[]>} */
+/**
+ * The first 1000 items of a paged route.
+ * @param {string} target
+ * @param {Options} [options]
+ * @returns {Promise<any[]>}
+ */
 export async function listAll(target, options = {}) {
   const items = [];
   let cursor = null;
   do {
-    const page = await api("GET", target, { ...options, query: { ...options.query, cursor, limit: MAX_LISTED } });
+    const page = await api("GET", target, {
+      ...options,
+      query: { ...options.query, cursor, limit: MAX_LISTED },
+    });
     items.push(...page.data);
     cursor = page.next_cursor;
   } while (cursor && items.length < MAX_LISTED);

@@ -3,29 +3,46 @@
 //   h("a", { href: "#/keys", class: "button" }, "Keys")
 //   h("button", { onclick: save, disabled: busy }, isNew && "New ", "key")
 //
-// Attributes: `on…` adds a listener, true sets an empty one, and false, null and undefined set none.
-// The content security policy forbids `style`; use a class. Children may be nested arrays; false and null are left out.
+// Attributes: `on…` adds a listener, true sets an empty one, and false, null and undefined set
+// none. The content security policy forbids `style`; use a class. Children may be nested arrays;
+// false and null are left out.
 import { visible } from "./text.js";
 
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | readonly (Leaf | readonly (Leaf | readonly Leaf[])[])[]} Child */
-/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
+/**
+ * @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) =>
+ *   unknown)>} Attributes
+ */
 
 const FOCUSABLE = "a[href], button, input, select, textarea, summary, [tabindex]";
+/**
+ * @type {WeakMap<Node, Node>} What `update` compares with, so that a button which has become busy
+ *   stays.
+ */
+const asBuilt = new WeakMap();
 
 /** @param {Child[]} children @returns {Node[]} */
 function toNodes(children) {
   return /** @type {Leaf[]} */ (children.flat(4))
     .filter((child) => child || child === 0)
-    .map((child) => (child instanceof Node ? child : document.createTextNode(visible(String(child)))));
+    .map((child) =>
+      child instanceof Node ? child : document.createTextNode(visible(String(child))),
+    );
 }
 
-/** @template {Element} T @param {T} element @param {Attributes | null} attributes @param {Child[]} children */
+/**
+ * @template {Element} T
+ * @param {T} element
+ * @param {Attributes | null} attributes
+ * @param {Child[]} children
+ */
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
     else if (value === true) element.setAttribute(name, "");
-    else if (value !== false && value !== null && value !== undefined) element.setAttribute(name, String(value));
+    else if (value !== false && value !== null && value !== undefined)
+      element.setAttribute(name, String(value));
   }
   for (const node of toNodes(children)) element.append(node);
   return element;
@@ -53,16 +70,27 @@ export function fill(parent, ...children) {
 }
 
 /**
- * As `fill`, for live data: a child that looks the same stays, with its focus, its selection and its old listeners.
- * So a listener must depend only on what its element shows, or on what never changes, such as an id.
+ * As `fill`, for live data: a child that looks the same stays, with its focus, its selection and
+ * its old listeners. So a listener must depend only on what its element shows, or on what never
+ * changes, such as an id.
  * @param {Element} parent @param {Child[]} children
  */
 export function update(parent, ...children) {
   const old = [...parent.childNodes];
-  fill(parent, toNodes(children).map((node, at) => (!node.parentNode && old[at]?.isEqualNode(node) ? old[at] : node)));
+  const nodes = toNodes(children).map((node, at) => {
+    if (node.parentNode) return node;
+    if (asBuilt.get(old[at])?.isEqualNode(node)) return old[at];
+    asBuilt.set(node, node.cloneNode(true));
+    return node;
+  });
+  fill(parent, nodes);
 }
 
-/** Leaves in place the nodes that stay, as moving one would take its focus. @param {Element} parent @param {Node[]} nodes */
+/**
+ * Leaves in place the nodes that stay, as moving one would take its focus.
+ * @param {Element} parent
+ * @param {Node[]} nodes
+ */
 function arrange(parent, nodes) {
   const staying = new Set(nodes);
   for (const node of [...parent.childNodes]) if (!staying.has(node)) node.remove();
@@ -74,17 +102,24 @@ function arrange(parent, nodes) {
 }
 
 /**
- * If `change` removes the focused control, focuses its like, or else the one that is now in its place.
+ * If `change` removes the focused control, focuses its like, or else the one that is now in its
+ * place.
  * @param {Element} parent @param {() => void} change
  */
 function keepingFocus(parent, change) {
   const focused = document.activeElement;
   if (!focused || focused === parent || !parent.contains(focused)) return change();
-  const controls = () => [.../** @type {NodeListOf<HTMLElement>} */ (parent.querySelectorAll(FOCUSABLE))];
+  const controls = () => [
+    .../** @type {NodeListOf<HTMLElement>} */ (parent.querySelectorAll(FOCUSABLE)),
+  ];
   const place = controls().findIndex((control) => control === focused);
   change();
   if (document.activeElement === focused) return;
   const now = controls();
-  const like = now.find((control) => control === focused) ?? now.find((control) => control.isEqualNode(focused));
-  (like ?? now[Math.min(place, now.length - 1)] ?? document.querySelector("main"))?.focus({ preventScroll: true });
+  const like =
+    now.find((control) => control === focused) ??
+    now.find((control) => control.isEqualNode(focused));
+  (like ?? now[Math.min(place, now.length - 1)] ?? document.querySelector("main"))?.focus({
+    preventScroll: true,
+  });
 }

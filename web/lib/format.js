@@ -2,7 +2,14 @@
 
 const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 /** @type {[string, number][]} */
-const TIME_UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const TIME_UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
+const FULL_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
+const CLOCK_TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
 /** 1536 gives "1.5 KiB". @param {number} count */
 export function bytes(count) {
@@ -22,9 +29,20 @@ export function duration(seconds) {
   return `${Math.floor(seconds / length)} ${name}`;
 }
 
+/**
+ * A guest can give its files a time that no Date holds.
+ * @param {Intl.DateTimeFormat} format
+ * @param {string} time
+ */
+function formatTime(format, time) {
+  const milliseconds = Date.parse(time);
+  return Number.isNaN(milliseconds) ? time : format.format(milliseconds);
+}
+
 /** "5 min ago" or "in 2 d". @param {string} time */
 export function relativeTime(time) {
   const seconds = (Date.now() - Date.parse(time)) / 1000;
+  if (Number.isNaN(seconds)) return time;
   // The two clocks may differ a little.
   if (seconds > -10 && seconds < 60) return "just now";
   return seconds > 0 ? `${duration(seconds)} ago` : `in ${duration(-seconds)}`;
@@ -32,12 +50,12 @@ export function relativeTime(time) {
 
 /** @param {string} time */
 export function fullTime(time) {
-  return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
+  return formatTime(FULL_TIME, time);
 }
 
 /** @param {string} time */
 export function clockTime(time) {
-  return new Date(time).toLocaleTimeString(undefined, { hourCycle: "h23" });
+  return formatTime(CLOCK_TIME, time);
 }
 
 /** @param {number} count @param {string} one @param {string} [many] */

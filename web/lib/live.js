@@ -41,7 +41,10 @@ export function poll(signal, every, step, onError) {
   return refresh;
 }
 
-/** @param {Response} response @returns {AsyncGenerator<Record<string, string>>} each event's fields */
+/**
+ * @param {Response} response
+ * @returns {AsyncGenerator<Record<string, string>>} each event's fields
+ */
 async function* readEvents(response) {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
@@ -51,14 +54,16 @@ async function* readEvents(response) {
     const events = (unread + value).split("\n\n");
     unread = events.pop() ?? "";
     for (const event of events) {
-      yield Object.fromEntries([...event.matchAll(/(?:^|\n)(\w+): ?([^\n]*)/g)].map(([, name, text]) => [name, text]));
+      yield Object.fromEntries(
+        [...event.matchAll(/(?:^|\n)(\w+): ?([^\n]*)/g)].map(([, name, text]) => [name, text]),
+      );
     }
   }
 }
 
 /**
- * Follows a stream whose events each hold a line of JSON, and resumes it after a break. `onState` gets null
- * whenever the stream opens, and the error whenever the server refuses it.
+ * Follows a stream whose events each hold a line of JSON, and resumes it after a break. `onState`
+ * gets null whenever the stream opens, and the error whenever the server refuses it.
  * @param {AbortSignal} signal @param {string} target
  * @param {(type: string, data: any) => void} onEvent @param {(error: unknown) => void} onState
  */

@@ -3,8 +3,9 @@
 //   /** @param {Page} page */
 //   export function keysPage(page) { fill(page.root, pageHeader("Keys"), …); }
 //
-// It may be async, and what it throws is shown in its place. `page.signal` aborts when the user leaves: give it to
-// requests, polls and listeners. Link with href: path`#/templates/${name}`, or call `navigate`.
+// It may be async, and what it throws is shown in its place. `page.signal` aborts when the user
+// leaves: give it to requests, polls and listeners. Link with href: path`#/templates/${name}`, or
+// call `navigate`.
 
 /**
  * @typedef {object} Page
@@ -27,7 +28,10 @@ export function navigate(address) {
   location.hash = address;
 }
 
-/** Notes a page's state in the address, for a reload or a bookmark, without showing it anew. @param {string} address */
+/**
+ * Notes a page's state in the address, for a reload or a bookmark, without showing it anew.
+ * @param {string} address
+ */
 export function remember(address) {
   history.replaceState(null, "", address);
 }
@@ -51,7 +55,9 @@ export function match(routes, hash) {
     const pattern = route.path.split("/").filter(Boolean);
     if (segments?.length !== pattern.length) continue;
     if (!pattern.every((part, at) => part.startsWith(":") || part === segments[at])) continue;
-    const named = pattern.flatMap((part, at) => (part.startsWith(":") ? [[part.slice(1), segments[at]]] : []));
+    const named = pattern.flatMap((part, at) =>
+      part.startsWith(":") ? [[part.slice(1), segments[at]]] : [],
+    );
     return { route, params: Object.fromEntries(named), query: new URLSearchParams(search) };
   }
   return null;

@@ -1,8 +1,12 @@
-// Who is logged in. `session.me` and `session.info` are set before any page is shown; `may("member")` checks the role.
-// The token is in web storage, which belongs to this port alone. A cookie would also go to guests' ports on this host.
+// Who is logged in. `session.me` and `session.info` are set before any page is shown;
+// `may("member")` checks the role. The token is in web storage, which belongs to this port alone. A
+// cookie would also go to guests' ports on this host.
 
 /** @typedef {"read_only" | "member" | "administrator" | "operator"} Role */
-/** @typedef {{user: {id: string, email: string} | null, org: {id: string, name: string}, role: Role}} Me */
+/**
+ * @typedef {{user: {id: string, email: string} | null, org: {id: string, name: string}, role:
+ *   Role}} Me
+ */
 /**
  * @typedef {object} Info
  * @property {string} version

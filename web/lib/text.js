@@ -1,5 +1,5 @@
-// Makes text from users and guests harmless to show: characters that are invisible, or that reorder their
-// neighbours, become a marker such as ‹U+202E›.
+// Makes text from users and guests harmless to show: characters that are invisible, or that reorder
+// their neighbours, become a marker such as ‹U+202E›.
 
 // Joiners stay, as emoji and several scripts need them.
 const HIDDEN = /(?![\t\n\u200c\u200d])[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;

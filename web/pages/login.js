@@ -4,10 +4,18 @@ import { field, form, input } from "../ui/form.js";
 import { copyable, notice } from "../ui/parts.js";
 import { brand } from "../ui/shell.js";
 
-/** @param {HTMLElement} app @param {string} news why the user is here, or "" @param {(credentials: object) => Promise<void>} logIn */
+/**
+ * @param {HTMLElement} app
+ * @param {string} news why the user is here, or ""
+ * @param {(credentials: object) => Promise<void>} logIn
+ */
 export function showLogin(app, news, logIn) {
   const email = input("email", { required: true, inputmode: "email", autocomplete: "username" });
-  const password = input("password", { required: true, type: "password", autocomplete: "current-password" });
+  const password = input("password", {
+    required: true,
+    type: "password",
+    autocomplete: "current-password",
+  });
   const credentials = form(
     [field("E-mail address", email), field("Password", password)],
     h("button", { class: "primary" }, "Log in"),
@@ -20,7 +28,13 @@ export function showLogin(app, news, logIn) {
       "main",
       { class: "login stack", tabindex: -1 },
       brand(),
-      h("div", { class: "card padded stack" }, h("h1", null, "Log in"), news && notice("warn", news), credentials),
+      h(
+        "div",
+        { class: "card padded stack" },
+        h("h1", null, "Log in"),
+        news && notice("warn", news),
+        credentials,
+      ),
       h("p", { class: "muted" }, "No password? Get a one-time link in your terminal:"),
       copyable("airlock console"),
     ),

@@ -1,11 +1,13 @@
-// Modal dialogs. They hold the focus, close on Escape or when the page is left, and give the focus back.
+// Modal dialogs. They hold the focus, close on Escape or when the page is left, and give the focus
+// back.
 //
 //   formDialog({ title: "New key", fields: [field(…)], action: "Create", submit: async (values) => { await api(…); } });
 //   confirmDialog({ title: "Revoke ci?", text: "…", action: "Revoke", submit: () => api(…) });
 //   infoDialog("Your key", copyable(token));
 //
-// A form stays open while `submit` runs, and shows what that throws. Each function returns a promise: of what `submit`
-// returned, once the dialog has closed, or of undefined if the user left it.
+// A form stays open while `submit` runs, and shows what that throws. Each function returns a
+// promise: of what `submit` returned, once the dialog has closed, or of undefined if the user left
+// it.
 import { h } from "../lib/dom.js";
 import { form } from "./form.js";
 import { button } from "./parts.js";
@@ -15,7 +17,11 @@ import { toastError } from "./toast.js";
 
 let dialogCount = 0;
 
-/** @param {string} title @param {(dialog: HTMLDialogElement) => Child} content @returns {Promise<void>} */
+/**
+ * @param {string} title
+ * @param {(dialog: HTMLDialogElement) => Child} content
+ * @returns {Promise<void>}
+ */
 function open(title, content) {
   const id = `dialog-${++dialogCount}`;
   const opener = document.activeElement;
@@ -28,7 +34,10 @@ function open(title, content) {
       dialog.remove();
       // The browser returns the focus itself, unless a live update has replaced the opener.
       if (!opener?.isConnected) {
-        const like = [...document.querySelectorAll("button")].find((other) => other.textContent === opener?.textContent);
+        const like = [...document.querySelectorAll("button")].find(
+          (other) =>
+            other.textContent === opener?.textContent && other.ariaLabel === opener.ariaLabel,
+        );
         (like ?? document.querySelector("main"))?.focus();
       }
       resolve();
@@ -48,31 +57,49 @@ export function closeDialogs() {
 export async function formDialog({ title, fields, action, danger, submit }) {
   /** @type {Result | undefined} */
   let result;
-  await open(title, (dialog) =>
-    form(
+  await open(title, (dialog) => {
+    const cancel = button("Cancel", () => dialog.close());
+    /** @param {import("./form.js").Values} values */
+    async function send(values) {
+      // What has been sent goes on without the dialog.
+      cancel.textContent = "Hide";
+      try {
+        result = await submit(values);
+        dialog.close();
+      } catch (error) {
+        cancel.textContent = "Cancel";
+        if (dialog.open) throw error;
+        toastError(error);
+      }
+    }
+    return form(
       fields,
       h("button", { class: danger ? "primary danger" : "primary" }, action),
-      async (values) => {
-        try {
-          result = await submit(values);
-        } catch (error) {
-          if (dialog.open) throw error;
-          toastError(error);
-        }
-        dialog.close();
-      },
-      button("Cancel", () => dialog.close()),
-    ),
-  );
+      send,
+      cancel,
+    );
+  });
   return result;
 }
 
-/** For what cannot be undone. The focus starts on Cancel. @template Result @param {{title: string, text: Child, action: string, submit: () => Result | Promise<Result>}} options */
+/**
+ * For what cannot be undone. The focus starts on Cancel.
+ * @template Result
+ * @param {{title: string, text: Child, action: string, submit: () => Result | Promise<Result>}}
+ *   options
+ */
 export function confirmDialog({ text, ...options }) {
   return formDialog({ ...options, fields: h("p", null, text), danger: true });
 }
 
 /** @param {string} title @param {Child[]} content */
 export function infoDialog(title, ...content) {
-  return open(title, (dialog) => [h("div", { class: "stack" }, content), h("footer", { class: "row" }, button("Close", () => dialog.close()))]);
+  return open(title, (dialog) => [
+    h("div", { class: "stack" }, content),
+    h(
+      "footer",
+      { class: "row" },
+      button("Close", () => dialog.close()),
+    ),
+  ]);
 }

@@ -7,7 +7,10 @@ import { errorNotice, whileBusy } from "./parts.js";
 
 /** @typedef {import("../lib/dom.js").Attributes} Attributes */
 /** @typedef {import("../lib/dom.js").Child} Child */
-/** @typedef {Record<string, string>} Values By the controls' names. A checkbox is absent unless it is checked. */
+/**
+ * @typedef {Record<string, string>} Values By the controls' names. A checkbox is absent unless it
+ *   is checked.
+ */
 
 const LITERAL = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 let fieldCount = 0;
@@ -22,9 +25,16 @@ export function textarea(name, attributes) {
   return h("textarea", { name, rows: 3, ...LITERAL, ...attributes });
 }
 
-/** @param {string} name @param {[value: string, label: string][]} options @param {string} [chosen] @param {Attributes} [attributes] */
+/**
+ * @param {string} name
+ * @param {[value: string, label: string][]} options
+ * @param {string} [chosen]
+ * @param {Attributes} [attributes]
+ */
 export function select(name, options, chosen, attributes) {
-  const choices = options.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
+  const choices = options.map(([value, label]) =>
+    h("option", { value, selected: value === chosen }, label),
+  );
   return h("select", { name, ...attributes }, choices);
 }
 
@@ -46,10 +56,22 @@ export function field(label, control, hint) {
   );
 }
 
-/** What `submit` throws is shown above the buttons. @param {Child} fields @param {HTMLElement} send @param {(values: Values) => unknown} submit @param {Child} [cancel] */
+/**
+ * What `submit` throws is shown above the buttons.
+ * @param {Child} fields
+ * @param {HTMLElement} send
+ * @param {(values: Values) => unknown} submit
+ * @param {Child} [cancel]
+ */
 export function form(fields, send, submit, cancel) {
   const problem = h("div", { class: "problem" });
-  const element = h("form", { class: "stack" }, fields, problem, h("footer", { class: "row" }, cancel, send));
+  const element = h(
+    "form",
+    { class: "stack" },
+    fields,
+    problem,
+    h("footer", { class: "row" }, cancel, send),
+  );
   element.addEventListener("submit", (event) => {
     event.preventDefault();
     fill(problem);

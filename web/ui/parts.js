@@ -1,4 +1,5 @@
-// The small parts that pages share. Useful classes: muted, mono, row (side by side), stack, columns, padded, log (on a pre).
+// The small parts that pages share. Useful classes: muted, mono, row (side by side), stack,
+// columns, padded, log (on a pre).
 import { explain } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { fullTime, relativeTime } from "../lib/format.js";
@@ -25,7 +26,8 @@ export function card(title, content, ...actions) {
 }
 
 /**
- * While an async `action` runs, the button shows that and ignores clicks. What it throws becomes a toast.
+ * While an async `action` runs, the button shows that and ignores clicks. What it throws becomes a
+ * toast.
  * @param {Child} label @param {() => unknown} action
  * @param {import("../lib/dom.js").Attributes} [attributes] classes: primary, danger, quiet, small
  */
@@ -35,7 +37,11 @@ export function button(label, action, attributes = {}) {
   return element;
 }
 
-/** Not `disabled`, which would take the focus away. @param {HTMLElement} control @param {() => unknown} action */
+/**
+ * Not `disabled`, which would take the focus away.
+ * @param {HTMLElement} control
+ * @param {() => unknown} action
+ */
 export async function whileBusy(control, action) {
   if (control.ariaDisabled) return;
   control.ariaDisabled = "true";
@@ -65,9 +71,22 @@ export function loading() {
   return h("p", { class: "loading", role: "status" }, "Loading…");
 }
 
-/** `steps` teach what to do next: a button, a command. @param {import("./icons.js").IconName} name @param {string} title @param {Child} text @param {Child[]} steps */
+/**
+ * `steps` teach what to do next: a button, a command.
+ * @param {import("./icons.js").IconName} name
+ * @param {string} title
+ * @param {Child} text
+ * @param {Child[]} steps
+ */
 export function emptyState(name, title, text, ...steps) {
-  return h("div", { class: "empty" }, icon(name), h("h3", null, title), h("p", { class: "muted" }, text), steps);
+  return h(
+    "div",
+    { class: "empty" },
+    icon(name),
+    h("h3", null, title),
+    h("p", { class: "muted" }, text),
+    steps,
+  );
 }
 
 /** A command or a token, with a button that copies it. @param {string} text */
@@ -80,10 +99,19 @@ export function copyable(text) {
     await navigator.clipboard.writeText(text);
     toast("Copied.");
   }
-  return h("div", { class: "copyable" }, code, button(icon("copy"), copy, { class: "quiet", "aria-label": "Copy" }));
+  return h(
+    "div",
+    { class: "copyable" },
+    code,
+    button(icon("copy"), copy, { class: "quiet", "aria-label": "Copy" }),
+  );
 }
 
-/** "5 min ago", with the full time as a tooltip. @param {string | null | undefined} time @param {string} [otherwise] */
+/**
+ * "5 min ago", with the full time as a tooltip.
+ * @param {string | null | undefined} time
+ * @param {string} [otherwise]
+ */
 export function when(time, otherwise = "—") {
   if (!time) return h("span", { class: "muted" }, otherwise);
   return h("time", { datetime: time, title: fullTime(time) }, relativeTime(time));
@@ -92,5 +120,9 @@ export function when(time, otherwise = "—") {
 /** Names and values; a pair without a value is left out. @param {[string, Child][]} pairs */
 export function facts(pairs) {
   const shown = pairs.filter(([, value]) => value || value === 0);
-  return h("dl", { class: "facts" }, shown.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
+  return h(
+    "dl",
+    { class: "facts" },
+    shown.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
+  );
 }

@@ -14,7 +14,12 @@ import { button, emptyState, errorNotice, notice, pageHeader } from "./parts.js"
 const HEARTBEAT_MS = 10000;
 
 export function brand() {
-  return h("div", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), "Airlock");
+  return h(
+    "div",
+    { class: "brand" },
+    h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }),
+    "Airlock",
+  );
 }
 
 /** @param {() => Promise<void>} logOut */
@@ -40,20 +45,36 @@ function account(logOut) {
   );
 }
 
-/** Says when the server is lost. It also asks by itself, so that a quiet page learns of that, or of an ended login. @param {AbortSignal} signal */
+/**
+ * Says when the server is lost. It also asks by itself, so that a quiet page learns of that, or of
+ * an ended login.
+ * @param {AbortSignal} signal
+ */
 function connectionBanner(signal) {
   const banner = h("div", { class: "banner" });
-  const lost = () => update(banner, notice("warn", "The server does not answer, so this page may be out of date. Trying again…"));
+  const lost = () =>
+    update(
+      banner,
+      notice("warn", "The server does not answer, so this page may be out of date. Trying again…"),
+    );
   connection.addEventListener("lost", lost, { signal });
   connection.addEventListener("reached", () => fill(banner), { signal });
-  poll(signal, HEARTBEAT_MS, (own) => api("GET", "/auth/v1/me", { signal: own }), () => {});
+  poll(
+    signal,
+    HEARTBEAT_MS,
+    (own) => api("GET", "/auth/v1/me", { signal: own }),
+    () => {},
+  );
   return banner;
 }
 
 /** @param {string} title @param {string} text */
 function deadEnd(title, text) {
   const home = h("a", { class: "button", href: "#/" }, "Go to the sandboxes");
-  return [pageHeader(title), h("div", { class: "card" }, emptyState("alert", "Nothing to show here", text, home))];
+  return [
+    pageHeader(title),
+    h("div", { class: "card" }, emptyState("alert", "Nothing to show here", text, home)),
+  ];
 }
 
 /** @param {HTMLElement} root @param {ReturnType<typeof match>} found @param {AbortSignal} signal */
@@ -61,25 +82,51 @@ async function showPage(root, found, signal) {
   document.title = `${found?.route.title ?? "Not found"} · Airlock`;
   if (!found) return fill(root, deadEnd("Not found", "The console has no page at this address."));
   const { route, params, query } = found;
-  if (!may(route.role)) return fill(root, deadEnd(route.title, `This page needs the role ${route.role}.`));
+  if (!may(route.role))
+    return fill(root, deadEnd(route.title, `This page needs the role ${route.role}.`));
   try {
     await route.show({ root, params, query, signal });
   } catch (error) {
-    if (hasStatus(error, 404)) fill(root, deadEnd("Not found", "It does not exist, or has been deleted."));
-    else fill(root, pageHeader(route.title), errorNotice(error), h("div", null, button("Try again", () => location.reload())));
+    if (hasStatus(error, 404))
+      fill(root, deadEnd("Not found", "It does not exist, or has been deleted."));
+    else
+      fill(
+        root,
+        pageHeader(route.title),
+        errorNotice(error),
+        h(
+          "div",
+          null,
+          button("Try again", () => location.reload()),
+        ),
+      );
   }
 }
 
-/** Shows pages in `app` until `signal` aborts. @param {HTMLElement} app @param {Route[]} routes @param {AbortSignal} signal @param {() => Promise<void>} logOut */
+/**
+ * Shows pages in `app` until `signal` aborts.
+ * @param {HTMLElement} app
+ * @param {Route[]} routes
+ * @param {AbortSignal} signal
+ * @param {() => Promise<void>} logOut
+ */
 export function showShell(app, routes, signal, logOut) {
   const main = h("main", { tabindex: -1 });
   const links = routes.flatMap((route) =>
-    route.icon && may(route.role) ? h("a", { href: `#${route.path}` }, icon(route.icon), route.title) : [],
+    route.icon && may(route.role)
+      ? h("a", { href: `#${route.path}` }, icon(route.icon), route.title)
+      : [],
   );
   fill(
     app,
     button("Skip to the content", () => main.focus(), { class: "skip" }),
-    h("aside", { class: "sidebar" }, brand(), h("nav", { "aria-label": "Main" }, links), account(logOut)),
+    h(
+      "aside",
+      { class: "sidebar" },
+      brand(),
+      h("nav", { "aria-label": "Main" }, links),
+      account(logOut),
+    ),
     h("div", { class: "content" }, connectionBanner(signal), main),
   );
 
@@ -91,7 +138,8 @@ export function showShell(app, routes, signal, logOut) {
   function enter() {
     visit = new AbortController();
     const found = match(routes, location.hash);
-    for (const link of links) link.ariaCurrent = `#${found?.route.path}`.startsWith(link.hash) ? "page" : null;
+    for (const link of links)
+      link.ariaCurrent = `#${found?.route.path}`.startsWith(link.hash) ? "page" : null;
     // A page that is still loading when it is left writes to a root that is no longer shown.
     const root = h("div", { class: "stack" });
     main.replaceChildren(root);

@@ -8,8 +8,9 @@
 //   });
 //   fill(page.root, pageHeader("Keys"), h("div", { class: "card" }, keys.element));   // later: keys.refresh()
 //
-// A cell that looks the same is kept, with its listeners. A column's classes: `actions` (at the right, without a visible
-// title), `number`, `mono`, `nowrap`, and `optional` (left out on a narrow screen).
+// A cell that looks the same is kept, with its listeners. A column's classes: `actions` (at the
+// right, without a visible title), `number`, `mono`, `nowrap`, and `optional` (left out on a narrow
+// screen).
 import { api } from "../lib/api.js";
 import { fill, h, update } from "../lib/dom.js";
 import { poll } from "../lib/live.js";
@@ -31,7 +32,9 @@ const REFRESH_MS = 3000;
 
 /** For items that the caller fetches. @template Item @param {Layout<Item>} layout */
 export function table({ label, key, columns, empty }) {
-  const titles = columns.map((column) => h("th", { scope: "col", class: column.class }, h("span", null, column.title)));
+  const titles = columns.map((column) =>
+    h("th", { scope: "col", class: column.class }, h("span", null, column.title)),
+  );
   const body = h("tbody");
   const grid = h("table", { "aria-label": label }, h("thead", null, h("tr", null, titles)), body);
   const element = h("div", { class: "table" }, loading());
@@ -43,19 +46,23 @@ export function table({ label, key, columns, empty }) {
     rows = new Map(
       items.map((item) => {
         const row = rows.get(key(item)) ?? h("tr");
-        update(row, columns.map((column) => h("td", { class: column.class }, column.cell(item))));
+        update(
+          row,
+          columns.map((column) => h("td", { class: column.class }, column.cell(item))),
+        );
         return [key(item), row];
       }),
     );
     fill(body, [...rows.values()]);
-    update(element, items.length ? grid : empty());
+    if (items.length) fill(element, grid);
+    else update(element, empty());
   }
   return { element, show };
 }
 
 /**
- * For a paged route: loads it, shows errors, and refreshes it `every` milliseconds (0: only by `refresh`).
- * `search` sets another query, and goes back to the first page.
+ * For a paged route: loads it, shows errors, and refreshes it `every` milliseconds (0: only by
+ * `refresh`). `search` sets another query, and goes back to the first page.
  * @template Item
  * @param {AbortSignal} signal @param {string} target
  * @param {Layout<Item> & {query?: Query, every?: number}} layout
@@ -79,7 +86,10 @@ export function pagedTable(signal, target, layout) {
 
   /** @param {AbortSignal} own */
   async function load(own) {
-    const page = await api("GET", target, { signal: own, query: { ...query, limit: PAGE_SIZE, cursor: trail.at(-1) } });
+    const page = await api("GET", target, {
+      signal: own,
+      query: { ...query, limit: PAGE_SIZE, cursor: trail.at(-1) },
+    });
     next = page.next_cursor;
     if (!page.data.length && !next && trail.length) return turnTo(trail.slice(0, -1));
     fill(problem);

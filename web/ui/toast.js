@@ -1,4 +1,5 @@
-// Brief news in a corner: toast("Key revoked."), or toastError(error), which stays until it is dismissed.
+// Brief news in a corner: toast("Key revoked."), or toastError(error), which stays until it is
+// dismissed.
 import { explain } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { icon } from "./icons.js";
@@ -8,7 +9,12 @@ const SHOWN_MS = 5000;
 
 /** @param {string} text @param {string} tone */
 function add(text, tone) {
-  const dismiss = h("button", { class: "quiet", "aria-label": "Dismiss", onclick: () => note.remove() }, icon("close"));
+  const dismiss = h(
+    "button",
+    { class: "quiet", "aria-label": "Dismiss", onclick: () => note.remove() },
+    icon("close"),
+  );
+  /** @type {HTMLElement} */
   const note = h("div", { class: `toast ${tone}` }, h("span", null, text), dismiss);
   const corner = document.getElementById("toasts");
   corner?.append(note);

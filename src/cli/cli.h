@@ -38,6 +38,7 @@ int inspect_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int kill_main(int argc, char **argv);
 int launcher_main(int argc, char **argv);
+int console_main(int argc, char **argv);
 int login_main(int argc, char **argv);
 int logout_main(int argc, char **argv);
 int logs_main(int argc, char **argv);

@@ -180,8 +180,10 @@ static void recognise_local(struct endpoint *endpoint)
     struct error ignored = {0};
     if (strncasecmp(endpoint->url, "https:", strlen("https:")) == 0 &&
         fetch_answer(cli_state_folder(NULL), GLANCE_WAIT_MS, &answer, &ignored) &&
-        strcasecmp(json_text_at(answer, "url"), endpoint->url) == 0)
+        strcasecmp(json_text_at(answer, "url"), endpoint->url) == 0) {
+        endpoint->public_url = must_strdup(endpoint->url);
         take_local_route(answer, endpoint);
+    }
 }
 
 static void add_setting(struct names *words, const char *name, const char *value)

@@ -26,8 +26,7 @@ static void warn_if_unencrypted(const char *url)
 {
     autofree char *scheme = transport_url_part(url, CURLUPART_SCHEME);
     autofree char *host = transport_url_part(url, CURLUPART_HOST);
-    if (scheme && host && text_equal(scheme, "http") && !text_equal(host, "localhost") &&
-        !text_equal(host, "127.0.0.1") && !text_equal(host, "[::1]"))
+    if (scheme && host && text_equal(scheme, "http") && !transport_is_loopback(host))
         cli_say("%s is plain HTTP, so the password crosses the network unencrypted", url);
 }
 

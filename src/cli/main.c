@@ -40,6 +40,7 @@ static const struct cli_command commands[] = {
     {"pool", pool_main, "Keep VMs ready, so that sandboxes start at once", "pools"},
     {"net", net_main, "Show and change what a sandbox may reach", "network"},
     {"secret", secret_main, "Store secrets that sandboxes use but never see", "secrets"},
+    {"console", console_main, "Open the web console, by a one-time login link"},
     {"login", login_main, "Log in to a server, for the commands that follow"},
     {"logout", logout_main, "End that login"},
     {"whoami", whoami_main, "Show which server commands go to, and as whom"},

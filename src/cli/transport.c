@@ -39,7 +39,7 @@ char *transport_url_part(const char *url, CURLUPart part)
     return copy;
 }
 
-static bool is_this_machine(const char *host)
+bool transport_is_loopback(const char *host)
 {
     struct in_addr address;
     if (inet_pton(AF_INET, host, &address) == 1)
@@ -95,7 +95,7 @@ bool transport_prepare(struct transport *transport, const char *url, struct erro
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transport->cause);
     set_trust(easy);
     /* A proxy could not reach it, and would be shown our token. */
-    if (is_this_machine(host))
+    if (transport_is_loopback(host))
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     return true;
 }

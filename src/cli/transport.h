@@ -30,3 +30,5 @@ MUST_USE bool transport_connect(struct transport *transport, const char *url, st
 
 /* One part of an absolute URL, or NULL if it has none. Free the result. */
 char *transport_url_part(const char *url, CURLUPart part);
+/* For the host of a URL. */
+bool transport_is_loopback(const char *host);

@@ -7,7 +7,6 @@
 #include "control/teams/internal.h"
 
 enum {
-    MANAGEMENT_TOKEN_BYTES = 20,
     TOKEN_MAX_BYTES = 32,
     USE_NOTED_EVERY_MS = 60 * 1000,
 };
@@ -58,13 +57,23 @@ bool control_owner_token(struct control *control, char out[TOKEN_SIZE], struct e
     return true;
 }
 
-static bool load_principal(struct control *control, const char *hash, struct principal *out,
-                           struct error *err)
+static bool load_token(struct transaction *tx, const char *hash, bool is_code,
+                       struct principal *out, struct error *err)
+{
+    if (!is_code && store_find_token(tx, hash, &out->token, &out->org, err))
+        return true;
+    return (is_code || err->kind == ERR_NOT_FOUND) &&
+           store_find_pass(tx, hash, !is_code, &out->pass, err) &&
+           store_find_token(tx, out->pass.maker_hash, &out->token, &out->org, err);
+}
+
+static bool load_principal(struct control *control, const char *hash, bool is_code,
+                           struct principal *out, struct error *err)
 {
     const struct token *token = &out->token;
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_READ, &tx, err) &&
-           store_find_token(&tx, hash, &out->token, &out->org, err) &&
+           load_token(&tx, hash, is_code, out, err) &&
            (!token->user_id[0] ||
             store_get_user(&tx, token->org_id, token->user_id, &out->user, err));
 }
@@ -88,28 +97,47 @@ static void note_use(struct control *control, const struct token *key, int64_t n
            store_note_token_use(&tx, key->hash, now, &ignored) && store_commit(&tx, &ignored));
 }
 
-/* Nothing is cached, so that a revocation holds on every replica from its commit on. */
-bool control_identify(struct control *control, const char *token, struct principal *out,
-                      struct error *err)
+int64_t principal_expiry(const struct principal *who)
 {
-    if (text_starts(token, ATTACH_TOKEN_PREFIX))
-        return fail(err, ERR_DENIED, "an attach token works only on the data plane");
+    const int64_t own = who->pass.expires_at, makers = who->token.expires_at;
+    return own && makers ? MIN_OF(own, makers) : MAX_OF(own, makers);
+}
+
+/* Nothing is cached, so that a revocation holds on every replica from its commit on. */
+static bool identify(struct control *control, const char *secret, bool is_code,
+                     struct principal *out, struct error *err)
+{
     char hash[DIGEST_SIZE];
-    digest_bytes(hash, text_slice(token));
+    digest_bytes(hash, text_slice(secret));
     struct principal who = {0};
-    if (!load_principal(control, hash, &who, err))
-        return err->kind == ERR_NOT_FOUND &&
-               fail(err, ERR_DENIED, "the token is not valid; `airlock env` prints one that is");
-    const int64_t now = clock_wall_ms();
+    if (!load_principal(control, hash, is_code, &who, err))
+        return false;
+    const int64_t now = clock_wall_ms(), expiry = principal_expiry(&who);
     if (who.token.revoked_at)
         return fail(err, ERR_DENIED, "the token has been revoked");
-    if (who.token.expires_at && who.token.expires_at <= now)
+    if (expiry && expiry <= now)
         return fail(err, ERR_DENIED, "the token has expired");
     if (who.token.kind == TOKEN_KEY && now - who.token.used_at >= USE_NOTED_EVERY_MS)
         note_use(control, &who.token, now);
     settle_caller(&who);
     *out = who;
     return true;
+}
+
+bool identify_code(struct control *control, const char *code, struct principal *out,
+                   struct error *err)
+{
+    return identify(control, code, true, out, err);
+}
+
+bool control_identify(struct control *control, const char *token, struct principal *out,
+                      struct error *err)
+{
+    if (text_starts(token, ATTACH_TOKEN_PREFIX))
+        return fail(err, ERR_DENIED, "an attach token works only on the data plane");
+    return identify(control, token, false, out, err) ||
+           (err->kind == ERR_NOT_FOUND &&
+            fail(err, ERR_DENIED, "the token is not valid; `airlock env` prints one that is"));
 }
 
 bool control_authenticate(struct control *control, const char *token, struct caller *out,
@@ -125,7 +153,7 @@ bool control_authenticate(struct control *control, const char *token, struct cal
 bool control_act_for(struct control *control, struct principal *who, const char *org_reference,
                      const char *user_reference, struct error *err)
 {
-    if (!who->token.trusted)
+    if (!who->token.trusted || who->pass.traded)
         return fail(err, ERR_DENIED, "only a trusted key may act for a user");
     char org_name[ORG_NAME_MAX + 1], user_name[EMAIL_MAX + 1];
     name_fold(org_reference, org_name, sizeof(org_name));

@@ -300,6 +300,13 @@ static const char *const migrations[] = {
     "   coalesce(sum(charged_storage), 0) FROM sandboxes WHERE org_id = orgs.id);"
     "UPDATE orgs SET used_storage = used_storage +"
     "  (SELECT coalesce(sum(charged_storage), 0) FROM checkpoints WHERE org_id = orgs.id);",
+
+    /* Login links. */
+    "CREATE TABLE passes ("
+    "  hash TEXT PRIMARY KEY, id TEXT NOT NULL, maker_hash TEXT NOT NULL, traded BIGINT NOT NULL,"
+    "  expires_at BIGINT NOT NULL);"
+    "CREATE INDEX passes_by_maker ON passes (maker_hash);"
+    "CREATE INDEX passes_by_expiry ON passes (expires_at);",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

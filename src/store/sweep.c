@@ -26,6 +26,9 @@ bool store_sweep(struct transaction *tx, int64_t now, bool *more, struct error *
         {"DELETE FROM tokens WHERE hash IN (SELECT hash FROM tokens"
          " WHERE forget_at > 0 AND forget_at <= $1 LIMIT $2) RETURNING 1",
          0},
+        {"DELETE FROM passes WHERE hash IN (SELECT hash FROM passes"
+         " WHERE expires_at <= $1 LIMIT $2) RETURNING 1",
+         0},
         {"DELETE FROM audit WHERE (org_id, id) IN (SELECT org_id, id FROM audit"
          " WHERE happened_at <= $1 LIMIT $2) RETURNING 1",
          AUDIT_KEPT_MS},

@@ -89,6 +89,7 @@ OWN_AFFAIRS = (
     r"GET [^{]*|GET .*/{(template|name)}/(builds|files/{hash})|POST .*/{template}/builds"
     r"|(POST|PUT) /admin/api/v1/blobs.*|(POST|DELETE) /v1/sandboxes|POST /v1/templates:prune"
     r"|POST /(v3/templates|secrets|v1/credential-references)|DELETE /auth/v1/session"
+    r"|POST /auth/v1/login-links"
 )
 
 

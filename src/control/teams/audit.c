@@ -56,7 +56,7 @@ static void complete(struct deed *deed)
               is_user(who) ? "user" : token_kind_names[who->token.kind]);
     text_copy(entry->actor_id, ID_SIZE, is_user(who) ? who->user.id : who->token.id);
     text_copy(entry->actor_name, sizeof(entry->actor_name), principal_name(who));
-    text_copy(entry->token_id, ID_SIZE, who->token.id);
+    text_copy(entry->token_id, ID_SIZE, who->pass.traded ? who->pass.id : who->token.id);
 }
 
 bool deed_commit(struct transaction *tx, struct deed *deed, const char *org_id,

@@ -7,6 +7,12 @@
 #include "control/teams/password.h"
 #include "control/teams/teams.h"
 
+#define NS_PER_SECOND INT64_C(1000000000)
+
+enum {
+    MANAGEMENT_TOKEN_BYTES = 20
+};
+
 /* Audit entries on their way to the store. */
 struct audit_queue {
     struct store *store;
@@ -40,6 +46,12 @@ const char *principal_name(const struct principal *who);
 /* tokens.c */
 /* Sets the token's hash, hint, id and time, and gives its text. */
 void token_issue(struct token *token, const char *id_prefix, char text[TOKEN_SIZE]);
+/* As control_identify, for the code of a login link. One that is unknown is ERR_NOT_FOUND. */
+MUST_USE bool identify_code(struct control *control, const char *code, struct principal *out,
+                            struct error *err);
+
+/* links.c */
+MUST_USE bool end_link_login(struct control *control, struct deed *deed, struct error *err);
 
 /* logins.c */
 /* Counts as a guess unless it is right. `user` has no hash if there is no such user. */

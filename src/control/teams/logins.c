@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "control/teams/internal.h"
 
-#define NS_PER_SECOND INT64_C(1000000000)
 #define BAD_LOGIN "the e-mail address or the password is wrong"
 
 enum {
@@ -110,6 +109,8 @@ bool control_log_out(struct control *control, struct deed *deed, struct error *e
     if (deed->who.federated)
         return fail(err, ERR_INVALID,
                     "this would end the trusted key itself; if you mean that, act for nobody");
+    if (deed->who.pass.traded)
+        return end_link_login(control, deed, err);
     deed_add_target(deed, token->id);
     autorollback struct transaction tx = {0};
     return store_begin_for(control->store, ACCESS_PROMISE, token->org_id, &tx, err) &&

@@ -3,10 +3,6 @@
 #include "base/text.h"
 #include "control/teams/internal.h"
 
-enum {
-    NS_PER_SECOND = 1000 * 1000 * 1000
-};
-
 const char *const role_names[ROLE_COUNT + 1] = {"", "read_only", "member", "administrator",
                                                 "operator"};
 

@@ -3,6 +3,7 @@
 
 #include "control/control.h"
 #include "store/audit.h"
+#include "store/passes.h"
 
 #define REASON_ROLE "role_too_low"        /* ERR_DENIED */
 #define REASON_RATE "request_rate"        /* ERR_LIMIT */
@@ -11,6 +12,8 @@
 
 enum {
     LOGIN_LASTS_MS = 7 * 24 * HOUR_MS,
+    LINK_CODE_LASTS_MS = 2 * 60 * 1000,
+    LINK_LOGIN_LASTS_MS = 12 * HOUR_MS,
     PASSWORD_MIN = 8,
     PASSWORD_MAX = 1024,
     GUESS_RETURNS_SECONDS = 6, /* after so long, a client may try one more password for a user */
@@ -41,7 +44,11 @@ struct principal {
     struct token token;
     struct user user; /* who has logged in, owns the key or is acted for; else its id is "" */
     bool federated;   /* a trusted key acts for `user` */
+    struct pass pass; /* if it is `traded`, this is what was sent, and all the above is its maker */
 };
+
+/* When the token that was sent expires; 0 is never. */
+int64_t principal_expiry(const struct principal *who);
 
 /* ERR_DENIED unless the token is valid now. */
 MUST_USE bool control_identify(struct control *control, const char *token, struct principal *out,
@@ -130,6 +137,12 @@ MUST_USE bool control_list_users(struct control *control, const struct org *org,
 MUST_USE bool control_log_in(struct control *control, struct deed *deed,
                              const struct user_request *request, char token[TOKEN_SIZE],
                              struct refusal *why);
+/* Gives a code, which can be traded once for a token that stands for the caller's. */
+MUST_USE bool control_make_login_link(struct control *control, struct deed *deed, struct pass *out,
+                                      char code[TOKEN_SIZE], struct error *err);
+/* Sets `deed->who`, and fails as control_log_in does. */
+MUST_USE bool control_use_login_link(struct control *control, struct deed *deed, const char *code,
+                                     char token[TOKEN_SIZE], struct refusal *why);
 /* Ends the calling token, of whatever kind. */
 MUST_USE bool control_log_out(struct control *control, struct deed *deed, struct error *err);
 /* Ends the tokens that `airlock env` has given, on any server, but for the calling one. */

@@ -76,10 +76,10 @@ class Console:
         return self.page
 
     def log_in(self, api=None, route="/"):
-        """With a client's token, which may be for another server in the lab. Opens `route`."""
+        """By a link that a client makes, which may be for another server. Opens `route`."""
         self.api = api or self.api
-        self.page.goto(f"{self.api.url}/console/xterm/copyright.txt")
-        self.page.evaluate("token => localStorage.setItem('airlock.token', token)", self.api.token)
+        self.open(f"login={self.api.post('/auth/v1/login-links').expect(201)['code']}")
+        self.page.get_by_role("button", name="Log out").wait_for(state="attached")
         return self.open(route)
 
     def screenshot(self, name, **options):

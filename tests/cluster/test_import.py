@@ -17,9 +17,19 @@ GUEST_ROOT = "cat /etc/airlock/root.crt"
 LOGIN = {"email": "ada@example.com", "password": "correct horse battery"}
 
 
+def stamp(path):
+    """
+    Any change to a file moves its change time. So does each link that another server makes to the
+    kernel or the stock template, which are root's and shared by the host.
+    """
+    status = path.lstat()
+    is_shared = status.st_uid == 0 and path.parent.name == "blobs"
+    time = status.st_mtime_ns if is_shared else status.st_ctime_ns
+    return time, status.st_size, status.st_mode
+
+
 def survey(folder):
-    """Any change to a file, even of its mode, moves its change time."""
-    return {path: (path.lstat().st_ctime_ns, path.lstat().st_size) for path in folder.rglob("*")}
+    return {path: stamp(path) for path in folder.rglob("*")}
 
 
 def importing(machine):

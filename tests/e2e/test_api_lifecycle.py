@@ -66,6 +66,7 @@ def test_the_clock_is_right_after_each_rest(api, new_sandbox):
         assert before - 1 <= guest <= time.time() + 1
 
 
+@pytest.mark.one_machine
 def test_a_suspended_sandbox_cannot_pause_and_holds_no_memory(api, new_sandbox):
     def reserved():
         info = wait_until(lambda: (now := api.info())["pool"]["ready"] and now, "a full pool")

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import http.client
 import json
+import os
 import shlex
 import subprocess
 import time
@@ -149,11 +150,14 @@ def serve(program: Path, state: Path, pool: int, *flags: str) -> Iterator[Airloc
     command = [str(program), "serve", "--state", str(state)]
     options = f"--vmm qemu --pool {pool} --listen 127.0.0.1:0 --data-listen 127.0.0.1:0".split()
     options += flags
+    env = os.environ | {"AIRLOCK_CONFIG": "none"}
     with state.with_suffix(".log").open("wb") as log:
-        server = subprocess.Popen(command + options, stdout=log, stderr=log, start_new_session=True)
+        server = subprocess.Popen(
+            command + options, env=env, stdout=log, stderr=log, start_new_session=True
+        )
         try:
             yield Airlock(state, read_env(program, state, server), server.pid)
         finally:
             server.terminate()
             server.wait()
-            subprocess.run([*command, "--purge"], stdout=log, stderr=log, check=True)
+            subprocess.run([*command, "--purge"], env=env, stdout=log, stderr=log, check=True)

@@ -23,7 +23,9 @@ static bool check_peer(int fd, uid_t owner, struct error *err)
         return fail_errno(err, "identify the caller");
     return peer.uid == 0 || peer.uid == owner ||
            fail(err, ERR_DENIED,
-                "only root and the user who started the server (uid %u) may use it", owner);
+                "only root and the server's owner (uid %u) may use it: try sudo, `airlock login "
+                "URL`, or `owner = USER` in its configuration",
+                owner);
 }
 
 static json_t *describe(const struct api_options *options, const char *token)

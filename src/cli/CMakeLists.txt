@@ -1,4 +1,7 @@
 airlock_layer(cli api node image verify curl)
+foreach(shell bash zsh fish)
+  airlock_embed(cli ${shell}_completion ${CMAKE_CURRENT_SOURCE_DIR}/completion.${shell})
+endforeach()
 
 add_executable(airlock main.c)
 target_link_libraries(airlock PRIVATE cli)

@@ -25,11 +25,3 @@ int cli_fail(const struct error *err)
     cli_say("%s", err->text);
     return CLI_EXIT_FAILURE;
 }
-
-const char *cli_state_folder(const char *option)
-{
-    const char *variable = getenv("AIRLOCK_STATE");
-    if (option)
-        return option;
-    return variable && *variable ? variable : CLI_DEFAULT_STATE;
-}

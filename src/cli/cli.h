@@ -21,8 +21,6 @@ enum {
 PRINTF_LIKE(1) void cli_say(const char *format, ...);
 /* Says what went wrong, and returns CLI_EXIT_FAILURE. */
 int cli_fail(const struct error *err);
-/* `option` if it is not NULL, else $AIRLOCK_STATE, else the default. */
-const char *cli_state_folder(const char *option);
 
 /* SIGPIPE is ignored, and descriptors 0 to 2 are open, before any of these starts. */
 int audit_main(int argc, char **argv);

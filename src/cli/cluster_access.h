@@ -13,16 +13,21 @@ struct cluster_access_flags {
 #define DATABASE_OPTION(f)                                                                         \
     {                                                                                              \
         "database", 0, "URL", "the cluster's postgres://... (or $AIRLOCK_DATABASE)",               \
-            .text = &(f)->database                                                                 \
+            .text = &(f)->database, .variable = "AIRLOCK_DATABASE"                                 \
     }
 #define JOIN_TOKEN_OPTION(f)                                                                       \
     {                                                                                              \
         "join-token-file", 0, "FILE", "holds its join token (or $AIRLOCK_JOIN_TOKEN)",             \
-            .text = &(f)->join_token_file                                                          \
+            .text = &(f)->join_token_file, .variable = "AIRLOCK_JOIN_TOKEN"                        \
     }
 #define CLUSTER_ACCESS_OPTIONS(f)                                                                  \
     DATABASE_OPTION(f),                                                                            \
-        {"blobs", 0, "URL", "its s3://BUCKET[/PREFIX] (or $AIRLOCK_BLOBS)", .text = &(f)->blobs},  \
+        {"blobs",                                                                                  \
+         0,                                                                                        \
+         "URL",                                                                                    \
+         "its s3://BUCKET[/PREFIX] (or $AIRLOCK_BLOBS)",                                           \
+         .text = &(f)->blobs,                                                                      \
+         .variable = "AIRLOCK_BLOBS"},                                                             \
         JOIN_TOKEN_OPTION(f)
 
 /* Start from {0}. What was not given is NULL. */

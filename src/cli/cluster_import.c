@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/cluster_access.h"
+#include "cli/config.h"
 #include "cli/interrupt.h"
 #include "cli/serve_member.h"
 #include "cli/serve_state.h"
@@ -100,7 +101,8 @@ int cluster_import_main(int argc, char **argv)
     if (!cluster_access_read(&flags, &access, &err) ||
         !cluster_access_require(&access, NEEDS_ALL, &err))
         return cli_misused(&syntax, err.text);
-    if (!import(cli_state_folder(state), &access, &totals, &err))
+    autofree char *folder = NULL;
+    if (!config_find_state(state, &folder, &err) || !import(folder, &access, &totals, &err))
         return interrupts_exit_status(&err, CLI_EXIT_FAILURE);
     printf("imported %lu records, %lu blobs, and the machines of %lu sandboxes and %lu "
            "checkpoints\n",

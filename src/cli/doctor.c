@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/config.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -45,11 +46,10 @@ static void print_finding(const json_t *finding)
 
 int doctor_main(int argc, char **argv)
 {
-    const char *state = NULL;
-    const char *vmm = "auto";
+    const char *state_option = NULL, *vmm = NULL;
     bool json = false;
     const struct cli_option options[] = {
-        {"state", 0, "DIR", "the state folder to check", .text = &state},
+        {"state", 0, "DIR", "the state folder to check", .text = &state_option},
         {"vmm", 0, "NAME", "as for serve", .text = &vmm},
         {"json", 0, NULL, "print the findings as JSON", .flag = &json},
     };
@@ -64,8 +64,15 @@ int doctor_main(int argc, char **argv)
     if (!cli_parse(&syntax, argc, argv, NULL, &status))
         return status;
 
+    autofree char *state = NULL, *configured_vmm = NULL;
+    struct error err = {0};
+    if (!config_find_state(state_option, &state, &err) ||
+        (!vmm && !config_look_up("vmm", &configured_vmm, &err)))
+        return cli_fail(&err);
+    if (!vmm)
+        vmm = configured_vmm ? configured_vmm : "auto";
+
     json_auto_t *findings = json_array();
-    state = cli_state_folder(state);
     bool is_replica = doctor_is_replica(state);
     if (is_replica)
         doctor_check_cluster(findings, state);

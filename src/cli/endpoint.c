@@ -7,6 +7,7 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/config.h"
 #include "cli/interrupt.h"
 #include "cli/saved_login.h"
 #include "cli/transport.h"
@@ -177,9 +178,11 @@ static bool ask_local(const char *state, struct endpoint *out, struct error *err
 static void recognise_local(struct endpoint *endpoint)
 {
     json_auto_t *answer = NULL;
+    autofree char *state = NULL;
     struct error ignored = {0};
     if (strncasecmp(endpoint->url, "https:", strlen("https:")) == 0 &&
-        fetch_answer(cli_state_folder(NULL), GLANCE_WAIT_MS, &answer, &ignored) &&
+        config_find_state(NULL, &state, &ignored) &&
+        fetch_answer(state, GLANCE_WAIT_MS, &answer, &ignored) &&
         strcasecmp(json_text_at(answer, "url"), endpoint->url) == 0) {
         endpoint->public_url = must_strdup(endpoint->url);
         take_local_route(answer, endpoint);
@@ -203,11 +206,15 @@ static void add_sudo(struct names *words)
         autofree char *path = program_find(firecracker);
         add_setting(words, "AIRLOCK_FIRECRACKER", path ? path : firecracker);
     }
-    const char *cache = getenv("AIRLOCK_CACHE");
-    if (cache && *cache)
-        add_setting(words, "AIRLOCK_CACHE", cache);
+    const char *const passed[] = {"AIRLOCK_CACHE", CONFIG_VARIABLE};
+    for (size_t i = 0; i < COUNT_OF(passed); i++) {
+        const char *value = getenv(passed[i]);
+        if (value && *value)
+            add_setting(words, passed[i], value);
+    }
 }
 
+/* Without `state`, the server takes its folder from the configuration, which we may not read. */
 static bool start_server(const char *state, struct error *err)
 {
     const char *variable = cluster_access_variable();
@@ -223,24 +230,37 @@ static bool start_server(const char *state, struct error *err)
     autonames struct names words = {0};
     if (!root)
         add_sudo(&words);
-    const char *const serve[] = {self, "serve", "--detach", "--state", state};
-    for (size_t i = 0; i < COUNT_OF(serve); i++)
+    const char *const serve[] = {self, "serve", "--detach", "--on-demand", "--state", state};
+    for (size_t i = 0; i < COUNT_OF(serve) - (state ? 0 : 2); i++)
         names_add(&words, serve[i]);
-    cli_say("starting a server in %s%s", state, root ? "" : ", which needs root: running sudo");
+    cli_say("starting a server%s%s%s", state ? " in " : "", state ? state : "",
+            root ? "" : ", which needs root: running sudo");
     return program_run((const char *const *)words.name, NULL, wait_for(READY_WAIT_MS), err) ||
            fail_wrap(err, "start a server");
 }
 
-bool endpoint_find_local(const char *state, enum if_absent if_absent, struct endpoint *out,
+/* Each call looks for the folder anew, since a server that starts may name another. */
+static bool ask_configured(const char *state_option, struct endpoint *out, bool *absent,
+                           struct error *err)
+{
+    autofree char *state = NULL;
+    bool found = config_find_state(state_option, &state, err) && ask_local(state, out, err);
+    *absent = !found && state && err->kind == ERR_NOT_FOUND;
+    return found;
+}
+
+bool endpoint_find_local(const char *state_option, enum if_absent if_absent, struct endpoint *out,
                          struct error *err)
 {
+    bool absent = false;
     struct wait patience = wait_for(APPEAR_WAIT_MS);
     struct error impatience = {0};
-    while (!ask_local(state, out, err)) {
-        if (err->kind != ERR_NOT_FOUND || if_absent == IF_ABSENT_FAIL)
+    while (!ask_configured(state_option, out, &absent, err)) {
+        if (!absent || if_absent == IF_ABSENT_FAIL)
             return false;
         if (if_absent == IF_ABSENT_START)
-            return start_server(state, err) && ask_local(state, out, err);
+            return start_server(config_chosen_state(state_option), err) &&
+                   ask_configured(state_option, out, &absent, err);
         if (!wait_sleep(APPEAR_RETRY_MS, patience, &impatience))
             return false;
     }
@@ -303,7 +323,7 @@ bool endpoint_find(const char *state_option, enum if_absent if_absent, struct en
     if (saved)
         return true;
     if (state_option || !(out->url = read_url("AIRLOCK_URL")))
-        return endpoint_find_local(cli_state_folder(state_option), if_absent, out, err);
+        return endpoint_find_local(state_option, if_absent, out, err);
     if (!complete_from_environment(out, err))
         return false;
     recognise_local(out);

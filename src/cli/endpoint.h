@@ -32,8 +32,9 @@ void endpoint_free(struct endpoint *endpoint);
 /* By the first of: `state_option`, AIRLOCK_URL, AIRLOCK_STATE, a saved login, the usual folder. */
 MUST_USE bool endpoint_find(const char *state_option, enum if_absent if_absent,
                             struct endpoint *out, struct error *err);
-MUST_USE bool endpoint_find_local(const char *state, enum if_absent if_absent, struct endpoint *out,
-                                  struct error *err);
+/* In the folder that config_find_state gives. */
+MUST_USE bool endpoint_find_local(const char *state_option, enum if_absent if_absent,
+                                  struct endpoint *out, struct error *err);
 /* Only by the saved login. Having none is no failure. */
 MUST_USE bool endpoint_find_saved(enum if_absent if_absent, struct endpoint *out, bool *found,
                                   struct error *err);

@@ -74,7 +74,7 @@ int env_main(int argc, char **argv)
 
     autoendpoint struct endpoint endpoint = {0};
     struct error err = {0};
-    if (!endpoint_find_local(cli_state_folder(state), IF_ABSENT_WAIT, &endpoint, &err))
+    if (!endpoint_find_local(state, IF_ABSENT_WAIT, &endpoint, &err))
         return cli_fail(&err);
     print_variables(&endpoint, json);
     return 0;

@@ -1,6 +1,7 @@
 #include "cli/group.h"
 
 #include "base/text.h"
+#include "cli/catalog.h"
 #include "cli/cli.h"
 #include "cli/suggest.h"
 
@@ -17,6 +18,8 @@ static void print_overview(const struct command_group *group, FILE *to)
 
 int group_main(const struct command_group *group, int argc, char **argv)
 {
+    if (catalog_take_group(group))
+        return 0;
     if (argc < 2) {
         print_overview(group, stderr);
         return CLI_EXIT_USAGE;

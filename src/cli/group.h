@@ -6,8 +6,8 @@
 struct subcommand {
     const char *name;
     int (*main)(int argc, char **argv);
-    const char *summary;
-    const char *alias; /* may be NULL */
+    const char *summary; /* NULL hides it, at the top level */
+    const char *alias;   /* may be NULL */
 };
 
 struct command_group {

@@ -1,21 +1,18 @@
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/completion.h"
+#include "cli/manual.h"
 #include "cli/suggest.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 
-struct cli_command {
-    const char *name;
-    int (*main)(int argc, char **argv);
-    const char *summary; /* NULL hides the command */
-    const char *alias;
-};
-
 static int help_main(int argc, char **argv);
+static int manual_main(int argc, char **argv);
+static int offer_main(int argc, char **argv);
 
-static const struct cli_command commands[] = {
+static const struct subcommand commands[] = {
     {"run", run_main, "Run a command in a new sandbox, then delete the sandbox"},
     {"create", create_main, "Create a sandbox and print its id"},
     {"exec", exec_main, "Run a command in an existing sandbox"},
@@ -54,16 +51,30 @@ static const struct cli_command commands[] = {
     {"doctor", doctor_main, "Check what this host has and lacks"},
     {"verify", verify_main, "Test the guards on network, secrets and tokens"},
     {"env", env_main, "Print the variables that point clients at the local server"},
+    {"completion", completion_main, "Print a script that completes commands in your shell"},
+    {"manual", manual_main, "Print the manual page"},
     {"version", version_main, "Print the version", "--version"},
     {"help", help_main, "Show help for a command", "--help"},
     {"launcher", launcher_main, NULL},
+    {COMPLETION_COMMAND, offer_main, NULL},
 };
+
+static const struct command_group program = {
+    "airlock", "Airlock gives each task a microVM of its own.", commands, COUNT_OF(commands)};
+
+static int manual_main(int argc, char **argv)
+{
+    return manual_print(&program, argc, argv);
+}
+
+static int offer_main(int argc, char **argv)
+{
+    return completion_offer(&program, argc, argv);
+}
 
 static void print_overview(FILE *to)
 {
-    fputs("Usage: airlock COMMAND [OPTIONS]\n\n"
-          "Airlock gives each task a microVM of its own.\n\nCommands:\n",
-          to);
+    fprintf(to, "Usage: airlock COMMAND [OPTIONS]\n\n%s\n\nCommands:\n", program.about);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (commands[i].summary)
             fprintf(to, "  %-12s %s\n", commands[i].name, commands[i].summary);
@@ -74,7 +85,7 @@ static int dispatch(int argc, char **argv)
 {
     const char *name = text_equal(argv[0], "-h") ? "help" : argv[0];
     struct suggestion suggestion = {.typed = name};
-    for (const struct cli_command *at = commands; at < commands + COUNT_OF(commands); at++) {
+    for (const struct subcommand *at = commands; at < commands + COUNT_OF(commands); at++) {
         if (text_equal(name, at->name) || (at->alias && text_equal(name, at->alias)))
             return at->main(argc, argv);
         if (at->summary)

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "base/text.h"
+#include "cli/catalog.h"
 #include "cli/cli.h"
 #include "cli/quantity.h"
 #include "cli/suggest.h"
@@ -100,19 +101,8 @@ static bool store_duration(const struct cli_option *option, const char *value, s
                 option->name, value);
 }
 
-/* `value` is what came attached to the option, or NULL. */
-static bool store(struct parse *parse, const struct cli_option *option, const char *value,
-                  struct error *err)
+bool cli_store(const struct cli_option *option, const char *value, struct error *err)
 {
-    if (option->flag) {
-        *option->flag = !value || text_equal(value, "true");
-        return *option->flag || text_equal(value, "false") ||
-               fail(err, ERR_INVALID, "--%s takes no value", option->name);
-    }
-    if (!value && parse->rest < parse->end && !text_equal(*parse->rest, "--"))
-        value = *parse->rest++;
-    if (!value)
-        return fail(err, ERR_INVALID, "--%s needs a value: %s", option->name, option->value_name);
     if (option->text)
         *option->text = value;
     else if (option->list)
@@ -122,6 +112,24 @@ static bool store(struct parse *parse, const struct cli_option *option, const ch
     else
         return store_number(option, value, err);
     return true;
+}
+
+/* `value` is what came attached to the option, or NULL. */
+static bool store(struct parse *parse, const struct cli_option *option, const char *value,
+                  struct error *err)
+{
+    if (parse->syntax->given && option != &parse->help_option)
+        parse->syntax->given[option - parse->syntax->options] = true;
+    if (option->flag) {
+        *option->flag = !value || text_equal(value, "true");
+        return *option->flag || text_equal(value, "false") ||
+               fail(err, ERR_INVALID, "--%s takes no value", option->name);
+    }
+    if (!value && parse->rest < parse->end && !text_equal(*parse->rest, "--"))
+        value = *parse->rest++;
+    if (!value)
+        return fail(err, ERR_INVALID, "--%s needs a value: %s", option->name, option->value_name);
+    return cli_store(option, value, err);
 }
 
 static bool take_long(struct parse *parse, const char *text, struct error *err)
@@ -162,7 +170,8 @@ static bool take_letters(struct parse *parse, const char *letters, struct error 
             return fail(err, ERR_INVALID, "unknown option '-%c'", *letters);
         if (!option->flag)
             return store(parse, option, letters[1] ? letters + 1 + (letters[1] == '=') : NULL, err);
-        *option->flag = true;
+        if (!store(parse, option, NULL, err))
+            return false;
     }
     return true;
 }
@@ -210,6 +219,8 @@ bool cli_parse(const struct cli_syntax *syntax, int argc, char **argv, struct ar
         (struct cli_option){"help", 'h', NULL, "show this help", .flag = &parse.help};
     struct error err = {0};
     *status = 0;
+    if (catalog_take_syntax(syntax))
+        return false;
     if (!take_all(&parse, operands, &err)) {
         *status = cli_misused(syntax, err.text);
         return false;

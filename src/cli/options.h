@@ -30,6 +30,9 @@ struct cli_option {
     uint32_t *mebibytes;              /* 512, 512m, 2g or 2GiB; from `min` to `max` */
     struct duration_option *duration; /* 30, 5m or 1h30m; rounded up to whole seconds */
     uint32_t min, max;
+    /* For a configuration file: */
+    const char *variable; /* wins over the file, if it is set */
+    bool one_off;         /* has no place there */
 };
 
 struct cli_syntax {
@@ -44,6 +47,7 @@ struct cli_syntax {
     /* Options end at this operand, counted from 1, where a command line starts; 0 for never. */
     size_t command_operand;
     int failure_status; /* for wrong usage; 0 means CLI_EXIT_USAGE */
+    bool *given;        /* NULL, or one for each option: whether the command line has it */
 };
 
 /*
@@ -53,5 +57,7 @@ struct cli_syntax {
  */
 MUST_USE bool cli_parse(const struct cli_syntax *syntax, int argc, char **argv,
                         struct arguments *operands, int *status);
+/* Gives a value to an option that is not a flag. The value is borrowed. */
+MUST_USE bool cli_store(const struct cli_option *option, const char *value, struct error *err);
 /* Complains as cli_parse does, of what only the command can judge. Returns the exit status. */
 int cli_misused(const struct cli_syntax *syntax, const char *complaint);

@@ -5,12 +5,14 @@
 #include "base/log_json.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/config.h"
 #include "cli/serve_state.h"
 #include "control/control.h"
 #include "image/imager/imager.h"
 #include "node/jail/launcher.h"
 #include "node/pool.h"
 
+#include <pwd.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -83,13 +85,15 @@ static bool dispatch(const struct serve_options *options, struct error *err)
 
 /* Those that need reading, as typed. */
 struct serve_flags {
-    const char *overcommit, *e2b_egress, *build_egress, *log_format;
+    const char *overcommit, *e2b_egress, *build_egress, *log_format, *owner;
     uint32_t max_image_mib;
+    bool on_demand;
     struct arguments plain_registries;
     struct naming_flags naming;
     struct egress_flags egress;
     struct cluster_flags cluster;
     struct team_flags teams;
+    struct config_file config; /* owns what came from the file */
 };
 
 static void serve_flags_free(struct serve_flags *flags)
@@ -97,14 +101,31 @@ static void serve_flags_free(struct serve_flags *flags)
     arguments_free(&flags->plain_registries);
     naming_flags_free(&flags->naming);
     egress_flags_free(&flags->egress);
+    config_file_free(&flags->config);
+}
+
+/* To end a server takes little of the file, so a certificate that is gone must not prevent it. */
+static bool add_configuration(const char *path, const struct cli_syntax *syntax, bool ends_server,
+                              struct config_file *config, struct error *err)
+{
+    for (size_t i = 0; ends_server && i < syntax->option_count; i++)
+        syntax->given[i] |= !text_equal(syntax->options[i].name, "state") &&
+                            !text_equal(syntax->options[i].name, "owner") &&
+                            !text_equal(syntax->options[i].name, "vmm");
+    return config_read(path, config, err) && config_apply(config, syntax, err);
 }
 
 static bool parse_flags(int argc, char **argv, struct serve_options *options,
                         struct serve_flags *flags, int *status)
 {
+    const char *config_path = NULL;
     const struct cli_option table[] = {
+        {"config", 0, "FILE", "more flags, or none (default " CONFIG_DEFAULT_PATH ")",
+         .text = &config_path, .one_off = true},
         {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
-         .text = &options->state},
+         .text = &options->state, .variable = STATE_VARIABLE},
+        {"owner", 0, "USER", "gets a token, as root does (default: who ran sudo)",
+         .text = &flags->owner},
         {"listen", 0, "ADDR:PORT", "the management API (default 127.0.0.1:8080)",
          .text = &options->listen},
         {"data-listen", 0, "ADDR:PORT", "the data plane (default 127.0.0.1:8090)",
@@ -144,7 +165,7 @@ static bool parse_flags(int argc, char **argv, struct serve_options *options,
         {"upstream-ca", 0, "FILE", "more roots for intercepted origins, as PEM",
          .list = &flags->egress.root_files},
         {"upstream-proxy", 0, "URL", "connect through http://[USER:PASS@]HOST:PORT",
-         .text = &flags->egress.proxy},
+         .text = &flags->egress.proxy, .variable = PROXY_VARIABLE},
         {"upstream-proxy-resolves", 0, NULL, "that proxy resolves names and blocks addresses",
          .flag = &flags->egress.proxy_resolves},
         {"egress-profile", 0, "NAME=FILE", "a piece of policy that creates can name",
@@ -182,11 +203,15 @@ static bool parse_flags(int argc, char **argv, struct serve_options *options,
         {"otlp-endpoint", 0, "URL", "send traces to this OTLP/HTTP collector",
          .text = &options->otlp_endpoint},
         {"detach", 'd', NULL, "run in the background, unless a server runs already",
-         .flag = &options->detach},
-        {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options->stop},
+         .flag = &options->detach, .one_off = true},
+        {"stop", 0, NULL, "stop the server; its sandboxes keep running", .flag = &options->stop,
+         .one_off = true},
         {"purge", 0, NULL, "destroy every sandbox and record of a stopped server",
-         .flag = &options->purge},
+         .flag = &options->purge, .one_off = true},
+        /* From a command that found no server. */
+        {"on-demand", 0, NULL, NULL, .flag = &flags->on_demand, .one_off = true},
     };
+    bool given[COUNT_OF(table)] = {0};
     const struct cli_syntax syntax = {
         .command = "serve",
         .about = "Run the server. It starts as root, leaves that to a small launcher process, and\n"
@@ -195,16 +220,50 @@ static bool parse_flags(int argc, char **argv, struct serve_options *options,
             "sudo airlock serve\nsudo airlock serve --detach --pool 8\nsudo airlock serve --stop",
         .options = table,
         .option_count = COUNT_OF(table),
+        .given = given,
     };
-    return cli_parse(&syntax, argc, argv, NULL, status);
+    struct error err;
+    if (!cli_parse(&syntax, argc, argv, NULL, status))
+        return false;
+    if (add_configuration(config_path, &syntax, options->stop || options->purge, &flags->config,
+                          &err))
+        return true;
+    cli_say("%s", err.text);
+    *status = CLI_EXIT_USAGE;
+    return false;
+}
+
+static bool parse_owner(const char *name, uid_t *out, struct error *err)
+{
+    const struct passwd *user = name ? getpwnam(name) : NULL;
+    uint64_t uid = user ? user->pw_uid : state_default_operator();
+    if (name && !user && !text_to_number(name, UINT32_MAX - 1, &uid))
+        return fail(err, ERR_INVALID, "--owner: this host has no user \"%s\"", name);
+    *out = (uid_t)uid;
+    return true;
+}
+
+static bool refuse_unasked_member(const struct serve_flags *flags, struct error *err)
+{
+    const struct cluster_flags *cluster = &flags->cluster;
+    return !flags->on_demand || !flags->config.path ||
+           !(cluster->access.database ||
+             (cluster->role && strcasecmp(cluster->role, "all") != 0)) ||
+           fail(err, ERR_PRECONDITION,
+                "with %s a new server would join a cluster: use `airlock login URL`, or start it "
+                "yourself",
+                flags->config.path);
 }
 
 static bool read_flags(const struct serve_flags *flags, struct serve_options *options,
                        struct error *err)
 {
-    options->state = cli_state_folder(options->state);
+    options->state = config_chosen_state(options->state);
+    if (!options->state)
+        options->state = CLI_DEFAULT_STATE;
     options->building.max_size = flags->max_image_mib * MIB;
-    return (options->stop || options->purge ||
+    return refuse_unasked_member(flags, err) && parse_owner(flags->owner, &options->owner, err) &&
+           (options->stop || options->purge ||
             cluster_settings_read(&flags->cluster, &options->cluster, err)) &&
            team_settings_read(&flags->teams, &options->teams, err) &&
            egress_settings_read(&flags->egress, &options->egress, err) &&
@@ -235,7 +294,12 @@ int serve_main(int argc, char **argv)
         return status;
 
     struct error err;
-    bool done = read_flags(&flags, &options, &err) && dispatch(&options, &err);
+    bool valid = read_flags(&flags, &options, &err);
+    if (valid && !options.stop && !options.purge)
+        config_announce(&flags.config);
+    bool done = valid && dispatch(&options, &err);
+    if (!done && (!valid || err.kind == ERR_INVALID || err.kind == ERR_NOT_FOUND))
+        config_blame(&flags.config, &err);
     cluster_access_free(&options.cluster.access);
     certificates_free(&options.naming.certificates);
     egress_settings_free(&options.egress);

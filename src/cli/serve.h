@@ -10,6 +10,7 @@
 
 struct serve_options {
     const char *state;
+    uid_t owner;                      /* may own that folder, and ask for a token */
     const char *listen, *data_listen; /* NULL is the default */
     const char *vmm;
     const char *kernel;

@@ -6,8 +6,6 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-#define PROXY_VARIABLE "AIRLOCK_UPSTREAM_PROXY"
-
 enum {
     SETTING_FILE_MAX_SIZE = MIB
 };
@@ -46,7 +44,7 @@ static bool read_proxy(const struct egress_flags *flags, struct dialler_options 
                fail(err, ERR_INVALID, "--upstream-proxy-resolves needs --upstream-proxy");
     bool valid = dialler_set_proxy(out, url, err);
     blot_out_login(url);
-    return valid;
+    return valid || fail_wrap(err, flags->proxy ? "--upstream-proxy" : PROXY_VARIABLE);
 }
 
 /* Only certificates are taken, since every gateway may read them and the file may hold a key. */

@@ -5,6 +5,8 @@
 #include "cli/options.h"
 #include "gateway/dialler/dialler.h"
 
+#define PROXY_VARIABLE "AIRLOCK_UPSTREAM_PROXY"
+
 /* As typed. */
 struct egress_flags {
     struct arguments resolvers, private_ranges, root_files, profiles;

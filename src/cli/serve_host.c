@@ -28,6 +28,7 @@ void server_close(struct server *server)
 static bool open_state(struct server *server, struct error *err)
 {
     const struct serve_options *options = server->options;
+    server->state.operator_uid = options->owner;
     if (!options->cluster.runs_sandboxes)
         return state_open_scratch(options->state, &server->state, err);
     return state_open(options->state, &server->state, err) &&
@@ -159,6 +160,7 @@ bool serve_purge(const struct serve_options *options, struct error *err)
     if (!state_has(options->state, STATE_DATA_FOLDER) &&
         !state_has(options->state, STATE_JAILS_FOLDER))
         return true;
+    server.state.operator_uid = options->owner;
     if (!state_open(options->state, &server.state, err) ||
         !folder_list(server.state.jails, &jails, err) ||
         (jails.count && !vmm_select(options->vmm, &server.vmm, err)) ||

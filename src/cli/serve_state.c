@@ -27,7 +27,7 @@ static bool refuse_foreign_data(int folder, struct error *err)
                  "or a new state folder"));
 }
 
-static uid_t find_operator(void)
+uid_t state_default_operator(void)
 {
     const char *text = getenv("SUDO_UID");
     uint64_t uid = 0;
@@ -41,7 +41,6 @@ static bool keep_others_out(struct state *state, struct error *err)
 {
     const int folder = state->folder;
     struct stat status;
-    state->operator_uid = find_operator();
     if (fstat(folder, &status) < 0)
         return fail_errno(err, "examine");
     if (status.st_uid != 0 && status.st_uid != state->operator_uid)

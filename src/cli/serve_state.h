@@ -25,7 +25,7 @@ struct state {
     int owner_socket;
     uid_t uid; /* of the server */
     gid_t gid;
-    /* Whoever ran sudo, or else the program. They may own the folder, and ask for a token. */
+    /* Set it before opening. They may own the folder, and ask for a token. */
     uid_t operator_uid;
 };
 
@@ -35,6 +35,8 @@ struct state {
     }
 #define autostate __attribute__((cleanup(state_close)))
 
+/* Whoever ran sudo, or else the program. */
+uid_t state_default_operator(void);
 /* Makes what is missing. ERR_CONFLICT if a server has the folder. */
 MUST_USE bool state_open(const char *path, struct state *state, struct error *err);
 /* The same for an API replica, whose scratch folder is emptied. */

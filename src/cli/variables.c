@@ -2,12 +2,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/lines.h"
 
 #include <ctype.h>
 #include <iconv.h>
-
-#define BLANKS " \t"
-#define UTF8_BOM "\xef\xbb\xbf"
 
 enum {
     FILE_MAX_SIZE = MIB
@@ -39,58 +37,14 @@ static bool set_variable(json_t *into, const char *name, const char *value, stru
            fail(err, ERR_INVALID, "the value of %s is not UTF-8", name);
 }
 
-static char *trim(char *text)
+static bool parse_line(char *line, size_t number, void *into, struct error *err)
 {
-    text += strspn(text, BLANKS);
-    for (size_t size = strlen(text); size && strchr(BLANKS, text[size - 1]); size--)
-        text[size - 1] = '\0';
-    return text;
-}
-
-static bool starts_comment(const char *text)
-{
-    size_t blanks = strspn(text, BLANKS);
-    return blanks && text[blanks] == '#';
-}
-
-/* Takes off a comment, blanks, and a pair of quotes around the whole value. */
-static bool clean_value(char **value, struct error *err)
-{
-    char *start = *value + strspn(*value, BLANKS);
-    if (*start == '"' || *start == '\'') {
-        char *closing = strchr(start + 1, *start);
-        if (!closing)
-            return fail(err, ERR_INVALID, "the quote is not closed; a value must fit on one line");
-        while (closing && closing[1] && !starts_comment(closing + 1))
-            closing = strchr(closing + 1, *start);
-        if (closing) {
-            *closing = '\0';
-            *value = start + 1;
-            return true;
-        }
-    }
-    for (char *hash = strchr(*value, '#'); hash; hash = strchr(hash + 1, '#'))
-        if (hash > *value && starts_comment(hash - 1)) {
-            *hash = '\0';
-            break;
-        }
-    *value = trim(*value);
-    return true;
-}
-
-static bool parse_line(char *line, json_t *into, struct error *err)
-{
-    /* Files that were joined have a mark in the middle. */
-    while (text_starts(line, UTF8_BOM))
-        line += strlen(UTF8_BOM);
-    line = trim(line);
-    if (!*line || *line == '#')
-        return true;
+    (void)number;
     char *value = line;
-    char *name = trim(strsep(&value, "="));
+    char *name = line_trim(strsep(&value, "="));
     if (text_starts(name, "export ") || text_starts(name, "export\t"))
-        name = trim(name + strlen("export"));
-    return (!value || clean_value(&value, err)) && set_variable(into, name, value, err);
+        name = line_trim(name + strlen("export"));
+    return (!value || line_clean_value(&value, err)) && set_variable(into, name, value, err);
 }
 
 /* Windows PowerShell writes UTF-16. */
@@ -114,21 +68,7 @@ bool decode_text(struct slice contents, struct buf *out, struct error *err)
 
 bool variables_parse(struct slice contents, json_t *into, struct error *err)
 {
-    autobuf struct buf text = {0};
-    if (!decode_text(contents, &text, err))
-        return false;
-    if (strlen(buf_text(&text)) != text.size)
-        return fail(err, ERR_INVALID, "the file holds a NUL byte: save it as UTF-8 text");
-    char *line = (char *)text.data;
-    for (size_t number = 1; line && *line; number++) {
-        char *end = line + strcspn(line, "\r\n");
-        char *next = end + (text_starts(end, "\r\n") ? 2 : *end != '\0');
-        *end = '\0';
-        if (!parse_line(line, into, err))
-            return fail_wrap(err, "line %zu", number);
-        line = next;
-    }
-    return true;
+    return lines_visit(contents, parse_line, into, err);
 }
 
 bool variables_gather(const struct variable_options *options, json_t *into, struct error *err)

@@ -10,6 +10,7 @@
 #include "base/program.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/config.h"
 #include "cli/interrupt.h"
 #include "cli/serve_state.h"
 
@@ -40,6 +41,8 @@ static _Noreturn void exec_server(const struct private_server *server, const cha
     char *upstream_ca = must_format("%s/" UPSTREAM_CA_FILE, server->folder);
     const char *argv[] = {self,
                           "serve",
+                          "--config",
+                          CONFIG_NONE,
                           "--state",
                           server->state,
                           "--vmm",
@@ -77,7 +80,8 @@ static bool stop_server(pid_t pid, int process)
 /* The folder stays if its sandboxes do, since its records are the way to find them. */
 static bool clear_away(const struct private_server *server, const char *self, const char *vmm)
 {
-    const char *purge[] = {self, "serve", "--purge", "--state", server->state, "--vmm", vmm, NULL};
+    const char *purge[] = {self,      "serve",       "--purge", "--config", CONFIG_NONE,
+                           "--state", server->state, "--vmm",   vmm,        NULL};
     autofree char *jails = must_format("%s/" STATE_JAILS_FOLDER, server->state);
     struct error err;
     bool no_jails = rmdir(jails) == 0 || errno == ENOENT;

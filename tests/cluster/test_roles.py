@@ -59,7 +59,7 @@ def test_a_command_starts_no_server_that_would_join_a_cluster(tmp_path):
     env = {"AIRLOCK_DATABASE": DATABASE[1], "AIRLOCK_STATE": str(tmp_path / "state")}
     done = subprocess.run(
         [AIRLOCK, "run", "--", "true"],
-        env=env | {"HOME": str(tmp_path)},
+        env=env | {"HOME": str(tmp_path), "AIRLOCK_CONFIG": "none"},
         capture_output=True,
         text=True,
         timeout=guard(),

@@ -56,7 +56,9 @@ def cli(*arguments, data=b"", **variables):
     return subprocess.run(
         [AIRLOCK, *map(str, arguments)],
         input=data,
-        env=kept | {"no_proxy": "*"} | {name: str(value) for name, value in variables.items()},
+        env=kept
+        | {"no_proxy": "*", "AIRLOCK_CONFIG": "none"}
+        | {name: str(value) for name, value in variables.items()},
         capture_output=True,
         timeout=guard(60),
         check=False,

@@ -86,10 +86,11 @@ def test_the_cli_takes_the_choice_of_firecracker_through_sudo(folder):
 
     def sudo_arguments(firecracker):
         env = {"PATH": str(folder), "AIRLOCK_FIRECRACKER": firecracker, "AIRLOCK_CACHE": ""}
+        env["AIRLOCK_CONFIG"] = ""
         command = [airlock, "run", "--state", folder / "state", "true"]
         return re.findall(r"\[(.*?)\]", run(*command, env=env, user=NOBODY).stderr)
 
-    start = [airlock, "serve", "--detach", "--state", f"{folder}/state"]
+    start = [airlock, "serve", "--detach", "--on-demand", "--state", f"{folder}/state"]
     assert sudo_arguments("") == start
     assert sudo_arguments("/opt/my vmm") == ["env", "AIRLOCK_FIRECRACKER=/opt/my vmm", *start]
 

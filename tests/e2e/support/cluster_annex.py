@@ -155,5 +155,6 @@ def commands_under(heading):
 
 def run_on_machine(lines, machine, folder):
     variables = {"PATH": f"{AIRLOCK.parent}:{os.defpath}", "AIRLOCK_STATE": machine.state}
+    variables["AIRLOCK_CONFIG"] = "none"
     command = ["bash", "-eo", "pipefail", "-c", "\n".join(lines)]
     subprocess.run(command, cwd=folder, env=variables, timeout=guard(300), check=True)

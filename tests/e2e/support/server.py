@@ -19,6 +19,9 @@ RUNTIME = os.environ.get("AIRLOCK_TEST_RUNTIME")
 # Whether the shared server is a cluster.
 ON_CLUSTER = bool(os.environ.get("AIRLOCK_TEST_CLUSTER"))
 
+# No server or command that we start may take settings from this host's configuration file.
+os.environ["AIRLOCK_CONFIG"] = "none"
+
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 LOG_TAIL_SIZE = 6000
 EXT4_MAGIC_AT, EXT4_MAGIC = 1080, b"\x53\xef"

@@ -7,6 +7,8 @@
 #include "cli/variables.h"
 #include "image/imager/imager.h"
 
+#include <errno.h>
+
 #define UTF8_BOM "\xef\xbb\xbf"
 
 enum {
@@ -39,7 +41,7 @@ static json_t *read_docker_config(void)
     if (!path)
         return NULL;
     if (!file_read(AT_FDCWD, path, CONFIG_MAX_SIZE, &contents, &err)) {
-        if (err.kind != ERR_NOT_FOUND)
+        if (err.sys != ENOENT)
             cli_say("no logins are taken from Docker's file: %s", err.text);
     } else if (contents.size && !json_parse(buf_slice(&contents), &config, &err)) {
         /* The parser's reason would quote the file. */

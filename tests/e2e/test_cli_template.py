@@ -314,6 +314,7 @@ def test_images_are_pulled_with_the_login_that_is_theirs(tmp_path):
         command = ("run", "--image", f"{PLAIN}/team/my_app:v1", "sh", "-c", "echo $FROM")
         first, second = cli.run(*command), cli.run(*command)
         assert (first[0], b"FROM" in first[1], second) == (b"afar\n", True, (b"afar\n", b""))
+        assert b"config.json" not in first[1], "to have no Docker is no cause for a warning"
         assert "api.test__5000_team_my__app:v1" in cli.references()
 
         def config(registry):

@@ -94,8 +94,12 @@ bool serve_detach(const struct serve_options *options, struct error *err)
         struct error ignored;
         if (!other && !(state_find_server(options->state, &other, &ignored) && other))
             return false;
-        if (server_answers(options->state, wait, err))
+        if (server_answers(options->state, wait, err)) {
+            cli_say(
+                "a server runs on %s already, and keeps its flags: to change them, stop it first",
+                options->state);
             return true;
+        }
     } while (wait_sleep(RETRY_MS, wait, err));
     return fail_wrap(err, "wait for the server; see %s/" STATE_LOG_FILE, options->state);
 }

@@ -154,6 +154,12 @@ def test_two_first_runs_start_one_server():
         assert (done.returncode, stopped.returncode) == (0, 0)
 
 
+@pytest.mark.one_machine
+def test_a_second_detach_says_that_its_flags_change_nothing(server):
+    done = server.run("serve", "--detach", "--build-egress", "none")
+    assert (done.returncode, "keeps its flags" in done.stderr) == (0, True)
+
+
 def test_run_cleans_up_after_a_failure(cli, api):
     name = new_key()
     assert "nope" in cli.complaint("run", "--name", name, "nope", status=127)

@@ -20,6 +20,10 @@ from typing import Any
 DEFAULT_COMMAND = ["sh", "-c", 'echo "Hello from $(uname -n), on Linux $(uname -r)"']
 
 
+def setting(name: str) -> str:
+    return os.environ.get(name) or sys.exit(f'{name} is not set. Run: eval "$(build/airlock env)"')
+
+
 def send(method: str, url: str, token: str, body: object = None) -> http.client.HTTPResponse:
     headers = {
         "Authorization": f"Bearer {token}",
@@ -29,7 +33,7 @@ def send(method: str, url: str, token: str, body: object = None) -> http.client.
         # Holds the reply until the operation has finished, for up to 30 seconds.
         "Prefer": "wait=30",
     }
-    data = None if body is None else json.dumps(body).encode()
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
     try:
         response: http.client.HTTPResponse = urllib.request.urlopen(
             urllib.request.Request(url, data, headers, method=method)
@@ -41,11 +45,14 @@ def send(method: str, url: str, token: str, body: object = None) -> http.client.
     return response
 
 
-def call(method: str, path: str, body: object = None) -> Any:
+def request(method: str, path: str, body: object = None) -> bytes:
     """A request to the management API."""
-    url = os.environ["AIRLOCK_URL"] + path
-    with send(method, url, os.environ["AIRLOCK_TOKEN"], body) as response:
-        return json.load(response)
+    with send(method, setting("AIRLOCK_URL") + path, setting("AIRLOCK_TOKEN"), body) as response:
+        return response.read()
+
+
+def call(method: str, path: str, body: object = None) -> Any:
+    return json.loads(request(method, path, body))
 
 
 def wait_for(accepted: Any) -> Any:
@@ -60,7 +67,7 @@ def wait_for(accepted: Any) -> Any:
 
 def events(attach: Any) -> Iterator[Any]:
     """Output comes from the data plane, with a token that opens this one session."""
-    url = os.environ["SPACE_DATA_PLANE_URL"] + attach["events_url"]
+    url = setting("SPACE_DATA_PLANE_URL") + attach["events_url"]
     with send("GET", url, attach["token"]) as stream:
         for line in stream:
             if line.startswith(b"data:"):
@@ -83,8 +90,6 @@ def run(sandbox_id: str, command: list[str]) -> int:
 
 
 def main() -> int:
-    if not {"AIRLOCK_URL", "AIRLOCK_TOKEN", "SPACE_DATA_PLANE_URL"} <= os.environ.keys():
-        sys.exit('First run: eval "$(build/airlock env)"')
     accepted = call("POST", "/v1/sandboxes", {"template": "seed:latest"})
     sandbox_id = accepted["sandbox_id"]
     try:

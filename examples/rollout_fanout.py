@@ -10,13 +10,10 @@ It prints the id of a checkpoint of the winner, which outlives every sandbox:
     build/airlock run --from snap_... -- cat median.py
 """
 
-import os
 import sys
-import uuid
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-from first_sandbox import call, wait_for
+from sandboxes import Sandbox, new_sandbox
 
 PROGRAM = """\
 def median(values):
@@ -36,53 +33,33 @@ PATCHES = {
 }
 
 
-def act(sandbox_id: str, action: str, body: object) -> Any:
-    return wait_for(call("POST", f"/v1/sandboxes/{sandbox_id}:{action}", body))
+def score(sandbox: Sandbox) -> int:
+    return sandbox.check("python3", "-B", "test_median.py").count("pass")
 
 
-def run(sandbox_id: str, *command: str, stdin: str = "") -> str:
-    body = {"command": command, "input": stdin, "timeout": "60s"}
-    return str(call("POST", f"/v1/sandboxes/{sandbox_id}/exec", body)["stdout"])
-
-
-def score(sandbox_id: str) -> int:
-    return run(sandbox_id, "python3", "-B", "test_median.py").count("pass")
-
-
-def prepare(run_id: str) -> str:
+def prepare(sandbox: Sandbox) -> None:
     """The costly part of a real task: a checkout, its dependencies, a server that is warm."""
-    # Children inherit the label and the lifetime, so all go even if this program is killed.
-    request = {"template": "seed", "metadata": {"run": run_id}, "max_lifetime": "15m"}
-    accepted = call("POST", "/v1/sandboxes", request)
-    wait_for(accepted)
-    sandbox_id: str = accepted["sandbox_id"]
-    run(sandbox_id, "tee", "median.py", stdin=PROGRAM)
-    run(sandbox_id, "tee", "test_median.py", stdin=TESTS)
-    print(f"passed {score(sandbox_id)}: no patch", file=sys.stderr)
-    return sandbox_id
+    sandbox.write("median.py", PROGRAM.encode())
+    sandbox.write("test_median.py", TESTS.encode())
+    print(f"passed {score(sandbox)}: no patch", file=sys.stderr)
 
 
-def try_patch(sandbox_id: str, name: str) -> int:
-    run(sandbox_id, "sed", "-i", PATCHES[name], "median.py")
-    return score(sandbox_id)
+def try_patch(sandbox: Sandbox, name: str) -> int:
+    sandbox.check("sed", "-i", PATCHES[name], "median.py")
+    return score(sandbox)
 
 
 def main() -> None:
-    if not {"AIRLOCK_URL", "AIRLOCK_TOKEN"} <= os.environ.keys():
-        sys.exit('First run: eval "$(build/airlock env)"')
-    run_id = str(uuid.uuid4())
-    try:
-        forked = act(prepare(run_id), "fork", {"count": len(PATCHES)})
-        children = [child["sandbox_id"] for child in forked["results"]]
+    with new_sandbox() as parent:
+        prepare(parent)
+        forked = parent.act("fork", count=len(PATCHES))
+        children = [Sandbox(child["sandbox_id"]) for child in forked["results"]]
         with ThreadPoolExecutor(len(children)) as threads:
             scores = list(threads.map(try_patch, children, PATCHES))
         for name, passed in zip(PATCHES, scores, strict=True):
             print(f"passed {passed}: {name}", file=sys.stderr)
         best = children[scores.index(max(scores))]
-        print(act(best, "checkpoint", {"name": "best"})["snapshot_id"])
-    finally:
-        for deletion in call("DELETE", f"/v1/sandboxes?label=run={run_id}")["data"]:
-            wait_for(deletion)
+        print(best.act("checkpoint", name="best")["snapshot_id"])
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 TOTALS = {"total", "totals", "subtotal", "grand total", "sum"}
-MOST_BARS, LONGEST_LABEL = 20, 24
+MOST_BARS, LONGEST_LABEL = 20, 22
 
 
 def tidy(cell: str) -> str:

@@ -121,14 +121,16 @@ static bool visit_build(struct row *row, void *context)
     return read_build(row, &build) && !row->bad && walk->visit(walk->context, &build);
 }
 
+#define BUILD_PAGE(condition) \
+    "SELECT " COLUMNS " FROM builds WHERE org_id = $1 AND " condition " AND id < $3" \
+    " ORDER BY id DESC LIMIT $4"
+
 bool store_list_builds(struct transaction *tx, const char *org_id, const char *name,
                        const char *before_id, size_t limit, build_visitor *visit, void *context,
                        struct error *err)
 {
-    return query_rows(tx,
-                      "SELECT " COLUMNS " FROM builds WHERE org_id = $1 AND name = $2 AND id < $3"
-                      " ORDER BY id DESC LIMIT $4",
-                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(name),
+    return query_rows(tx, name ? BUILD_PAGE("name = $2") : BUILD_PAGE("$2 = ''"),
+                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(name ? name : ""),
                                  SQL_TEXT(before_id[0] ? before_id : "~"),
                                  SQL_NUMBER((int64_t)limit)),
                       visit_build, &(struct build_walk){visit, context}, err);

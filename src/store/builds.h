@@ -50,7 +50,7 @@ MUST_USE bool store_get_build(struct transaction *tx, const char *org_id, const 
 /* The same, but without the options, and without the plan while that is a whole one, and large. */
 MUST_USE bool store_get_build_status(struct transaction *tx, const char *org_id, const char *id,
                                      struct build *out, struct error *err);
-/* Of one template, newest first. `before_id` is "" for the start. */
+/* Of one template or, with NULL, of all; newest first. `before_id` is "" for the start. */
 MUST_USE bool store_list_builds(struct transaction *tx, const char *org_id, const char *name,
                                 const char *before_id, size_t limit, build_visitor *visit,
                                 void *context, struct error *err);

@@ -306,7 +306,10 @@ static const char *const migrations[] = {
     "  hash TEXT PRIMARY KEY, id TEXT NOT NULL, maker_hash TEXT NOT NULL, traded BIGINT NOT NULL,"
     "  expires_at BIGINT NOT NULL);"
     "CREATE INDEX passes_by_maker ON passes (maker_hash);"
-    "CREATE INDEX passes_by_expiry ON passes (expires_at);",
+    "CREATE INDEX passes_by_expiry ON passes (expires_at);"
+
+    /* The list of all builds. */
+    "CREATE INDEX builds_by_org ON builds (org_id, id);",
 };
 
 bool schema_migrate(struct transaction *tx, struct error *err)

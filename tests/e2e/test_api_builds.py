@@ -17,6 +17,8 @@ from support.images import Layer, busybox_archive
 BLOBS = "/admin/api/v1/blobs"
 WAIT = {"Prefer": "wait=10"}
 NO_ORIGIN = {"from_template": {"base": "no-such-template"}}
+LONG_ARG = f"ARG A={'a' * 50000}\n"
+LONG_NAME = f"FROM scratch AS a\nENV {'A' * 50000}=1\n"
 # Stands for each package manager, and notes how it was called.
 RECORDER = """#!/bin/sh
 { printf '%s %s' "$(id -u)" "${0##*/}"; printf ' <%s>' "$@"; echo; } >>/tmp/calls
@@ -106,6 +108,14 @@ def with_step(*steps):
     [
         ({}, 422, "either a recipe or a plan"),
         ({"recipe": recipe(), "plan": {}}, 422, "either a recipe or a plan"),
+        ({"recipe": recipe(), "dockerfile": "FROM scratch"}, 422, "either a recipe or a plan"),
+        ({"dockerfile": "\ufeffFROM scratch\r\nRUNN a\r\n"}, 400, "Dockerfile:2: 'RUNN' is not"),
+        ({"dockerfile": "FROM scratch\nCOPY a /"}, 400, "Dockerfile:2: a copy from a folder"),
+        ({"dockerfile": "# airlock-cpus=2\nFROM scratch"}, 400, "Dockerfile:1: an airlock-"),
+        ({"dockerfile": "FROM scratch" + "\n" * 2**16}, 400, "at most 65536 bytes"),
+        ({"dockerfile": f"{LONG_ARG}FROM scratch\n" + "ARG A\n" * 30}, 400, "variables come to"),
+        ({"dockerfile": f"{LONG_ARG}ARG" + " B=$A" * 30}, 400, "variables come to"),
+        ({"dockerfile": LONG_NAME + "FROM a\n" * 30}, 400, "variables come to"),
         ({"recipe": recipe(), "tags": []}, 422, "no fields but recipe"),
         ({"recipe": recipe(), "publish_tags": ["a b"]}, 400, "tag"),
         ({"recipe": recipe(), "registry_logins": {"a.test": {"username": "u"}}}, 422, "password"),

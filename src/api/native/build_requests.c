@@ -1,5 +1,6 @@
 #include "api/native/build_requests.h"
 
+#include "api/native/build_dockerfile.h"
 #include "api/native/fields.h"
 #include "api/native/network_requests.h"
 #include "api/native/recipe.h"
@@ -31,11 +32,16 @@ static bool parse_logins(const json_t *body, json_t **out, struct problem *probl
 static bool parse_steps(const json_t *body, json_t **out, struct problem *problem)
 {
     json_t *recipe = NULL, *plan = NULL;
-    if (!field_value(body, "recipe", JSON_OBJECT, &recipe, problem) ||
+    const char *dockerfile = NULL;
+    if (!field_text(body, "dockerfile", &dockerfile, problem) ||
+        !field_value(body, "recipe", JSON_OBJECT, &recipe, problem) ||
         !field_value(body, "plan", JSON_OBJECT, &plan, problem))
         return false;
-    if (!recipe == !plan)
-        return reject_field(problem, STATUS_BAD_SHAPE, "recipe", "give either a recipe or a plan");
+    if (!!recipe + !!plan + !!dockerfile != 1)
+        return reject_field(problem, STATUS_BAD_SHAPE, "recipe",
+                            "give either a recipe or a plan or a dockerfile");
+    if (dockerfile)
+        return dockerfile_to_plan(dockerfile, out, problem);
     *out = json_incref(plan);
     return plan || recipe_to_plan(recipe, out, problem);
 }
@@ -44,7 +50,7 @@ bool parse_build(json_t *body, struct build_request *out, struct problem *proble
 {
     static const char *const fields[] = {
         "recipe",          "plan", "force", "publish_tags", "network_policy", "egress_profiles",
-        "registry_logins", NULL};
+        "registry_logins", "dockerfile", NULL};
     struct sandbox_request network = {0};
     if (!fields_only(body, "the body", fields, problem) || !parse_network(body, &network, problem))
         return false;

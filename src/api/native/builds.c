@@ -123,22 +123,32 @@ static bool add_build(void *page, const struct build *build)
     return page_add(page, build->id, render_build(build));
 }
 
+static bool respond_with_builds(struct call *call, const char *list, const char *name)
+{
+    autopage struct page page = {0};
+    return page_open(call, list, &page) &&
+           control_list_builds(call->control, &call->caller, name, page.after,
+                               page.limit + 1, add_build, &page, &call->problem.why.error) &&
+           page_respond(call, &page);
+}
+
+static bool list_all_builds(struct call *call)
+{
+    return respond_with_builds(call, "builds", NULL);
+}
+
 static bool list_builds(struct call *call)
 {
     char
         name_digest[DIGEST_SIZE]; /* ties a cursor to the template, and fits where a name may not */
     digest_bytes(name_digest, text_slice(call->template_name));
     autofree char *list = must_format("builds %s", name_digest);
-    autopage struct page page = {0};
     struct template_reference parts;
     return template_parse_reference(call->template_name, &parts, &call->problem.why.error) &&
            (text_equal(parts.name, call->template_name) ||
             reject(&call->problem, STATUS_BAD_REQUEST,
                    "name the template without a tag or a digest")) &&
-           page_open(call, list, &page) &&
-           control_list_builds(call->control, &call->caller, call->template_name, page.after,
-                               page.limit + 1, add_build, &page, &call->problem.why.error) &&
-           page_respond(call, &page);
+           respond_with_builds(call, list, call->template_name);
 }
 
 static bool cancel_build(struct call *call)
@@ -152,6 +162,7 @@ const struct route build_routes[] = {
     {"POST", BLOBS, NULL, put_blob},
     {"PUT", BLOBS "/{sha256}", NULL, put_blob},
     {"GET", BLOBS "/{sha256}", NULL, get_blob},
+    {"GET", "/admin/api/v1/builds", NULL, list_all_builds},
     {"POST", BUILDS, NULL, create_build},
     {"GET", BUILDS, NULL, list_builds},
     {"GET", BUILDS "/{job_id}", NULL, get_build},

@@ -11,6 +11,8 @@ struct dockerfile_options {
     const char *file_name;    /* for errors */
     const json_t *build_args; /* NULL, or an object of strings */
     const char *target;       /* the name of a stage; NULL is the last */
+    /* Of all that variables are replaced by, which can be far more than the text. 0 is no limit. */
+    size_t filled_max_size;
 };
 
 /* Start from {0}. */

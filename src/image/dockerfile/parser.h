@@ -34,7 +34,7 @@ struct parser {
     json_t *globals;       /* as a stage's variables */
     json_t *declared;      /* the names of all ARGs, as a set */
     struct stage stage[STAGES_MAX];
-    size_t stage_count, step_count;
+    size_t stage_count, step_count, filled_size;
     struct stage *current; /* NULL before the first FROM */
     struct error *err;
 };
@@ -61,6 +61,8 @@ MUST_USE bool parse_user(struct parser *parser);
 
 /* In variables.c. */
 json_t *platform_variables(const json_t *build_args);
+/* Counts bytes that variables have brought about. ERR_LIMIT once they are too many. */
+MUST_USE bool count_filled(struct parser *parser, size_t size);
 /* Sets `key` to the word for an argument as it is written. */
 MUST_USE bool set_word(struct parser *parser, json_t *object, const char *key,
                        const char *argument);

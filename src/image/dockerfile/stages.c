@@ -53,14 +53,20 @@ static bool set_origin(json_t *step, const char *name, struct error *err)
     return true;
 }
 
-static void inherit(struct stage *stage, const struct stage *parent)
+static bool inherit(struct parser *parser, struct stage *stage, const struct stage *parent)
 {
+    /* The values are shared, and the names copied. */
+    for (void *at = json_object_iter(parent->variables); at;
+         at = json_object_iter_next(parent->variables, at))
+        if (!count_filled(parser, json_object_iter_key_len(at)))
+            return false;
     json_object_update(stage->variables, parent->variables);
     stage->has_entrypoint = parent->has_entrypoint;
     stage->has_cmd = parent->has_cmd;
     stage->fault = parent->fault;
     if (parent->fault.kind)
         stage->line = parent->line;
+    return true;
 }
 
 static bool is_stage_name(const char *name)
@@ -122,9 +128,7 @@ bool parse_from(struct parser *parser)
              !is_our_platform(buf_text(&platform)))
         error_set(&stage->fault, ERR_UNSUPPORTED, "sandboxes run linux/amd64, not '%s'",
                   buf_text(&platform));
-    if (parent)
-        inherit(stage, parent);
-    return add_step(parser, stage, step);
+    return add_step(parser, stage, step) && (!parent || inherit(parser, stage, parent));
 }
 
 /* Those that a COPY made for an image have no number in the Dockerfile. */

@@ -13,6 +13,14 @@ json_t *platform_variables(const json_t *build_args)
     return variables;
 }
 
+bool count_filled(struct parser *parser, size_t size)
+{
+    const size_t most = parser->options->filled_max_size;
+    parser->filled_size += size;
+    return !most || parser->filled_size <= most ||
+           fail(parser->err, ERR_LIMIT, "its variables come to more than %zu bytes", most);
+}
+
 bool set_word(struct parser *parser, json_t *object, const char *key, const char *argument)
 {
     autobuf struct buf word = {0};
@@ -43,7 +51,8 @@ bool expand_global(struct parser *parser, const char *argument, struct buf *out)
 {
     autobuf struct buf word = {0};
     return word_from_argument(&word, argument, parser->reader.escape, parser->err) &&
-           word_expand(out, buf_text(&word), parser->globals, parser->err);
+           word_expand(out, buf_text(&word), parser->globals, parser->err) &&
+           count_filled(parser, out->size);
 }
 
 bool expand_now(struct parser *parser, const char *argument, struct buf *out)
@@ -58,17 +67,20 @@ bool expand_now(struct parser *parser, const char *argument, struct buf *out)
                     "$%.*s is needed before the image's variables are known: set it by an ARG or "
                     "ENV in this stage",
                     (int)word_name_size(unknown), unknown);
-    return word_expand(out, buf_text(&word), variables, parser->err);
+    return word_expand(out, buf_text(&word), variables, parser->err) &&
+           count_filled(parser, out->size);
 }
 
-/* What a word will come to, or JSON's null if only the build can tell. */
-static json_t *foresee(const char *word, const json_t *variables)
+/* Sets `name` to what a word will come to, or to JSON's null if only the build can tell. */
+static bool foresee(struct parser *parser, json_t *values, const char *name, const char *word)
 {
     autobuf struct buf value = {0};
+    const json_t *variables = parser->current->variables;
     bool is_known = !find_unknown(word, variables) &&
                     word_expand(&value, word, variables, &(struct error){0}) &&
                     value.size <= ARGUMENT_MAX_SIZE;
-    return is_known ? json_string(buf_text(&value)) : json_null();
+    json_object_set_new(values, name, is_known ? json_string(buf_text(&value)) : json_null());
+    return count_filled(parser, value.size);
 }
 
 static bool check_count(struct parser *parser, const json_t *variables)
@@ -123,7 +135,8 @@ bool parse_env(struct parser *parser)
     const char *name = NULL;
     json_t *word = NULL;
     json_object_foreach (vars, name, word) {
-        json_object_set_new(values, name, foresee(json_string_value(word), stage->variables));
+        if (!foresee(parser, values, name, json_string_value(word)))
+            return false;
     }
     json_object_update(stage->variables, values);
     return check_count(parser, stage->variables) &&
@@ -157,8 +170,7 @@ static bool declare_in_stage(struct parser *parser, const char *name, const char
         word_quote(&word, given);
     else if (!word_from_argument(&word, written, parser->reader.escape, parser->err))
         return false;
-    json_object_set_new(stage->variables, name, foresee(buf_text(&word), stage->variables));
-    return add_step(
+    return foresee(parser, stage->variables, name, buf_text(&word)) && add_step(
         parser, stage,
         json_pack("{s:s,s:s,s:s}", "do", "arg", "name", name, "value", buf_text(&word)));
 }

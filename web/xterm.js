@@ -4,11 +4,14 @@
 //   terminal.onData((bytes) => socket.send(bytes));
 //   terminal.write(bytes);
 //
-// Both versions draw on a canvas, as their other renderers write styles that the content security policy forbids.
-// The screen's text is also in `.xterm-text`, for screen readers. Escape sequences make no link, and reach neither the
-// clipboard nor the title.
+// Both versions draw on a canvas, as their other renderers write styles that the content security
+// policy forbids. The screen's text is also in `.xterm-text`, for screen readers. Escape sequences
+// make no link, and reach neither the clipboard nor the title.
 
-/** @typedef {Record<string, string>} Theme As xterm.js 5 names them: background, foreground, selectionBackground, red… */
+/**
+ * @typedef {Record<string, string>} Theme As xterm.js 5 names them: background, foreground,
+ *   selectionBackground, red…
+ */
 /** @typedef {{cols: number, rows: number}} Size */
 /**
  * @typedef {object} Options
@@ -21,7 +24,8 @@
 /** @typedef {Awaited<ReturnType<typeof openTerminal>>} Terminal */
 
 const SCROLLBACK_LINES = 5000;
-// A guest can write faster than a browser draws, and a WebSocket cannot be held back. Past this, output is dropped.
+// A guest can write faster than a browser draws, and a WebSocket cannot be held back. Past this,
+// output is dropped.
 const MAX_BACKLOG = 8 << 20;
 const TEXT_DELAY_MS = 100;
 const SCROLLBAR_WIDTH = 16;
@@ -33,7 +37,10 @@ let styled = null;
 
 function loadStyles() {
   return (styled ??= new Promise((resolve, reject) => {
-    const link = Object.assign(document.createElement("link"), { rel: "stylesheet", onload: resolve });
+    const link = Object.assign(document.createElement("link"), {
+      rel: "stylesheet",
+      onload: resolve,
+    });
     link.onerror = () => {
       styled = null;
       link.remove();
@@ -47,29 +54,43 @@ function loadStyles() {
 
 /** @param {(path: string) => any} load @param {object} settings */
 function version3(load, settings) {
-  const xterm = new (load("/xterm/lib/xterm.js"))({ ...settings, experimentalCharAtlas: "dynamic" });
+  const xterm = new (load("/xterm/lib/xterm.js"))({
+    ...settings,
+    experimentalCharAtlas: "dynamic",
+  });
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   return {
     xterm,
-    /** It parses in a timer of its own, which runs before this one. @param {Uint8Array} bytes @param {() => void} done */
+    /**
+     * It parses in a timer of its own, which runs before this one.
+     * @param {Uint8Array} bytes
+     * @param {() => void} done
+     */
     write(bytes, done) {
       xterm.write(decoder.decode(bytes, { stream: true }));
       setTimeout(done);
     },
     /** @param {(bytes: Uint8Array<ArrayBuffer>) => void} listener */
-    onData: (listener) => xterm.on("data", (/** @type {string} */ text) => listener(encoder.encode(text))),
+    onData: (listener) =>
+      xterm.on("data", (/** @type {string} */ text) => listener(encoder.encode(text))),
     /** @param {() => void} listener */
     onRender: (listener) => xterm.on("refresh", listener),
     /** @param {Theme} theme */
-    setTheme: (theme) => xterm.setOption("theme", { ...theme, selection: theme.selectionBackground }),
+    setTheme: (theme) =>
+      xterm.setOption("theme", { ...theme, selection: theme.selectionBackground }),
     /** @param {number} row @returns {string} */
-    line: (row) => xterm._core.buffer.translateBufferLineToString(xterm._core.buffer.ydisp + row, true),
+    line: (row) =>
+      xterm._core.buffer.translateBufferLineToString(xterm._core.buffer.ydisp + row, true),
   };
 }
 
 /** @param {(path: string) => any} load @param {object} settings */
 function version5(load, settings) {
-  const xterm = new (load("/xterm/lib/xterm.js").Terminal)({ ...settings, allowProposedApi: true, logLevel: "off" });
+  const xterm = new (load("/xterm/lib/xterm.js").Terminal)({
+    ...settings,
+    allowProposedApi: true,
+    logLevel: "off",
+  });
   // Not by loadAddon, whose disposal would bring the other renderer back for a moment.
   new (load("/xterm-addon-canvas/lib/xterm-addon-canvas.js").CanvasAddon)().activate(xterm);
   xterm.parser.registerOscHandler(OSC_HYPERLINK, () => true);
@@ -80,23 +101,36 @@ function version5(load, settings) {
     /** @param {(bytes: Uint8Array<ArrayBuffer>) => void} listener */
     onData(listener) {
       xterm.onData((/** @type {string} */ text) => listener(encoder.encode(text)));
-      xterm.onBinary((/** @type {string} */ text) => listener(Uint8Array.from(text, (byte) => byte.charCodeAt(0))));
+      xterm.onBinary((/** @type {string} */ text) =>
+        listener(Uint8Array.from(text, (byte) => byte.charCodeAt(0))),
+      );
     },
     /** @param {() => void} listener */
     onRender: (listener) => xterm.onRender(listener),
     /** @param {Theme} theme */
     setTheme: (theme) => void (xterm.options.theme = { ...theme }),
     /** @param {number} row @returns {string} */
-    line: (row) => xterm.buffer.active.getLine(xterm.buffer.active.viewportY + row)?.translateToString(true) ?? "",
+    line: (row) =>
+      xterm.buffer.active.getLine(xterm.buffer.active.viewportY + row)?.translateToString(true) ??
+      "",
   };
 }
 
-/** How many cells fit into `element`; null while it is hidden. @param {HTMLElement} element @param {any} xterm */
+/**
+ * How many cells fit into `element`; null while it is hidden.
+ * @param {HTMLElement} element
+ * @param {any} xterm
+ */
 function room(element, xterm) {
   const screen = xterm.element.querySelector(".xterm-screen").getBoundingClientRect();
   const style = getComputedStyle(element);
-  const width = element.clientWidth - parseFloat(style.paddingLeft) - parseFloat(style.paddingRight) - SCROLLBAR_WIDTH;
-  const height = element.clientHeight - parseFloat(style.paddingTop) - parseFloat(style.paddingBottom);
+  const width =
+    element.clientWidth -
+    parseFloat(style.paddingLeft) -
+    parseFloat(style.paddingRight) -
+    SCROLLBAR_WIDTH;
+  const height =
+    element.clientHeight - parseFloat(style.paddingTop) - parseFloat(style.paddingBottom);
   const cols = Math.floor((width * xterm.cols) / screen.width);
   const rows = Math.floor((height * xterm.rows) / screen.height);
   return cols >= 2 && rows >= 1 && Number.isFinite(cols * rows) ? { cols, rows } : null;
@@ -104,8 +138,15 @@ function room(element, xterm) {
 
 /** @param {HTMLElement} element @param {Options} [options] */
 export async function openTerminal(element, options = {}) {
-  const [library] = await Promise.all([import(new URL("xterm/library.js", import.meta.url).href), loadStyles()]);
-  const { fontFamily = "ui-monospace, Menlo, Consolas, monospace", fontSize = 13, theme = {} } = options;
+  const [library] = await Promise.all([
+    import(new URL("xterm/library.js", import.meta.url).href),
+    loadStyles(),
+  ]);
+  const {
+    fontFamily = "ui-monospace, Menlo, Consolas, monospace",
+    fontSize = 13,
+    theme = {},
+  } = options;
   const settings = { fontFamily, fontSize, lineHeight: 1.2, scrollback: SCROLLBACK_LINES };
   const adapt = library.version.startsWith("3.") ? version3 : version5;
   const { xterm, write, onData, onRender, setTheme, line } = adapt(library.load, settings);
@@ -114,12 +155,17 @@ export async function openTerminal(element, options = {}) {
   xterm.textarea.setAttribute("aria-label", options.label ?? "Terminal");
   if (options.filterKey) xterm.attachCustomKeyEventHandler(options.filterKey);
 
-  const text = xterm.element.appendChild(Object.assign(document.createElement("pre"), { className: "xterm-text" }));
-  text.style.cssText = "position: absolute; top: 0; width: 1px; height: 1px; margin: 0; overflow: hidden; opacity: 0";
+  const text = xterm.element.appendChild(
+    Object.assign(document.createElement("pre"), { className: "xterm-text" }),
+  );
+  text.style.cssText =
+    "position: absolute; top: 0; width: 1px; height: 1px; margin: 0; overflow: hidden; opacity: 0";
   let textTimer = 0;
   function copyText() {
     textTimer = 0;
-    text.textContent = Array.from({ length: xterm.rows }, (_, row) => line(row)).join("\n").trimEnd();
+    text.textContent = Array.from({ length: xterm.rows }, (_, row) => line(row))
+      .join("\n")
+      .trimEnd();
   }
   onRender(() => (textTimer ||= setTimeout(copyText, TEXT_DELAY_MS)));
 

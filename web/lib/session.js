@@ -4,8 +4,11 @@
 
 /** @typedef {"read_only" | "member" | "administrator" | "operator"} Role */
 /**
- * @typedef {{user: {id: string, email: string} | null, org: {id: string, name: string}, role:
- *   Role}} Me
+ * @typedef {object} Me
+ * @property {{id: string, email: string} | null} user
+ * @property {{id: string, name: string} | null} key
+ * @property {{id: string, name: string}} org
+ * @property {Role} role
  */
 /**
  * @typedef {object} Info

@@ -126,3 +126,14 @@ export function facts(pairs) {
     shown.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
   );
 }
+
+/**
+ * A button in a table's row. Its name for screen readers says which row.
+ * @param {string} verb
+ * @param {string} subject
+ * @param {() => unknown} action
+ * @param {"danger" | ""} [tone]
+ */
+export function rowAction(verb, subject, action, tone = "") {
+  return button(verb, action, { class: `small ${tone}`, "aria-label": `${verb} ${subject}` });
+}

@@ -86,6 +86,18 @@ class Console:
         """Writes build/screenshots/NAME.png."""
         self.page.screenshot(path=SCREENSHOTS / f"{name}.png", animations="disabled", **options)
 
+    def row(self, text):
+        return self.page.get_by_role("row").filter(has_text=text)
+
+    def answer(self, button, action, fields=None):
+        """Opens a dialog by `button`, fills its fields by label, and sends it by `action`."""
+        self.page.get_by_role("button", name=button, exact=True).press("Enter")
+        dialog = self.page.get_by_role("dialog")
+        for label, text in (fields or {}).items():
+            dialog.get_by_label(label, exact=True).fill(text)
+        dialog.get_by_role("button", name=action, exact=True).press("Enter")
+        return dialog
+
     def close(self):
         self.context.close()
         assert self.faults == []

@@ -69,6 +69,20 @@ class TokenService:
         return f"{text}.{_url_safe(b''.join(half.to_bytes(32) for half in halves))}"
 
 
+def mock_registry(world, layout, image):
+    """
+    Serves an image as TAG:latest on each of the lab's hosts. Returns the paths of its manifest,
+    its configuration and its layers, whose `world.routes` a test may then replace.
+    """
+    manifest, top = image.manifest, f"/v2/{image.tag}"
+    blobs = [manifest["config"], *manifest["layers"]]
+    parts = [(f"{top}/manifests/latest", image.descriptor)]
+    parts += [(f"{top}/blobs/{blob['digest']}", blob) for blob in blobs]
+    for path, descriptor in parts:
+        world.routes[path] = Reply(layout.blob(descriptor).read_bytes())
+    return [path for path, _ in parts]
+
+
 class Registries:
     """Use it only from a thread that is in `network`. `flags` are more for `serve`."""
 
@@ -140,17 +154,7 @@ class Registries:
         image.copy(f"docker://{address}/{name}", "--all", "--dest-tls-verify=false", *flags)
 
     def mock(self, image):
-        """
-        Serves an image as TAG:latest on each of the lab's hosts. Returns the paths of its manifest,
-        its configuration and its layers, whose `world.routes` a test may then replace.
-        """
-        manifest, top = image.manifest, f"/v2/{image.tag}"
-        blobs = [manifest["config"], *manifest["layers"]]
-        parts = [(f"{top}/manifests/latest", image.descriptor)]
-        parts += [(f"{top}/blobs/{blob['digest']}", blob) for blob in blobs]
-        for path, descriptor in parts:
-            self.world.routes[path] = Reply(self.layout.blob(descriptor).read_bytes())
-        return [path for path, _ in parts]
+        return mock_registry(self.world, self.layout, image)
 
     def pull(self, reference, login=None, name="pulled"):
         """The Build, which has begun."""

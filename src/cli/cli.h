@@ -41,6 +41,7 @@ int login_main(int argc, char **argv);
 int logout_main(int argc, char **argv);
 int logs_main(int argc, char **argv);
 int ls_main(int argc, char **argv);
+int mcp_main(int argc, char **argv);
 int net_main(int argc, char **argv);
 int node_main(int argc, char **argv);
 int org_main(int argc, char **argv);

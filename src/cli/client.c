@@ -156,14 +156,35 @@ static bool send_within_rate(struct client *client, const struct call *call, lon
     return false;
 }
 
+static bool reach(struct client *client, const struct call *call, long *status, struct buf *reply,
+                  struct error *err)
+{
+    struct error cause = {0};
+    return send_within_rate(client, call, status, reply, &cause) ||
+           fail(err, cause.kind, "cannot reach %s: %s%s", client->endpoint.url, cause.text,
+                advice_on_environment(client));
+}
+
+bool client_call_raw(struct client *client, const struct call *call, struct buf *out,
+                     struct error *err)
+{
+    long status = 0;
+    json_auto_t *problem = NULL;
+    if (!reach(client, call, &status, out, err))
+        return false;
+    if (status / 100 == 2)
+        return true;
+    IGNORE(json_parse(buf_slice(out), &problem, err));
+    return client_explain_refusal(client, status, problem, err);
+}
+
 bool client_call(struct client *client, const struct call *call, json_t **out, struct error *err)
 {
     long status = 0;
     autobuf struct buf reply = {0};
     struct error cause = {0};
-    if (!send_within_rate(client, call, &status, &reply, &cause))
-        return fail(err, cause.kind, "cannot reach %s: %s%s", client->endpoint.url, cause.text,
-                    advice_on_environment(client));
+    if (!reach(client, call, &status, &reply, err))
+        return false;
     if (status == 204)
         buf_append_text(&reply, "{}");
     json_auto_t *body = NULL;

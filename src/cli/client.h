@@ -35,6 +35,9 @@ MUST_USE bool client_send(struct client *client, const struct call *call, long *
 /* A 404 is ERR_NOT_FOUND, and any other refusal ERR_INVALID, with the server's message. */
 MUST_USE bool client_call(struct client *client, const struct call *call, json_t **out,
                           struct error *err);
+/* The same, for an answer that is not JSON. */
+MUST_USE bool client_call_raw(struct client *client, const struct call *call, struct buf *out,
+                              struct error *err);
 /* That, for an answer that came another way. `problem` may be NULL. Always false. */
 bool client_explain_refusal(const struct client *client, long status, const json_t *problem,
                             struct error *err);

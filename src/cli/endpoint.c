@@ -37,6 +37,23 @@ void endpoint_free(struct endpoint *endpoint)
     *endpoint = (struct endpoint){0};
 }
 
+static char *copy_text(const char *text)
+{
+    return text ? must_strdup(text) : NULL;
+}
+
+struct endpoint endpoint_copy(const struct endpoint *endpoint)
+{
+    struct endpoint copy = *endpoint;
+    copy.url = copy_text(endpoint->url);
+    copy.data_url = copy_text(endpoint->data_url);
+    copy.token = copy_text(endpoint->token);
+    copy.state = copy_text(endpoint->state);
+    copy.public_url = copy_text(endpoint->public_url);
+    copy.public_data_url = copy_text(endpoint->public_data_url);
+    return copy;
+}
+
 /* Values pick up a CR or a space when they are pasted. NULL if nothing is left. */
 static char *trim(const char *value)
 {
@@ -198,9 +215,11 @@ static void add_setting(struct names *words, const char *name, const char *value
 }
 
 /* sudo forgets the environment and has a PATH of its own, so the server's settings go by name. */
-static void add_sudo(struct names *words)
+static void add_sudo(struct names *words, bool unattended)
 {
     names_add(words, "sudo");
+    if (unattended)
+        names_add(words, "-n");
     const char *firecracker = getenv("AIRLOCK_FIRECRACKER");
     if (firecracker && *firecracker) {
         autofree char *path = program_find(firecracker);
@@ -215,7 +234,7 @@ static void add_sudo(struct names *words)
 }
 
 /* Without `state`, the server takes its folder from the configuration, which we may not read. */
-static bool start_server(const char *state, struct error *err)
+static bool start_server(const char *state, bool unattended, struct error *err)
 {
     const char *variable = cluster_access_variable();
     if (variable)
@@ -229,14 +248,18 @@ static bool start_server(const char *state, struct error *err)
     bool root = geteuid() == 0;
     autonames struct names words = {0};
     if (!root)
-        add_sudo(&words);
+        add_sudo(&words, unattended);
     const char *const serve[] = {self, "serve", "--detach", "--on-demand", "--state", state};
     for (size_t i = 0; i < COUNT_OF(serve) - (state ? 0 : 2); i++)
         names_add(&words, serve[i]);
     cli_say("starting a server%s%s%s", state ? " in " : "", state ? state : "",
             root ? "" : ", which needs root: running sudo");
     return program_run((const char *const *)words.name, NULL, wait_for(READY_WAIT_MS), err) ||
-           fail_wrap(err, "start a server");
+           fail_wrap(
+               err, "start a server%s",
+               unattended
+                   ? " (try 'airlock run -- true' in a terminal, where sudo can ask for a password)"
+                   : "");
 }
 
 /* Each call looks for the folder anew, since a server that starts may name another. */
@@ -258,8 +281,9 @@ bool endpoint_find_local(const char *state_option, enum if_absent if_absent, str
     while (!ask_configured(state_option, out, &absent, err)) {
         if (!absent || if_absent == IF_ABSENT_FAIL)
             return false;
-        if (if_absent == IF_ABSENT_START)
-            return start_server(config_chosen_state(state_option), err) &&
+        if (if_absent != IF_ABSENT_WAIT)
+            return start_server(config_chosen_state(state_option),
+                                if_absent == IF_ABSENT_START_UNATTENDED, err) &&
                    ask_configured(state_option, out, &absent, err);
         if (!wait_sleep(APPEAR_RETRY_MS, patience, &impatience))
             return false;

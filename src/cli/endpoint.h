@@ -25,10 +25,12 @@ enum if_absent {
     IF_ABSENT_FAIL,
     IF_ABSENT_WAIT, /* briefly, for one that was started a moment ago */
     IF_ABSENT_START,
+    IF_ABSENT_START_UNATTENDED, /* sudo fails where it would ask for a password */
 };
 
 #define autoendpoint __attribute__((cleanup(endpoint_free)))
 void endpoint_free(struct endpoint *endpoint);
+struct endpoint endpoint_copy(const struct endpoint *endpoint);
 /* By the first of: `state_option`, AIRLOCK_URL, AIRLOCK_STATE, a saved login, the usual folder. */
 MUST_USE bool endpoint_find(const char *state_option, enum if_absent if_absent,
                             struct endpoint *out, struct error *err);

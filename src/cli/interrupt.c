@@ -7,6 +7,8 @@
 
 static const int interrupts[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 static int waiting[2] = {-1, -1};
+static _Thread_local bool redirected;
+static _Thread_local int substitute;
 
 static void note_signal(int number)
 {
@@ -38,7 +40,13 @@ void interrupts_ignore(void)
 
 int interrupts_fd(void)
 {
-    return waiting[0];
+    return redirected ? substitute : waiting[0];
+}
+
+void interrupts_redirect(int fd)
+{
+    redirected = true;
+    substitute = fd;
 }
 
 int interrupts_take(void)

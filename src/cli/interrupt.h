@@ -8,6 +8,8 @@ MUST_USE bool interrupts_catch(struct error *err);
 void interrupts_ignore(void);
 /* Readable while a signal is waiting; -1 before interrupts_catch. */
 int interrupts_fd(void);
+/* From now on that is `fd` for this thread, whose waits are then canceled by it; -1 for never. */
+void interrupts_redirect(int fd);
 /* The next waiting signal, or 0. */
 int interrupts_take(void);
 /* Reports `err`, unless a signal caused it. Returns the signal's exit status, or `status`. */

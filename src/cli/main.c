@@ -38,6 +38,7 @@ static const struct subcommand commands[] = {
     {"net", net_main, "Show and change what a sandbox may reach", "network"},
     {"secret", secret_main, "Store secrets that sandboxes use but never see", "secrets"},
     {"console", console_main, "Open the web console, by a one-time login link"},
+    {"mcp", mcp_main, "Give an AI agent a sandbox, by the Model Context Protocol"},
     {"login", login_main, "Log in to a server, for the commands that follow"},
     {"logout", logout_main, "End that login"},
     {"whoami", whoami_main, "Show which server commands go to, and as whom"},

@@ -35,11 +35,12 @@ class Cli:
     def __init__(self, state):
         inherited = {name: value for name, value in os.environ.items() if name not in ENV_NAMES}
         self.env = inherited | {"AIRLOCK_STATE": str(state)}
+        self.prefix = []  # a program to run it through
 
     @contextlib.contextmanager
     def start(self, *arguments, env=None, **streams):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [AIRLOCK, *arguments]
+        command = [*self.prefix, AIRLOCK, *arguments]
         with subprocess.Popen(command, env=self.env | (env or {}), **pipes | streams) as process:
             try:
                 yield process

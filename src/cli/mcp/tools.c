@@ -1,0 +1,263 @@
+#include "cli/mcp/tools.h"
+
+#include "base/text.h"
+#include "cli/interrupt.h"
+#include "cli/mcp/network.h"
+#include "cli/sandboxes.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define THE_PERSON "the person who started this server"
+
+static const struct {
+    const char *name;
+    bool (*run)(struct mcp_call *call, struct error *err);
+} tools[] = {
+    {"run_command", mcp_run_command},
+    {"read_output", mcp_read_output},
+    {"stop_process", mcp_stop_process},
+    {"read_file", mcp_read_file},
+    {"write_file", mcp_write_file},
+    {"list_folder", mcp_list_folder},
+    {"checkpoint", mcp_checkpoint},
+    {"rollback", mcp_rollback},
+    {"fork", mcp_fork},
+    {"list_sandboxes", mcp_list_sandboxes},
+    {"delete_fork", mcp_delete_fork},
+    {"delete_checkpoint", mcp_delete_checkpoint},
+};
+
+void mcp_call_free(struct mcp_call *call)
+{
+    json_decref(call->arguments);
+    fd_drop(&call->cancel);
+    client_free(&call->client);
+    json_decref(call->policy);
+    json_decref(call->outcome);
+    buf_free(&call->text);
+    buf_free(&call->note);
+    json_decref(call->image);
+}
+
+const char *mcp_string(const struct mcp_call *call, const char *name)
+{
+    return json_text_at(call->arguments, name);
+}
+
+json_int_t mcp_integer(const struct mcp_call *call, const char *name)
+{
+    return json_integer_value(json_object_get(call->arguments, name));
+}
+
+bool mcp_flag(const struct mcp_call *call, const char *name)
+{
+    return json_is_true(json_object_get(call->arguments, name));
+}
+
+json_t *mcp_guest_path(const struct mcp_call *call, const char *path)
+{
+    const char *folder = call->session->settings->folder;
+    if (!path || !folder)
+        return json_string(path ? path : folder);
+    bool is_relative = *path != '/' && !text_equal(path, "~") && !text_starts(path, "~/");
+    return is_relative ? json_sprintf("%s/%s", folder, path) : json_string(path);
+}
+
+void mcp_note(struct mcp_call *call, const char *format, ...)
+{
+    char *sentence = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&sentence, format, arguments) < 0)
+        abort();
+    va_end(arguments);
+    buf_printf(&call->note, "%s%s", call->note.size ? " " : "", sentence);
+    free(sentence);
+}
+
+bool mcp_advise(struct error *err, const char *advice)
+{
+    const struct error cause = *err;
+    return fail(err, cause.kind, "%.340s. %s", cause.text, advice);
+}
+
+json_t *mcp_instructions(const struct mcp_settings *settings)
+{
+    const json_t *request = settings->creation->request;
+    autobuf struct buf text = {0};
+    buf_append_text(&text, "These tools work in a sandbox named \"" MCP_FIRST_NAME "\": a Linux VM "
+                           "of its own, which cannot see the user's files. ");
+    buf_printf(&text, "Relative paths start in %s. ",
+               settings->folder ? settings->folder : "its user's home folder");
+    if (!settings->keep)
+        buf_printf(&text, "%s deleted when this server ends, so hand over what matters. ",
+                   settings->attach_to ? "Its forks and checkpoints are" : "It is");
+    if (settings->attach_to || settings->creation->profiles.count)
+        buf_append_text(&text, "Call list_sandboxes to learn which hosts it may reach, and which "
+                               "secrets it has.");
+    else
+        mcp_describe_policy(&text, json_object_get(request, "network_policy"));
+    buf_append_text(&text, " Only " THE_PERSON " can change that: if you need a host that is "
+                           "refused, ask them.");
+    return json_repaired_string(buf_slice(&text));
+}
+
+static bool get_sandbox(struct mcp_call *call, const struct handle *sandbox, json_t **out,
+                        struct error *err)
+{
+    autofree char *path = sandbox_path(sandbox->id, "");
+    if (client_get(&call->client, path, out, err))
+        return true;
+    if (err->kind != ERR_NOT_FOUND)
+        return false;
+    /* A new one from the options could have a policy that the person has since narrowed. */
+    if (text_equal(sandbox->id, call->first.id))
+        return fail(err, ERR_PRECONDITION,
+                    "the sandbox " MCP_FIRST_NAME
+                    " was deleted, or its lifetime ran out. Ask " THE_PERSON
+                    " to restart it, which makes a new one");
+    return fail(err, ERR_PRECONDITION, "%s was deleted from outside. Forget it with delete_fork",
+                sandbox->name);
+}
+
+/*
+ * To all forks, as their background commands use the network too. One call at a time, or an older
+ * reading of the policy could replace a newer.
+ */
+static bool spread_policy(struct mcp_call *call, struct error *err)
+{
+    struct holdings *holdings = &call->session->holdings;
+    HOLD(&call->session->policy_lock);
+    json_auto_t *first = NULL;
+    if (!get_sandbox(call, &call->first, &first, err))
+        return false;
+    json_decref(call->policy);
+    call->policy = json_incref(json_object_get(first, "network_policy"));
+    struct handle fork;
+    bool is_usable = true;
+    for (size_t i = 1; i < holdings->count; i++) {
+        struct error cause = {0};
+        if (!holdings_at(holdings, i, HOLDING_SANDBOX, &fork, NULL) ||
+            mcp_align_policy(holdings, &call->client, &fork, call->policy, &cause) ||
+            !text_equal(fork.id, call->sandbox.id))
+            continue;
+        *err = cause;
+        is_usable = false;
+    }
+    return is_usable;
+}
+
+bool mcp_act(struct mcp_call *call, const char *action, const json_t *body, struct error *err)
+{
+    autofree char *path = sandbox_path(call->sandbox.id, action);
+    json_auto_t *accepted = NULL;
+    const struct call request = {*action ? "POST" : "PATCH", path, body, .patient = true};
+    return client_call(&call->client, &request, &accepted, err) &&
+           client_finish(&call->client, accepted, NULL, err);
+}
+
+/* A pause is the person's brake, unless their own sandbox wakes by itself. So is a stop of that. */
+static bool is_held_back(const struct mcp_call *call, const json_t *sandbox)
+{
+    const char *state = reply_text(sandbox, "state");
+    if (!call->session->settings->attach_to || !text_equal(call->sandbox.id, call->first.id))
+        return text_equal(state, "paused");
+    const json_t *wake = json_object_get(json_object_get(sandbox, "auto_lifecycle"), "wake");
+    return text_equal(state, "stopped") ||
+           (text_equal(state, "paused") && !json_array_size(json_object_get(wake, "on")));
+}
+
+static bool select_sandbox(struct mcp_call *call, const char *name, json_t **out, struct error *err)
+{
+    if (!holdings_find(&call->session->holdings, HOLDING_SANDBOX, name ? name : MCP_FIRST_NAME,
+                       &call->sandbox, NULL, err) ||
+        !get_sandbox(call, &call->sandbox, out, err) ||
+        (!text_equal(call->sandbox.id, call->first.id) && !spread_policy(call, err)))
+        return false;
+    return !is_held_back(call, *out) ||
+           fail(err, ERR_CONFLICT,
+                "%s is %s. Only " THE_PERSON " can let it run again, with: airlock start %s",
+                call->sandbox.name, reply_text(*out, "state"), id_shortened(call->sandbox.id));
+}
+
+bool mcp_select(struct mcp_call *call, const char *name, struct error *err)
+{
+    json_auto_t *sandbox = NULL;
+    return select_sandbox(call, name, &sandbox, err);
+}
+
+bool mcp_enter(struct mcp_call *call, const char *name, struct error *err)
+{
+    json_auto_t *sandbox = NULL;
+    if (!select_sandbox(call, name, &sandbox, err))
+        return false;
+    const char *state = reply_text(sandbox, "state");
+    bool is_down = text_equal(state, "stopped") || text_equal(state, "failed");
+    if (!is_down && !text_equal(state, "suspended"))
+        return true;
+    call->doing = "waking the sandbox";
+    if (!mcp_act(call, ":start", NULL, err))
+        return mcp_advise(err, "Try again, or roll back to a checkpoint");
+    call->doing = NULL;
+    if (is_down)
+        mcp_note(call,
+                 "%s had %s, and was booted again: it has its files, but its processes are gone.",
+                 call->sandbox.name, state);
+    return true;
+}
+
+/* A client that gives up on a slow first call must find the sandbox there for the next. */
+static bool connect_call(struct mcp_call *call, struct error *err)
+{
+    call->doing = "starting the sandbox";
+    interrupts_redirect(call->session->ending);
+    if (!mcp_session_open(call->session, &call->client, err))
+        return fail_wrap(err, "there is no sandbox to work in, which only " THE_PERSON " can mend");
+    call->doing = NULL;
+    call->first = call->session->holdings.entry->handle;
+    interrupts_redirect(call->cancel);
+    return wait_sleep(0, wait_until_canceled(call->cancel), err) && spread_policy(call, err);
+}
+
+static bool run(struct mcp_call *call, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        if (text_equal(tools[i].name, call->tool))
+            return connect_call(call, err) && tools[i].run(call, err);
+    return fail(err, ERR_UNSUPPORTED, "this build lacks the tool %s", call->tool);
+}
+
+static json_t *text_content(struct slice text)
+{
+    return json_pack("{ss so}", "type", "text", "text", json_repaired_string(text));
+}
+
+json_t *mcp_tool_error(const struct error *err)
+{
+    return json_pack("{s[o] sb}", "content", text_content(text_slice(err->text)), "isError", true);
+}
+
+json_t *mcp_call_perform(struct mcp_call *call)
+{
+    struct error err = {0};
+    bool succeeded = run(call, &err);
+    if (!succeeded && (err.kind == ERR_CLOSED || err.kind == ERR_TIMEOUT))
+        mcp_advise(&err, "It may or may not have taken effect: check before you try again");
+    json_t *result = succeeded ? json_pack("{s[] sO sb}", "content", "structuredContent",
+                                           call->outcome, "isError", false)
+                               : mcp_tool_error(&err);
+    json_t *content = json_object_get(result, "content");
+    if (succeeded) {
+        if (!call->text.size)
+            json_append(&call->text, call->outcome);
+        json_array_append_new(content, text_content(buf_slice(&call->text)));
+        if (call->image)
+            json_array_append(content, call->image);
+    }
+    if (call->note.size) {
+        json_object_set_new(call->outcome, "note", json_repaired_string(buf_slice(&call->note)));
+        json_array_append_new(content, text_content(buf_slice(&call->note)));
+    }
+    return result;
+}

@@ -121,8 +121,8 @@ static bool visit_build(struct row *row, void *context)
     return read_build(row, &build) && !row->bad && walk->visit(walk->context, &build);
 }
 
-#define BUILD_PAGE(condition) \
-    "SELECT " COLUMNS " FROM builds WHERE org_id = $1 AND " condition " AND id < $3" \
+#define BUILD_PAGE(condition)                                                                      \
+    "SELECT " COLUMNS " FROM builds WHERE org_id = $1 AND " condition " AND id < $3"               \
     " ORDER BY id DESC LIMIT $4"
 
 bool store_list_builds(struct transaction *tx, const char *org_id, const char *name,

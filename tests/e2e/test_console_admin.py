@@ -133,7 +133,9 @@ def test_a_dockerfile_is_built_watched_tagged_and_deleted(console, org):
     expect(page.get_by_role("dialog")).to_contain_text("MARK=here")
     page.keyboard.press("Escape")
     console.answer("Delete app:v1", "Delete")
-    expect(page.get_by_role("table", name="Releases").locator("tbody tr")).to_contain_text(["stable"])
+    expect(page.get_by_role("table", name="Releases").locator("tbody tr")).to_contain_text(
+        ["stable"]
+    )
     expect(page.get_by_role("button", name="Delete app:v1")).to_be_hidden()
     console.answer("Delete", "Delete")
     expect(page.get_by_role("heading", level=1)).to_have_text("Templates")
@@ -151,7 +153,9 @@ def test_a_private_image_is_pulled(console, org, world, tmp_path):
     )
     page = console.log_in(org.admin, "/templates")
     fields = {"Template name": "pulled", "Image": " cdn.test/app "}
-    console.answer("Pull an image", "Pull", fields | {"Registry user": "ada", "Password or token": "pass"})
+    console.answer(
+        "Pull an image", "Pull", fields | {"Registry user": "ada", "Password or token": "pass"}
+    )
     expect(page.get_by_text("airlock create -t pulled:latest")).to_be_visible()
     go(page, "Templates")
     expect(page.get_by_role("table", name="Templates")).to_contain_text("pulled")
@@ -171,5 +175,7 @@ def test_pools_and_the_single_machine(console, org):
     assert operator.items("/v1/pools") == []
 
     go(page, "Nodes")
-    expect(page.get_by_role("region", name="This machine")).to_contain_text(operator.info()["runtime"])
+    expect(page.get_by_role("region", name="This machine")).to_contain_text(
+        operator.info()["runtime"]
+    )
     expect(page.get_by_text("airlock cluster token")).to_be_visible()

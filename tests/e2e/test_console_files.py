@@ -3,10 +3,15 @@
 import pytest
 from playwright.sync_api import expect
 
-from support import ROOT
+from support import ROOT, wait_until
 
 BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
-TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
 
 
 def fetch(api, path, method="GET", **options):
@@ -89,6 +94,13 @@ def test_the_data_plane_is_on_the_host_that_was_asked_for(api, header, host):
     assert policy == policy_of(fetch(api, "/console/")) | {"connect-src": ["'self'", *sources]}
 
 
+@pytest.mark.slow
+def test_a_configured_data_plane_is_named_instead(new_server):
+    api = new_server("--pool", 0, "--data-url", "https://sandbox.example.test").api
+    sources = ["'self'", "https://sandbox.example.test", "wss://sandbox.example.test"]
+    assert policy_of(fetch(api, "/console/"))["connect-src"] == sources
+
+
 def test_no_origin_of_a_guest_has_the_console(api, sandbox):
     guest = f"8000-{sandbox.id.removeprefix('sbx_').replace('-', '')}.localhost"
     asked = [(api.data_url, host) for host in ("localhost", "api.localhost", guest)]
@@ -144,7 +156,9 @@ def test_the_terminal_works_under_the_policy(console):
 
     for key in ("a", "Space", "F2", "Control+c", "Enter"):
         page.keyboard.press(key)
-    page.evaluate("box.style.width = '320px'; terminal.fit(); terminal.setTheme({ red: '#ff0000' })")
+    page.evaluate(
+        "box.style.width = '320px'; terminal.fit(); terminal.setTheme({ red: '#ff0000' })"
+    )
     heard = page.evaluate("heard")
     assert bytes(heard["typed"]) == b"a \x03\r"
     assert [(new["cols"] < size["cols"] / 2 + 1, new["rows"]) for new in heard["sizes"]] == [
@@ -153,3 +167,21 @@ def test_the_terminal_works_under_the_policy(console):
     console.screenshot("terminal")
     page.evaluate("terminal.dispose(); terminal.write('late')")
     expect(page.locator(".xterm")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_the_browser_enforces_the_policy_and_the_fixture_hears_of_it(console):
+    page = console.open()
+    page.evaluate("""() => {
+        fetch("http://127.0.0.1:1/").catch(() => {});
+        document.body.setAttribute("style", "color: red");
+        setTimeout(() => (document.body.innerHTML = "<b>markup</b>"));
+    }""")
+    expected = ["connect-src", "style-src", "require-trusted-types-for", "TypeError"]
+
+    def heard():
+        assert page.locator("b").count() == 0
+        return all(word in " ".join(console.faults) for word in expected)
+
+    wait_until(heard, "the violations to be reported")
+    console.faults.clear()

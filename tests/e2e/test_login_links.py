@@ -84,7 +84,10 @@ def test_it_ends_with_its_maker(org):
     key, leaver = org.key("member"), log_in(org.admin, org.user("member")["email"])
     for maker, end in [
         (leaver, lambda: leaver.delete(SESSION)),
-        (acting_as(leaver, key["token"]), lambda: org.admin.delete(f"{org.path}/api-keys/{key['id']}")),
+        (
+            acting_as(leaver, key["token"]),
+            lambda: org.admin.delete(f"{org.path}/api-keys/{key['id']}"),
+        ),
         user(org.admin.delete),
         user(lambda path: org.admin.request("PATCH", path, {"password": "another one"})),
     ]:

@@ -158,7 +158,9 @@ export function nodesPage(page) {
       nodes.some((node) => node.emulated) &&
         notice(
           "warn",
-          "Without KVM, VMs are emulated: slow, and no security boundary. Run airlock doctor on the host to see what it lacks.",
+          "Without KVM, VMs are emulated: slow, and no security boundary. ",
+          h("code", null, "airlock doctor"),
+          " says what the host lacks.",
         ),
     );
     // Only a cluster's workers have an address.

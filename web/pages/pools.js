@@ -71,7 +71,9 @@ async function add() {
 }
 
 /** @param {Pool} pool */
-function resize({ template, resources, size }) {
+function resize({ template, resources: given, size }) {
+  // A pool whose template is gone has 0 for what it left to that.
+  const resources = Object.fromEntries(Object.entries(given).filter(([, amount]) => amount));
   return formDialog({
     title: `Resize the pool of ${template}`,
     action: "Resize",

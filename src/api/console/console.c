@@ -46,9 +46,9 @@ static const struct asset *find_asset(const char *path)
 static void add_guards(const struct native *native, struct http_exchange *exchange)
 {
     autobuf struct buf policy = {0};
-    console_policy(&policy, &(struct data_plane){
-                                native->settings->data_url, exchange_is_secure(exchange),
-                                exchange_header(exchange, "Host"), native->data_plane_port});
+    console_policy(
+        &policy, &(struct data_plane){native->settings->data_url, exchange_is_secure(exchange),
+                                      exchange_header(exchange, "Host"), native->data_plane_port});
     exchange_add_header(exchange, "Content-Security-Policy", buf_text(&policy));
     exchange_add_header(exchange, "Referrer-Policy", "no-referrer");
     exchange_add_header(exchange, "Cross-Origin-Opener-Policy", "same-origin");

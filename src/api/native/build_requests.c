@@ -48,9 +48,9 @@ static bool parse_steps(const json_t *body, json_t **out, struct problem *proble
 
 bool parse_build(json_t *body, struct build_request *out, struct problem *problem)
 {
-    static const char *const fields[] = {
-        "recipe",          "plan", "force", "publish_tags", "network_policy", "egress_profiles",
-        "registry_logins", "dockerfile", NULL};
+    static const char *const fields[] = {"recipe",          "plan",           "force",
+                                         "publish_tags",    "network_policy", "egress_profiles",
+                                         "registry_logins", "dockerfile",     NULL};
     struct sandbox_request network = {0};
     if (!fields_only(body, "the body", fields, problem) || !parse_network(body, &network, problem))
         return false;

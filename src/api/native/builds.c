@@ -127,8 +127,8 @@ static bool respond_with_builds(struct call *call, const char *list, const char 
 {
     autopage struct page page = {0};
     return page_open(call, list, &page) &&
-           control_list_builds(call->control, &call->caller, name, page.after,
-                               page.limit + 1, add_build, &page, &call->problem.why.error) &&
+           control_list_builds(call->control, &call->caller, name, page.after, page.limit + 1,
+                               add_build, &page, &call->problem.why.error) &&
            page_respond(call, &page);
 }
 

@@ -66,8 +66,7 @@ static bool get_me(struct call *call)
 {
     const struct principal *who = &call->guard.deed.who;
     return call_respond(call, STATUS_OK,
-                        json_pack("{so? so ss ss so? so}", "user",
-                                  render_user_if_any(who), "org",
+                        json_pack("{so? so ss ss so? so}", "user", render_user_if_any(who), "org",
                                   render_org(&who->org), "substrate", "airlock", "role",
                                   role_names[who->caller.role], "key",
                                   who->token.kind == TOKEN_KEY ? render_api_key(&who->token) : NULL,

@@ -170,9 +170,10 @@ static bool declare_in_stage(struct parser *parser, const char *name, const char
         word_quote(&word, given);
     else if (!word_from_argument(&word, written, parser->reader.escape, parser->err))
         return false;
-    return foresee(parser, stage->variables, name, buf_text(&word)) && add_step(
-        parser, stage,
-        json_pack("{s:s,s:s,s:s}", "do", "arg", "name", name, "value", buf_text(&word)));
+    return foresee(parser, stage->variables, name, buf_text(&word)) &&
+           add_step(
+               parser, stage,
+               json_pack("{s:s,s:s,s:s}", "do", "arg", "name", name, "value", buf_text(&word)));
 }
 
 bool parse_arg(struct parser *parser)

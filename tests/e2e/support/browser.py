@@ -58,17 +58,20 @@ class Console:
         self.faults = []
         self.context = browser.chromium.new_context(viewport=WINDOW, locale="en-GB")
         self.context.set_default_timeout(guard(WAIT_SECONDS) * 1000)
-        self.context.expose_function("reportViolation", lambda text: self.faults.append(text))
+        self.context.expose_function("reportViolation", self._note)
         self.context.add_init_script(REPORT_VIOLATIONS)
-        self.context.on("weberror", lambda error: self.faults.append(error.error.stack))
+        self.context.on("weberror", lambda error: self._note(error.error.stack))
         self.context.on("request", self._check_origin)
         self.context.on("page", lambda page: page.on("websocket", self._check_origin))
         self.page = self.context.new_page()
 
+    def _note(self, fault):
+        self.faults.append(fault)
+
     def _check_origin(self, request):
         own = {urlsplit(url).netloc for url in (self.api.url, self.api.data_url)}
         if urlsplit(request.url.removeprefix("blob:")).netloc not in own:
-            self.faults.append(f"a request to {request.url}")
+            self._note(f"a request to {request.url}")
 
     def open(self, route="/"):
         """Such as "/keys". Returns `page`."""

@@ -9,7 +9,7 @@ import { buildAddress, buildsPath } from "./record.js";
 /** @typedef {import("../../ui/form.js").Values} Values */
 
 const DEFAULT_REGISTRY = "docker.io";
-const EXAMPLE = "FROM template:base\nRUN pip install --break-system-packages pandas";
+const EXAMPLE = "FROM python:3.12-slim\nRUN pip install pandas";
 
 /**
  * @param {string} title @param {string} action @param {string} name
@@ -75,7 +75,7 @@ export function buildDockerfile(name = "") {
     field(
       "Dockerfile",
       textarea("dockerfile", { required: true, rows: 10, wrap: "off", placeholder: EXAMPLE }),
-      "To copy files from a folder, use airlock template build.",
+      ["To copy files from a folder, use ", h("code", null, "airlock template build"), "."],
     ),
     checkbox("force", "Run every step, even if it is cached"),
   ];

@@ -51,11 +51,9 @@ export const tagOf = ({ reference }) =>
 
 /** @param {Build} build */
 export function timeTaken({ started_at, completed_at }) {
-  return (
-    started_at &&
-    completed_at &&
-    duration((Date.parse(completed_at) - Date.parse(started_at)) / 1000)
-  );
+  if (!started_at || !completed_at) return "";
+  const seconds = (Date.parse(completed_at) - Date.parse(started_at)) / 1000;
+  return seconds < 1 ? "under 1 s" : duration(seconds);
 }
 
 /** The link back, for a page's title. @param {string} href @param {string} text */

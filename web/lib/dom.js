@@ -15,7 +15,7 @@ import { visible } from "./text.js";
  *   unknown)>} Attributes
  */
 
-const FOCUSABLE = "a[href], button, input, select, textarea, summary, [tabindex]";
+const FOCUSABLE = "a[href], button, input, select, textarea, summary, [tabindex='0']";
 /**
  * @type {WeakMap<Node, Node>} What `update` compares with, so that a button which has become busy
  *   stays.
@@ -119,7 +119,14 @@ function keepingFocus(parent, change) {
   const like =
     now.find((control) => control === focused) ??
     now.find((control) => control.isEqualNode(focused));
-  (like ?? now[Math.min(place, now.length - 1)] ?? document.querySelector("main"))?.focus({
-    preventScroll: true,
-  });
+  const heir = like ?? now[Math.min(place, now.length - 1)];
+  if (heir) heir.focus({ preventScroll: true });
+  else parkFocus(parent);
+}
+
+/** Has the next Tab go on from `element`, which need not be a control. @param {Element} element */
+export function parkFocus(element) {
+  if (!(element instanceof HTMLElement)) return;
+  element.tabIndex = -1;
+  element.focus({ preventScroll: true });
 }

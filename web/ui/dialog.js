@@ -8,7 +8,7 @@
 // A form stays open while `submit` runs, and shows what that throws. Each function returns a
 // promise: of what `submit` returned, once the dialog has closed, or of undefined if the user left
 // it.
-import { h } from "../lib/dom.js";
+import { h, parkFocus } from "../lib/dom.js";
 import { form } from "./form.js";
 import { button } from "./parts.js";
 import { toastError } from "./toast.js";
@@ -25,6 +25,10 @@ let dialogCount = 0;
 function open(title, content) {
   const id = `dialog-${++dialogCount}`;
   const opener = document.activeElement;
+  /** @type {Element[]} */
+  const around = [];
+  for (let parent = opener?.parentElement; parent; parent = parent.parentElement)
+    around.push(parent);
   const dialog = h("dialog", { "aria-labelledby": id }, h("h2", { id }, title));
   dialog.append(h("div", { class: "stack" }, content(dialog)));
   document.body.append(dialog);
@@ -38,7 +42,8 @@ function open(title, content) {
           (other) =>
             other.textContent === opener?.textContent && other.ariaLabel === opener.ariaLabel,
         );
-        (like ?? document.querySelector("main"))?.focus();
+        if (like) like.focus();
+        else parkFocus(around.find((parent) => parent.isConnected) ?? document.body);
       }
       resolve();
     });

@@ -31,7 +31,7 @@ function account(logOut) {
     h(
       "p",
       null,
-      h("strong", null, me.user?.email ?? "Local login"),
+      h("strong", null, me.user?.email ?? me.key?.name ?? "Local login"),
       h("span", { class: "muted" }, `${me.org.name} · ${me.role.replace("_", "-")}`),
     ),
     button([icon("theme"), h("span", null, "Switch theme")], toggleTheme, { class: "quiet" }),

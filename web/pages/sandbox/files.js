@@ -11,6 +11,7 @@ import { button, emptyState, errorNotice, when, whileBusy } from "../../ui/parts
 import { table } from "../../ui/table.js";
 import { toast, toastError } from "../../ui/toast.js";
 import { notRunning } from "./actions.js";
+import { SETTLED_STATES } from "./record.js";
 import { download, upload, view } from "./transfer.js";
 
 /** @typedef {import("./record.js").LiveSandbox} LiveSandbox */
@@ -49,6 +50,8 @@ class FileBrowser {
   entries = [];
   /** Where the last listing succeeded. */
   folder = HOME;
+  /** The sandbox has been found not running since the last listing. */
+  owesListing = false;
   problem = h("div");
   bound = h("p", { class: "pager muted" });
   crumbs = h("nav", { class: "crumbs mono", "aria-label": "Folder" });
@@ -115,7 +118,11 @@ class FileBrowser {
 
   /** @param {AbortSignal} signal */
   async load(signal) {
-    if (!(await this.sandbox.isRunning())) return;
+    this.owesListing = false;
+    if (!(await this.sandbox.isRunning())) {
+      this.owesListing = true;
+      return;
+    }
     const path =
       this.wanted === HOME
         ? (await this.call("stat", { path: HOME }, signal)).entry.path
@@ -271,12 +278,14 @@ export function filesTab(sandbox) {
       (error) => browser.fail(error),
     );
     sandbox.watch(signal, ({ state }) => {
-      if (state === shownState) return;
+      if (state === "running" && browser.owesListing) browser.refresh();
+      // A checkpoint passes through other states, and must not cost a listing.
+      if (state === shownState || (shownState && !SETTLED_STATES.includes(state))) return;
+      if (state !== "running") browser.owesListing = true;
       fill(
         element,
         state === "running" ? browser.parts : notRunning(sandbox, "folder", "browse its files"),
       );
-      if (state === "running" && shownState) browser.refresh();
       shownState = state;
     });
     return element;

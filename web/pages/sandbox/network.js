@@ -115,7 +115,7 @@ function logTable(sandbox, isFiltered) {
         class: "muted optional",
         cell: ({ protocol }) => protocol.toUpperCase(),
       },
-      { title: "Destination", class: "mono", cell: destination },
+      { title: "Destination", class: "mono destination", cell: destination },
       {
         title: "Reason",
         class: "muted optional",

@@ -1,6 +1,6 @@
 // The overview tab: what the record says, the lineage, and the checkpoints.
 import { h, update } from "../../lib/dom.js";
-import { mebibytes, shape } from "../../lib/format.js";
+import { duration, mebibytes, shape } from "../../lib/format.js";
 import { oneLine } from "../../lib/text.js";
 import { card, facts, when } from "../../ui/parts.js";
 import { checkpointsCard } from "./checkpoints.js";
@@ -19,7 +19,11 @@ function details(sandbox) {
     ["Runtime", sandbox.runtime],
     ["Node", sandbox.node_id],
     ["Created", when(sandbox.created_at)],
-    ["When idle", sandbox.idle_timeout && `${sandbox.idle_action} after ${sandbox.idle_timeout}`],
+    [
+      "When idle",
+      sandbox.idle_timeout &&
+        `${sandbox.idle_action} after ${duration(parseInt(sandbox.idle_timeout))}`,
+    ],
     ["Deadline", sandbox.deadline && [`${sandbox.deadline.action} `, when(sandbox.deadline.at)]],
     ["Lifetime ends", sandbox.delete_at && when(sandbox.delete_at)],
     ["Labels", labels.length > 0 && h("ul", { class: "chips" }, labels)],

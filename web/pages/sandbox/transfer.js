@@ -5,7 +5,7 @@ import { h } from "../../lib/dom.js";
 import { bytes } from "../../lib/format.js";
 import { oneLine } from "../../lib/text.js";
 import { infoDialog } from "../../ui/dialog.js";
-import { button, notice } from "../../ui/parts.js";
+import { notice } from "../../ui/parts.js";
 
 /** @typedef {import("./files.js").Entry} Entry */
 
@@ -43,11 +43,6 @@ export async function view(sandboxPath, entry) {
         { class: "log viewer", tabindex: 0, role: "region", "aria-label": "Contents" },
         text,
       ),
-    h(
-      "div",
-      null,
-      button("Download", () => download(sandboxPath, entry)),
-    ),
   );
 }
 

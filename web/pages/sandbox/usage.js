@@ -9,7 +9,7 @@ import { plot } from "../../ui/plot.js";
 /**
  * @typedef {Record<"cpu_usage_usec" | "memory_current" | "memory_max" | "pids_current" |
  *   "disk_used_bytes" |
- *   "disk_total_bytes" | "bytes_forwarded" | "tcp_active_connections", number>} Stats
+ *    "bytes_forwarded" | "tcp_active_connections", number>} Stats
  */
 
 const SAMPLE_MS = 2000;
@@ -22,7 +22,7 @@ function outOf(amount, whole) {
 /** @param {Stats | null} stats */
 function counters(stats) {
   return facts([
-    ["Disk", stats ? outOf(bytes(stats.disk_used_bytes), bytes(stats.disk_total_bytes)) : "—"],
+    ["Disk used", stats ? bytes(stats.disk_used_bytes) : "—"],
     ["Processes", stats?.pids_current ?? "—"],
     ["Connections", stats?.tcp_active_connections ?? "—"],
     ["Traffic", stats ? bytes(stats.bytes_forwarded) : "—"],

@@ -60,6 +60,8 @@ foreach(layer base wire guest http gateway image store node verify control api c
   endif()
 endforeach()
 
+include(cmake/install.cmake)
+
 if(AIRLOCK_TESTS OR AIRLOCK_FUZZ)
   enable_testing()
   add_subdirectory(tests)

@@ -3,7 +3,7 @@
 A coding agent: it clones a private repository, tries a model's patches until the tests pass, and
 pushes a new branch. The sandbox never holds the token, and can reach that repository alone.
 
-    eval "$(build/airlock env)"
+    eval "$(airlock env)"
     read -rs GIT_TOKEN && export GIT_TOKEN
     python3 examples/coding_agent.py https://git.example.com/team/app.git --model COMMAND
 

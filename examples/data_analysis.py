@@ -2,7 +2,7 @@
 """
 Adds up one column of a CSV file by another, in a sandbox with no network, and fetches a plot.
 
-    eval "$(build/airlock env)"
+    eval "$(airlock env)"
     python3 examples/data_analysis.py                  # on made-up sales
     python3 examples/data_analysis.py costs.csv --by Team --sum Amount --plot costs.svg
 """

@@ -3,7 +3,7 @@
 A program written for E2B, with nothing of Airlock in it. It fixes a bug in a copy of a sandbox.
 
     pip install e2b
-    eval "$(build/airlock env)"
+    eval "$(airlock env)"
     examples/e2b_sdk.py
 """
 
@@ -23,7 +23,7 @@ def check(sandbox: Sandbox) -> str:
 
 def main() -> None:
     if not os.environ.get("E2B_API_URL") and not os.environ.get("E2B_DOMAIN"):
-        sys.exit('First run: eval "$(build/airlock env)"')
+        sys.exit('First run: eval "$(airlock env)"')
     with Sandbox.create(allow_internet_access=False) as original:
         original.files.write("answer.sh", "echo $((6 + 7))")
         (copy,) = original.fork()

@@ -2,7 +2,7 @@
 """
 A sandbox's whole life over plain HTTP: create, wait, session, attach, exit, delete.
 
-    eval "$(build/airlock env)"
+    eval "$(airlock env)"
     python3 examples/first_sandbox.py [COMMAND...]
 """
 
@@ -21,7 +21,7 @@ DEFAULT_COMMAND = ["sh", "-c", 'echo "Hello from $(uname -n), on Linux $(uname -
 
 
 def setting(name: str) -> str:
-    return os.environ.get(name) or sys.exit(f'{name} is not set. Run: eval "$(build/airlock env)"')
+    return os.environ.get(name) or sys.exit(f'{name} is not set. Run: eval "$(airlock env)"')
 
 
 def send(method: str, url: str, token: str, body: object = None) -> http.client.HTTPResponse:

@@ -2,12 +2,12 @@
 """
 A rollout fan-out: prepare once, fork, try a different patch in each child, keep the best.
 
-    eval "$(build/airlock env)"
+    eval "$(airlock env)"
     python3 examples/rollout_fanout.py
 
 It prints the id of a checkpoint of the winner, which outlives every sandbox:
 
-    build/airlock run --from snap_... -- cat median.py
+    airlock run --from snap_... -- cat median.py
 """
 
 import sys

@@ -2,7 +2,7 @@
 """
 Serves a folder from a sandbox, and prints a URL for your browser. Ctrl-C deletes the sandbox.
 
-    eval "$(build/airlock env)"
+    eval "$(airlock env)"
     python3 examples/web_preview.py
     python3 examples/web_preview.py path/to/app --command 'node server.js' --port 3000
 """

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What ./quickstart and ./check share. Source it from the top of the checkout.
+# What ./quickstart, ./package and ./check share. Source it from the top of the checkout.
 
 step() {
     printf '==> %s\n' "$*" >&2
@@ -8,6 +8,12 @@ step() {
 die() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
     exit 1
+}
+
+require_x86_64_linux() {
+    [[ $(uname -sm) == "Linux x86_64" ]] ||
+        die "Airlock runs on x86-64 Linux, and this is $(uname -sm). docs/install.md says how to" \
+            "use a server on another machine"
 }
 
 # sudo forgets the environment, so the settings that root's commands need are passed by name.

@@ -85,7 +85,7 @@ static bool dispatch(const struct serve_options *options, struct error *err)
 
 /* Those that need reading, as typed. */
 struct serve_flags {
-    const char *overcommit, *e2b_egress, *build_egress, *log_format, *owner;
+    const char *overcommit, *e2b_egress, *build_egress, *log_format, *owner, *config_path;
     uint32_t max_image_mib;
     bool on_demand;
     struct arguments plain_registries;
@@ -115,13 +115,38 @@ static bool add_configuration(const char *path, const struct cli_syntax *syntax,
     return config_read(path, config, err) && config_apply(config, syntax, err);
 }
 
+static bool parse_with_file(const struct cli_option *table, size_t count, int argc, char **argv,
+                            const struct serve_options *options, struct serve_flags *flags,
+                            int *status)
+{
+    autofree bool *given = must_alloc(count * sizeof(*given));
+    const struct cli_syntax syntax = {
+        .command = "serve",
+        .about = "Run the server. It starts as root, leaves that to a small launcher process, and\n"
+                 "serves as an unprivileged user. Sandboxes keep running when it stops.",
+        .examples =
+            "sudo airlock serve\nsudo airlock serve --detach --pool 8\nsudo airlock serve --stop",
+        .options = table,
+        .option_count = count,
+        .given = given,
+    };
+    struct error err;
+    if (!cli_parse(&syntax, argc, argv, NULL, status))
+        return false;
+    if (add_configuration(flags->config_path, &syntax, options->stop || options->purge,
+                          &flags->config, &err))
+        return true;
+    cli_say("%s", err.text);
+    *status = CLI_EXIT_USAGE;
+    return false;
+}
+
 static bool parse_flags(int argc, char **argv, struct serve_options *options,
                         struct serve_flags *flags, int *status)
 {
-    const char *config_path = NULL;
     const struct cli_option table[] = {
         {"config", 0, "FILE", "more flags, or none (default " CONFIG_DEFAULT_PATH ")",
-         .text = &config_path, .one_off = true},
+         .text = &flags->config_path, .one_off = true},
         {"state", 0, "DIR", "where all is stored (default " CLI_DEFAULT_STATE ")",
          .text = &options->state, .variable = STATE_VARIABLE},
         {"owner", 0, "USER", "gets a token, as root does (default: who ran sudo)",
@@ -211,26 +236,7 @@ static bool parse_flags(int argc, char **argv, struct serve_options *options,
         /* From a command that found no server. */
         {"on-demand", 0, NULL, NULL, .flag = &flags->on_demand, .one_off = true},
     };
-    bool given[COUNT_OF(table)] = {0};
-    const struct cli_syntax syntax = {
-        .command = "serve",
-        .about = "Run the server. It starts as root, leaves that to a small launcher process, and\n"
-                 "serves as an unprivileged user. Sandboxes keep running when it stops.",
-        .examples =
-            "sudo airlock serve\nsudo airlock serve --detach --pool 8\nsudo airlock serve --stop",
-        .options = table,
-        .option_count = COUNT_OF(table),
-        .given = given,
-    };
-    struct error err;
-    if (!cli_parse(&syntax, argc, argv, NULL, status))
-        return false;
-    if (add_configuration(config_path, &syntax, options->stop || options->purge, &flags->config,
-                          &err))
-        return true;
-    cli_say("%s", err.text);
-    *status = CLI_EXIT_USAGE;
-    return false;
+    return parse_with_file(table, COUNT_OF(table), argc, argv, options, flags, status);
 }
 
 static bool parse_owner(const char *name, uid_t *out, struct error *err)

@@ -13,7 +13,7 @@ def complaints(text, folder):
     """A setting that systemd does not know is only a warning, with no bearing on its status."""
     unit = folder / "airlock.service"
     unit.write_text(text.replace(INSTALLED_PROGRAM, str(AIRLOCK)))
-    command = ["systemd-analyze", "verify", "--recursive-errors=no", unit]
+    command = ["systemd-analyze", "verify", "--recursive-errors=no", "--man=no", unit]
     done = subprocess.run(command, capture_output=True, text=True, timeout=guard(), check=False)
     return done.returncode, [line for line in done.stderr.splitlines() if unit.name in line]
 

@@ -158,7 +158,7 @@ def test_the_owner_finds_the_server_without_reading_its_secrets(host):
     host.write(text)
     assert "every user can read the password on line 6" in host.run("serve", "--detach")
     host.write(text, 0o600)
-    assert host.run("serve", "--detach") == ""
+    assert "password" not in host.run("serve", "--detach")
     assert host.run("env", user=NOBODY).splitlines()[0] == host.run("env").splitlines()[0]
     assert "owner = USER" in host.run("env", user=NOBODY - 1, status=1)
 

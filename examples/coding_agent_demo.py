@@ -107,7 +107,8 @@ def start_git_host() -> str:
 def airlock_server(proxy: str) -> Iterator[dict[str, str]]:
     """The variables of a server whose only way out is that proxy."""
     state = f"/var/tmp/airlock-demo-{secrets.token_hex(8)}"
-    flags = ["--pool", "0", "--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0"]
+    flags = ["--config", "none", "--pool", "0"]
+    flags += ["--listen", "127.0.0.1:0", "--data-listen", "127.0.0.1:0"]
     flags += ["--upstream-proxy", proxy, "--upstream-proxy-resolves"]
     flags += ["--upstream-ca", os.path.abspath("cert.pem")]
     print(f"starting a server in {state}", flush=True)

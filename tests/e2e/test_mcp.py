@@ -373,9 +373,9 @@ def test_a_command_outlasts_a_restart_of_the_server(new_server):
     with wired(Cli(private.state)) as wire:
         wire.use("list_folder")
         (first,) = made_by_mcp(private.api)
-        script = "echo one; until [ -e go ]; do sleep 0.25; done; echo two"
+        script = "echo one; touch began; until [ -e go ]; do sleep 0.25; done; echo two"
         wire.send(tool_call(1, "run_command", command=script, timeout_seconds=3600))
-        wait_until(lambda: is_running(first, "^sleep 0.25"), "its start")
+        wait_until(lambda: first.exec("test", "-e", "began").exit_code == 0, "its start")
         private.restart()
         first.sh("touch go")
         assert wire.receive()["result"]["structuredContent"]["stdout"] == "one\ntwo\n"

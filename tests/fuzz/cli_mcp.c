@@ -65,10 +65,10 @@ static void try_excerpt(struct slice data)
 {
     struct excerpt excerpt = {0};
     uint64_t omitted = 0;
-    while (data.size && excerpt.size <= EXCERPT_HEAD_SIZE + EXCERPT_TAIL_SIZE)
+    while (excerpt.size <= EXCERPT_HEAD_SIZE + EXCERPT_TAIL_SIZE)
         excerpt_add(&excerpt, data);
     json_auto_t *text = excerpt_string(&excerpt, &omitted);
-    bool is_clean = utf8_valid(data) && (!data.size || !memchr(data.data, 0xef, data.size));
+    bool is_clean = utf8_valid(data) && !memchr(data.data, 0xef, data.size);
     if (is_clean && memchr(json_string_value(text), 0xef, json_string_length(text)))
         abort();
     excerpt_free(&excerpt);
@@ -85,6 +85,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         }
     }
     buf_free(&lines.line);
-    try_excerpt((struct slice){data, size});
+    /* Only for some inputs, as it takes a hundred times as long. */
+    if (size && *data == '>')
+        try_excerpt((struct slice){data, size});
     return 0;
 }

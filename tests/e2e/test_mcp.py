@@ -259,8 +259,8 @@ def test_the_policy_is_the_persons_alone(connect, lab, world):
 
 def test_a_cancellation_kills_the_command_and_so_does_the_end(cli, sandbox):
     with wired(cli, "--sandbox", sandbox.id) as wire:
-        wire.send(tool_call(1, "run_command", command="setsid sleep 6001 & sleep 6001"))
-        wire.send(tool_call(2, "run_command", command="sleep 6002"))
+        for number, script in ((1, "setsid sleep 6001 & sleep 6001"), (2, "sleep 6002")):
+            wire.send(tool_call(number, "run_command", command=script, timeout_seconds=6000))
         wait_until(lambda: all(is_running(sandbox, f"^sleep 600{n}") for n in "12"), "both")
         wire.send(cancellation("2"))
         wire.send(cancellation(1))

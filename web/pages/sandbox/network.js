@@ -120,7 +120,7 @@ function logTable(sandbox, isFiltered) {
         title: "Reason",
         class: "muted optional",
         cell: ({ reason, credential_rule }) =>
-          oneLine(credential_rule ? `${reason}, with credential ${credential_rule}` : reason),
+          oneLine(credential_rule ? `${reason} (credential ${credential_rule})` : reason),
       },
       { title: "Actions", class: "actions", cell: (entry) => remedy(sandbox, entry) },
     ],

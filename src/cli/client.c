@@ -219,7 +219,9 @@ bool client_await_server(struct client *client, struct wait wait, struct error *
 
 bool client_was_refused(const struct error *err)
 {
-    return err->kind != ERR_CANCELED && err->kind != ERR_CLOSED && err->kind != ERR_TIMEOUT;
+    /* ERR_PROTOCOL may be a proxy's 502 or 504, in place of an answer that it lost. */
+    return err->kind != ERR_CANCELED && err->kind != ERR_CLOSED && err->kind != ERR_TIMEOUT &&
+           err->kind != ERR_PROTOCOL;
 }
 
 char *client_reply_header(struct client *client, const char *name)

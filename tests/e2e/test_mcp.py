@@ -10,6 +10,7 @@ from test_cli import Cli
 from test_mcp_protocol import cancellation, request, tool_call, wired
 
 from support import AIRLOCK, Sandbox, Server, guard, new_key, wait_until
+from support.meddler import Meddler
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="  # noqa: E501
 CURL = "curl -sS --fail --cacert /etc/airlock/root.crt --capath /nonexistent"
@@ -207,13 +208,17 @@ def test_the_model_can_name_only_its_own(connect, server, api, sandbox, new_sand
         (copy,) = made_by_mcp(api)
         assert copy.get()["auto_lifecycle"]["stages"][-1]["action"] == "delete"
 
+        copy.pause()
+        assert "Only the person" in agent.complaint("delete_fork", sandbox="copy")
+        assert "Only the person" in agent.complaint("delete_checkpoint", checkpoint=saved)
+        assert (copy.state, len(copy.snapshots())) == ("paused", 1)
         mine.pause()
         assert "Only the person" in agent.complaint("list_folder")
     wait_until(lambda: holdings(api) == before, "the fork and its checkpoint to go")
     assert mine.state == "paused"
 
 
-def test_the_policy_is_the_persons_alone(connect, lab, world):
+def test_the_policy_is_the_persons_alone(connect, lab, world, tmp_path):
     secret = lab.secret()
     flags = ("--allow", "cdn.test", "--secret", f"{secret.name}@api.test")
     with connect(lab.server, *flags) as agent:
@@ -250,7 +255,8 @@ def test_the_policy_is_the_persons_alone(connect, lab, world):
         narrowed = early.get()["network_policy"]
         lab.cli("net", "allow", first.id, "pip.test")
         assert "cannot be used" in agent.complaint("fork", sandbox="early")
-        assert early.get()["network_policy"] == narrowed
+        assert (early.get()["network_policy"], early.state) == (narrowed, "paused")
+        assert (tmp_path / "stderr").read_text().count(f"{early.id} lacks the network policy") == 1
 
         first.delete()
         assert "restart" in agent.complaint("run_command", command=":", sandbox="late")
@@ -307,7 +313,7 @@ def test_keep_and_a_start_from_what_was_kept(cli, api, sweep):
 
 @pytest.mark.slow
 def test_a_sandbox_comes_back_from_idleness_and_from_a_stop(connect, server, api, sweep):
-    with connect(server, "--idle-timeout", "2") as agent:
+    with connect(server, "--idle-timeout", "5") as agent:
         agent.sh("echo kept >mark; sudo rm /bin/bash")
         (first,) = made_by_mcp(api)
         wait_until(lambda: first.state == "suspended", "it to idle")
@@ -315,6 +321,65 @@ def test_a_sandbox_comes_back_from_idleness_and_from_a_stop(connect, server, api
         first.act("stop")
         again = agent("read_file", path="mark")
         assert again["content"] == "kept\n" and "booted again" in again["note"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ("--idle-timeout", "1h")])
+def test_a_call_under_way_does_not_undo_a_pause(cli, api, sweep, flags):
+    with wired(cli, *flags) as wire:
+        process = wire.use("run_command", command="sleep 6000", background=True)["process"]
+        (first,) = made_by_mcp(api)
+        call = tool_call(1, "read_output", process=process, wait_seconds=600)
+        call["params"]["_meta"] = call["params"]["_meta"] | {"progressToken": 1}
+        wire.send(call)
+        while wire.receive()["params"]["message"] != "waiting for the command":
+            continue
+        first.pause()
+        while "id" not in (answer := wire.receive()):
+            assert first.state == "paused"
+        assert answer["result"]["isError"] and first.state == "paused"
+
+
+@pytest.mark.slow
+def test_what_was_made_is_found_again_after_a_proxy_lost_the_answer(cli, api, new_sandbox, sweep):
+    mine, losing = new_sandbox(), set()
+
+    def lose(asked, answer):
+        for action in [action for action in losing if action in asked]:
+            losing.remove(action)
+            return b"HTTP/1.1 504 Gateway Timeout\r\nContent-Length: 0\r\n\r\n", True
+        return answer, False
+
+    with (
+        Meddler(api.url, lose) as proxy,
+        wired(cli, "--sandbox", mine.id, env={"AIRLOCK_URL": proxy.url}) as wire,
+    ):
+        for tool in ("checkpoint", "fork"):
+            losing.add(f":{tool} ".encode())
+            failed = wire.ask(tool_call(1, tool, name="lost"))["result"]
+            assert "may or may not" in failed["content"][0]["text"]
+        wait_until(lambda: [item.state for item in made_by_mcp(api)] == ["running"], "the fork")
+        cli.run("net", "deny", mine.id, "cdn.test")
+        listed = wire.use("list_sandboxes")
+        assert [item["name"] for item in listed["sandboxes"]] == ["main", "lost"]
+        assert listed["checkpoints"] == [{"name": "lost", "sandbox": "main"}]
+        assert "fork lost" in listed["note"]
+        (fork,) = made_by_mcp(api)
+        assert fork.get()["network_policy"] == mine.get()["network_policy"]
+        assert fork.get()["auto_lifecycle"]["stages"][-1]["action"] == "delete"
+    assert (made_by_mcp(api), mine.snapshots()) == ([], [])
+
+
+def test_a_background_command_outlasts_its_connection(cli, api, sandbox):
+    cli.env["SPACE_API_URL"] = api.url
+    with (
+        Meddler(api.data_url, lambda _, answer: (answer, b"process_started" in answer)) as proxy,
+        wired(cli, "--sandbox", sandbox.id, env={"SPACE_DATA_PLANE_URL": proxy.url}) as wire,
+    ):
+        process = wire.use("run_command", command="sleep 6004", background=True)["process"]
+        assert proxy.cuts == 1
+        assert wire.use("read_output", process=process)["status"] == "running"
+        assert wire.use("stop_process", process=process)["exit_code"] == 137
 
 
 @pytest.mark.slow

@@ -32,8 +32,8 @@ static void tell_refusals(struct mcp_call *call, json_int_t since)
         buf_printf(&list, "%s%s", i ? ", " : "", json_string_value(json_array_get(hosts, i)));
     json_object_set(call->outcome, "refused_hosts", hosts);
     mcp_note(call,
-             "The network policy refused: %s. Trying again will not help. Only the person who "
-             "started this server can allow a host: if you need one, ask them to run: airlock net "
+             "The network policy refused: %s. Trying again will not help. Only " THE_PERSON
+             " can allow a host: if you need one, ask them to run: airlock net "
              "allow %s HOST",
              buf_text(&list), id_shortened(call->first.id));
 }
@@ -48,7 +48,7 @@ static void tell_end(struct mcp_call *call, const json_t *end)
                        "in the background.");
     else if (code && text_equal(reply_text(end, "cause"), "out_of_memory"))
         mcp_note(call, "The sandbox ran out of memory, and killed it or one of its children. Use "
-                       "less, or ask the person who started this server for a larger --memory.");
+                       "less, or ask " THE_PERSON " for a larger --memory.");
 }
 
 /* `name` is that of a background command, or NULL. */

@@ -192,7 +192,7 @@ static bool converse(struct follower *follower, struct error *err)
     while (!follower->execution->end) {
         json_auto_t *event = NULL;
         if (!next_event(follower, &event, err))
-            return follower->is_glancing && err->kind == ERR_TIMEOUT;
+            return false;
         if (!take_event(follower, event, err))
             return false;
         if (!*follower->execution->process_id || follower->awaits_receipt)
@@ -205,6 +205,12 @@ static bool converse(struct follower *follower, struct error *err)
         }
     }
     return true;
+}
+
+/* A background command that has all its input needs us no more, whatever ends the glance. */
+static bool is_launched(const struct follower *follower, const struct error *err)
+{
+    return follower->is_glancing && (err->kind == ERR_TIMEOUT || err->kind == ERR_CLOSED);
 }
 
 static void hang_up(struct follower *follower)
@@ -250,7 +256,8 @@ bool execution_run(struct execution *execution, struct mcp_call *call, const jso
     /* Until it has started there is nothing to kill, so a cancellation waits for that. */
     interrupts_redirect(-1);
     bool followed = false;
-    while (!(followed = converse(&follower, err)) && outlast_restart(&follower, err))
+    while (!(followed = converse(&follower, err) || is_launched(&follower, err)) &&
+           outlast_restart(&follower, err))
         continue;
     hang_up(&follower);
     interrupts_redirect(-1);

@@ -118,8 +118,8 @@ static struct holding *reserve(struct holdings *holdings, enum holding_kind kind
     }
     if (count >= holdings->max[kind] || !entry) {
         error_set(err, ERR_LIMIT,
-                  "the limit on %s is %u, and is reached. Make room with %s. Only the person who "
-                  "started this server can raise it, with --max-%s",
+                  "the limit on %s is %u, and is reached. Make room with %s. Only " THE_PERSON
+                  " can raise it, with --max-%s",
                   kinds[kind].plural, holdings->max[kind], kinds[kind].remover, kinds[kind].plural);
         return NULL;
     }
@@ -128,6 +128,8 @@ static struct holding *reserve(struct holdings *holdings, enum holding_kind kind
     entry->kind = kind;
     entry->source = *source;
     entry->log_seq = 0;
+    entry->is_awaited = true;
+    entry->is_astray = false;
     json_decref(entry->policy);
     entry->policy = json_incref(policy);
     id_new(entry->key, "cli_");
@@ -162,6 +164,7 @@ static bool settle(struct holdings *holdings, struct client *client, struct hold
     bool made = submit(holdings, client, entry, &accepted, err) &&
                 (is_first || client_finish(client, accepted, &operation, err));
     HOLD(&holdings->lock);
+    entry->is_awaited = false;
     if (!made) {
         if (operation || (!accepted && client_was_refused(err)))
             entry->state = HOLDING_FREE;
@@ -183,6 +186,23 @@ bool holdings_make(struct holdings *holdings, struct client *client, enum holdin
 {
     struct holding *entry = reserve(holdings, kind, name, source, policy, err);
     return entry && settle(holdings, client, entry, out, err);
+}
+
+static bool claim_lost(struct holdings *holdings, struct holding *entry, enum holding_kind kind)
+{
+    HOLD(&holdings->lock);
+    if (entry->state != HOLDING_ASKED || entry->kind != kind || entry->is_awaited)
+        return false;
+    entry->is_awaited = true;
+    return true;
+}
+
+bool holdings_recover(struct holdings *holdings, struct client *client, size_t index,
+                      enum holding_kind kind, struct handle *out)
+{
+    struct holding *entry = &holdings->entry[index];
+    struct error ignored = {0};
+    return claim_lost(holdings, entry, kind) && settle(holdings, client, entry, out, &ignored);
 }
 
 bool holdings_delete(struct holdings *holdings, struct client *client, enum holding_kind kind,

@@ -9,6 +9,7 @@
 #include "cli/client.h"
 
 #define MCP_FIRST_NAME "main"
+#define THE_PERSON "the person who started this server"
 
 enum {
     MCP_NAME_SIZE = 65
@@ -39,6 +40,8 @@ struct holding {
     char key[ID_SIZE];
     json_t *policy;     /* of a fork: the first sandbox's, when it last had the same */
     json_int_t log_seq; /* how far its refusals have been told */
+    bool is_awaited;    /* a call is waiting for the outcome of its request */
+    bool is_astray;     /* of a fork: the person has been told that it lacks the first's policy */
 };
 
 struct holdings {
@@ -66,6 +69,9 @@ bool holdings_at(struct holdings *holdings, size_t index, enum holding_kind kind
 MUST_USE bool holdings_make(struct holdings *holdings, struct client *client,
                             enum holding_kind kind, const char *name, const struct handle *source,
                             json_t *policy, struct handle *out, struct error *err);
+/* Repeats the request of entry `index`, if its outcome was lost. True if the entry is now made. */
+bool holdings_recover(struct holdings *holdings, struct client *client, size_t index,
+                      enum holding_kind kind, struct handle *out);
 /* One that is gone already is no failure. */
 MUST_USE bool holdings_delete(struct holdings *holdings, struct client *client,
                               enum holding_kind kind, const char *id, struct error *err);

@@ -159,7 +159,7 @@ bool mcp_align_policy(struct holdings *holdings, struct client *client, const st
     if (!json_equal(current, inherited) && !json_equal(current, policy))
         return fail(err, ERR_CONFLICT,
                     "the person has changed the network policies of both " MCP_FIRST_NAME
-                    " and %s, so that fork cannot be used. Delete it, and fork again",
+                    " and %s, so that fork cannot be used. Fork again",
                     fork->name);
     autofree char *tag = client_reply_header(client, "ETag");
     autofree char *path = sandbox_path(fork->id, "");

@@ -5,20 +5,33 @@
 #include "cli/mcp/network.h"
 #include "cli/sandboxes.h"
 
+#include <strings.h>
+
 #define LABEL "mcp"
 #define SUSPEND_AFTER "1h"
 #define DELETE_AFTER "7d"
 
+static void add_stage(json_t *stages, json_t *at, const char *action)
+{
+    json_array_append_new(stages, json_pack("{ss so ss}", "condition_set", "access_idle", "at", at,
+                                            "action", action));
+}
+
 json_t *mcp_idle_policy(const struct mcp_settings *settings)
 {
-    json_t *stages = json_pack("[{ss ss ss}]", "condition_set", "access_idle", "at", SUSPEND_AFTER,
-                               "action", "suspend");
-    if (!settings->keep)
-        json_array_append_new(stages, json_pack("{ss ss ss}", "condition_set", "access_idle", "at",
-                                                DELETE_AFTER, "action", "delete"));
-    return json_pack("{s{s[s]} s{s{ss ss}} so}", "wake", "on", "access", "condition_sets",
-                     "access_idle", "kind", "inactivity", "activity_source", "access", "stages",
-                     stages);
+    const struct creation *creation = settings->creation;
+    json_t *stages = json_array();
+    if (!creation->idle_timeout.given) {
+        add_stage(stages, json_string(SUSPEND_AFTER), "suspend");
+        if (!settings->keep)
+            add_stage(stages, json_string(DELETE_AFTER), "delete");
+    } else if (creation->idle_timeout.seconds) {
+        bool deletes = creation->idle_action && !strcasecmp(creation->idle_action, "delete");
+        add_stage(stages, json_sprintf("%us", creation->idle_timeout.seconds),
+                  deletes ? "delete" : "suspend");
+    }
+    return json_pack("{s{s{ss ss}} so}", "condition_sets", "access_idle", "kind", "inactivity",
+                     "activity_source", "access", "stages", stages);
 }
 
 struct chore {
@@ -50,8 +63,9 @@ bool mcp_session_begin(struct mcp_session *session, const struct mcp_settings *s
     json_t *request = settings->creation->request;
     json_auto_t *labels = json_pack("{ss}", LABEL, id_shortened(id));
     json_object_update_missing(json_object_get(request, "metadata"), labels);
-    if (!settings->creation->idle_timeout.given)
-        json_object_set_new(request, "auto_lifecycle", mcp_idle_policy(settings));
+    json_object_del(request, "idle_timeout");
+    json_object_del(request, "idle_action");
+    json_object_set_new(request, "auto_lifecycle", mcp_idle_policy(settings));
     *session = (struct mcp_session){
         settings,
         .holdings = {.max = {settings->max_sandboxes, settings->max_checkpoints},

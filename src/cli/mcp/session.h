@@ -43,5 +43,8 @@ MUST_USE bool mcp_session_open(struct mcp_session *session, struct client *clien
 bool mcp_session_end(struct mcp_session *session);
 void mcp_session_free(struct mcp_session *session);
 
-/* For a sandbox whose session and janitor may both be lost: it rests, and at last it goes. */
+/*
+ * For a sandbox whose session and janitor may both be lost: it rests, and at last it goes. It never
+ * wakes by itself, or a call under way would undo the person's pause.
+ */
 json_t *mcp_idle_policy(const struct mcp_settings *settings);

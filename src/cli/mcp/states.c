@@ -65,19 +65,11 @@ bool mcp_rollback(struct mcp_call *call, struct error *err)
 
 bool mcp_fork(struct mcp_call *call, struct error *err)
 {
-    const struct mcp_settings *settings = call->session->settings;
     struct handle fork;
     if (!make(call, HOLDING_SANDBOX, "forking the sandbox", &fork, err))
         return false;
     call->outcome = json_pack("{ss ss}", "sandbox", fork.name, "forked_from", call->sandbox.name);
-    if (!settings->attach_to)
-        return true;
-    /* It has the idle policy of the person's sandbox, under which it might run for ever. */
-    json_auto_t *body = json_pack("{s{ss so}}", "auto_lifecycle", "mode", "set", "policy",
-                                  mcp_idle_policy(settings));
-    call->sandbox = fork;
-    return mcp_act(call, "", body, err) ||
-           fail_wrap(err, "%s was made, but not given its idle policy", fork.name);
+    return mcp_adopt(call, &fork, err);
 }
 
 bool mcp_delete_fork(struct mcp_call *call, struct error *err)
@@ -90,6 +82,8 @@ bool mcp_delete_fork(struct mcp_call *call, struct error *err)
         return fail(err, ERR_DENIED,
                     MCP_FIRST_NAME " is no fork, and cannot be deleted. To undo changes in it, "
                                    "roll back to a checkpoint");
+    if (!mcp_check_brake(call, err))
+        return false;
     see_through(call, "deleting the fork");
     struct handle checkpoint, source;
     for (size_t i = 0; i < holdings->count; i++)
@@ -106,7 +100,7 @@ bool mcp_delete_checkpoint(struct mcp_call *call, struct error *err)
 {
     struct handle checkpoint;
     see_through(call, "deleting the checkpoint");
-    return find_checkpoint(call, &checkpoint, &call->sandbox, err) &&
+    return find_checkpoint(call, &checkpoint, &call->sandbox, err) && mcp_check_brake(call, err) &&
            holdings_delete(&call->session->holdings, &call->client, HOLDING_CHECKPOINT,
                            checkpoint.id, err) &&
            tell_checkpoint(call, &checkpoint);

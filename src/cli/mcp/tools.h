@@ -33,7 +33,11 @@ json_t *mcp_instructions(const struct mcp_settings *settings);
 MUST_USE bool mcp_enter(struct mcp_call *call, const char *name, struct error *err);
 /* The same, but one that has stopped or crashed is left so. */
 MUST_USE bool mcp_select(struct mcp_call *call, const char *name, struct error *err);
-/* Posts to that sandbox's action, such as ":start", or patches it for "". Waits for the end. */
+/* Fails if the person holds `sandbox` still. One that is gone is no failure. */
+MUST_USE bool mcp_check_brake(struct mcp_call *call, struct error *err);
+/* Gives a new fork the session's idle policy, if it has not inherited that. */
+MUST_USE bool mcp_adopt(struct mcp_call *call, const struct handle *fork, struct error *err);
+/* Posts to an action of `sandbox`, such as ":start", or patches it for "". Waits for the end. */
 MUST_USE bool mcp_act(struct mcp_call *call, const char *action, const json_t *body,
                       struct error *err);
 PRINTF_LIKE(2) void mcp_note(struct mcp_call *call, const char *format, ...);

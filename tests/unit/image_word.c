@@ -66,6 +66,10 @@ static void depth_and_size_are_bounded(void **state)
     assert_int_equal(out.size, WORD_MAX_SIZE);
     assert_false(word_expand(&out, "$A$A.", variables, &err));
     assert_int_equal(err.kind, ERR_LIMIT);
+
+    assert_false(word_expand(&out, "${NONE:?give $A$A$A.}", variables, &err));
+    assert_int_equal(err.kind, ERR_INVALID);
+    assert_non_null(strstr(err.text, "NONE is not set: give "));
 }
 
 static void quoted_text_stays_as_it_is_even_within_braces(void **state)

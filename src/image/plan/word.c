@@ -7,6 +7,7 @@ struct expansion {
     const json_t *variables;
     size_t room; /* how many more bytes may be made */
     struct error *err;
+    bool is_reason; /* for the error of ${NAME?WORD}, which is cut where it has no more room */
 };
 
 static bool is_letter(char c)
@@ -36,6 +37,8 @@ static bool emit(struct expansion *x, struct buf *out, const char *text, size_t 
 {
     if (!out || size == 0)
         return true;
+    if (x->is_reason)
+        size = MIN_OF(size, x->room);
     if (size > x->room)
         return fail(x->err, ERR_LIMIT, "with its variables filled in, a value is over %d bytes",
                     WORD_MAX_SIZE);
@@ -46,7 +49,7 @@ static bool emit(struct expansion *x, struct buf *out, const char *text, size_t 
 
 static bool emit_value(struct expansion *x, struct buf *out, const char *value)
 {
-    return !out || !value || emit(x, out, value, strlen(value));
+    return !out || !value || emit(x, out, value, strnlen(value, x->room + 1));
 }
 
 static const char *look_up(const struct expansion *x, const char *name, size_t size)
@@ -72,6 +75,8 @@ static bool expand_choice(struct expansion *x, struct buf *out, const char *name
     if (sign == '-')
         return expand_run(x, out, depth + 1);
     autobuf struct buf reason = {0};
+    x->is_reason = true;
+    x->room = ERROR_TEXT_SIZE;
     if (!expand_run(x, &reason, depth + 1))
         return false;
     char shown[ERROR_TEXT_SIZE];
@@ -120,7 +125,7 @@ static bool expand_run(struct expansion *x, struct buf *out, int depth)
 
 bool word_expand(struct buf *out, const char *word, const json_t *variables, struct error *err)
 {
-    struct expansion x = {word, variables, WORD_MAX_SIZE, err};
+    struct expansion x = {word, variables, WORD_MAX_SIZE, err, false};
     return expand_run(&x, out, 0);
 }
 

@@ -113,6 +113,8 @@ def test_it_is_no_way_around_the_rules_for_keys(org):
     trusted.get(ME, headers=acting).expect(200)
     trusted.post(LINKS, headers=acting).expect_error(403, "forbidden")
     by_link(trusted).get(ME, headers=acting).expect_error(403, "forbidden")
+    heir = by_link(org.operator).post(f"{org.path}/api-keys", {"name": "heir", "trusted": True})
+    assert "trusted key" in heir.expect_error(403, "forbidden")["message"]
 
 
 def test_a_token_keeps_only_its_newest_codes_and_logins(org):
@@ -134,6 +136,9 @@ def test_expiry_and_guessing(new_server):
         stored = "".join(database.iterdump())
         assert code not in stored
         assert linked.token not in stored
+        # Links cost nothing to make, so they must not push logins by password out of the log.
+        shelves = database.execute("SELECT DISTINCT shelf FROM audit WHERE target LIKE '%link_%'")
+        assert shelves.fetchall() == [("requests",)]
         database.executescript("UPDATE passes SET expires_at = expires_at - 12 * 3600000")
     assert (trade(api, code).status, linked.get(ME).status) == (401, 401)
 

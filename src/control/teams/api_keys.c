@@ -24,6 +24,10 @@ static bool check_request(const struct principal *who, const struct api_key_requ
     if (who->token.kind == TOKEN_KEY && !who->federated &&
         !role_check(&who->caller, ROLE_ADMINISTRATOR, why))
         return fail_wrap(&why->error, "make a key with a key, not with a login");
+    /* A link's token cannot act for a user, and so must not make what can. */
+    if (request->trusted && who->pass.traded)
+        return fail(&why->error, ERR_DENIED,
+                    "a login that came from a link cannot make a trusted key");
     return role_check(&who->caller, request->trusted ? ROLE_OPERATOR : request->role, why) &&
            key_name_check(request->name, why) &&
            (!request->expires_at || request->expires_at > clock_wall_ms() ||

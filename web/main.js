@@ -6,8 +6,9 @@ import { session, storedToken, storeToken, TOKEN_KEY } from "./lib/session.js";
 import { followTheme } from "./lib/theme.js";
 import { showLogin } from "./pages/login.js";
 import { ROUTES } from "./routes.js";
+import { formDialog } from "./ui/dialog.js";
 import { notice } from "./ui/parts.js";
-import { brand, showShell } from "./ui/shell.js";
+import { brand, identity, showShell } from "./ui/shell.js";
 import { toastError } from "./ui/toast.js";
 
 const LOGIN_LINK = "#login=";
@@ -65,12 +66,51 @@ async function start(news = "") {
   }
 }
 
+/** @param {string | null} token */
+function bearing(token) {
+  return { headers: { Authorization: `Bearer ${token}` } };
+}
+
+/**
+ * Anybody can send a link. Whoever followed it unawares would store secrets in the sender's
+ * organisation.
+ * @param {string} token
+ */
+async function mayReplaceLogin(token) {
+  if (!storedToken()) return true;
+  /** @type {import("./lib/session.js").Me | null} */
+  const current = await api("GET", "/auth/v1/me", bearing(storedToken())).catch((error) => {
+    if (hasStatus(error, 401)) return null;
+    throw error;
+  });
+  if (!current) return true;
+  const offered = await api("GET", "/auth/v1/me", bearing(token));
+  const parts = /** @type {const} */ (["org", "user", "key"]);
+  if (parts.every((part) => current[part]?.id === offered[part]?.id)) return true;
+  return formDialog({
+    title: "Switch to another login?",
+    fields: [
+      h("p", null, "You are logged in as:"),
+      identity(current),
+      h("p", null, "This link logs you in as:"),
+      identity(offered),
+      notice("warn", "Switch only if you made the link. What you then store goes to its maker."),
+    ],
+    action: "Switch",
+    danger: true,
+    submit: () => true,
+  });
+}
+
 async function useLoginLink() {
   const code = location.hash.slice(LOGIN_LINK.length);
   remember("#/");
   nextView();
   try {
-    await logIn({ code });
+    const { token } = await api("POST", "/auth/v1/sessions", { body: { code } });
+    if (await mayReplaceLogin(token)) storeToken(token);
+    else await api("DELETE", "/auth/v1/session", bearing(token));
+    void start();
   } catch (error) {
     const news = hasStatus(error, 401)
       ? "This link has been used or has expired. Get a new one."

@@ -17,7 +17,6 @@
  * @typedef {object} Options
  * @property {Theme} [theme] with colours such as "#1a2b3c"
  * @property {string} [fontFamily]
- * @property {number} [fontSize]
  * @property {string} [label] for screen readers
  * @property {(event: KeyboardEvent) => boolean} [filterKey] false leaves the key to the browser
  */
@@ -142,12 +141,8 @@ export async function openTerminal(element, options = {}) {
     import(new URL("xterm/library.js", import.meta.url).href),
     loadStyles(),
   ]);
-  const {
-    fontFamily = "ui-monospace, Menlo, Consolas, monospace",
-    fontSize = 13,
-    theme = {},
-  } = options;
-  const settings = { fontFamily, fontSize, lineHeight: 1.2, scrollback: SCROLLBACK_LINES };
+  const { fontFamily = "ui-monospace, Menlo, Consolas, monospace", theme = {} } = options;
+  const settings = { fontFamily, fontSize: 13, lineHeight: 1.2, scrollback: SCROLLBACK_LINES };
   const adapt = library.version.startsWith("3.") ? version3 : version5;
   const { xterm, write, onData, onRender, setTheme, line } = adapt(library.load, settings);
   xterm.open(element);
@@ -198,8 +193,6 @@ export async function openTerminal(element, options = {}) {
       for (const listener of resizeListeners) listener(size);
     },
     focus: () => void xterm.focus(),
-    /** @returns {string} */
-    selection: () => xterm.getSelection(),
     setTheme,
     dispose() {
       if (disposed) return;

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from support import wait_until
 from support.console_pages import (
     actions,
     confirm,
@@ -86,6 +87,33 @@ def test_a_link_works_once_and_logging_out_ends_its_token(console, lab):
 
 
 @pytest.mark.slow
+def test_anothers_link_replaces_a_login_only_after_asking(console, lab, org):
+    def follow(maker):
+        with page.expect_response("**/auth/v1/sessions") as answer:
+            console.open(f"login={maker.post('/auth/v1/login-links').expect(201)['code']}")
+        return answer.value.json()["token"]
+
+    console.page.set_viewport_size({"width": 360, "height": 740})
+    page = console.log_in()
+    who = page.locator(".sidebar .identity")
+    own = follow(lab.api)
+    wait_until(lambda: page.evaluate(STORED_TOKEN) == own, "one's own link to log in unasked")
+
+    declined = acting_as(lab.api, follow(org.admin))
+    expect(page.get_by_role("dialog")).to_contain_text(org.name)
+    confirm(page, "Cancel")
+    wait_until(lambda: declined.get("/auth/v1/me").status == 401, "the declined login to end")
+    assert page.evaluate(STORED_TOKEN) == own
+    expect(who).to_contain_text("Organisation default")
+
+    follow(org.admin)
+    confirm(page, "Switch")
+    expect(who).to_contain_text(f"Organisation {org.name}")
+    expect(who).to_be_in_viewport()
+    console.screenshot("identity")
+
+
+@pytest.mark.slow
 def test_a_password_logs_in_until_the_login_ends(console, org):
     user, page = org.user("member"), console.open()
     page.get_by_label("E-mail address").fill(f" {user['email'].upper()} ")
@@ -141,7 +169,9 @@ def test_the_create_dialog_reads_hosts_as_people_write_them(console, lab):
 
     hosts = "HTTPS://API.test/\r\n\r\n *.other.test, db.test:5432 192.0.2.0/24\n203.0.113.16"
     page.get_by_label("Allowed hosts").fill(hosts)
-    confirm(page, "Create")
+    with page.expect_request(lambda request: request.method == "POST") as sent:
+        confirm(page, "Create")
+    assert sent.value.post_data_json["resources"] == {}
     assert lab.api.sandboxes()[0]["network_policy"]["egress"]["allow"] == [
         {"domain": "api.test"},
         {"wildcard_domain": "*.other.test"},

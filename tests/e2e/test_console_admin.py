@@ -66,6 +66,19 @@ def test_a_secret_and_a_key_from_their_making_to_the_audit_log(console, org):
 
 
 @pytest.mark.slow
+def test_a_key_is_shown_though_its_dialog_was_hidden(console, org):
+    page, held = console.log_in(org.admin, "/keys"), []
+    page.route("**/api-keys", lambda route: held.append(route))
+    dialog = console.answer("New key", "Create", {"Name": "late"})
+    dialog.get_by_role("button", name="Hide").click()
+    expect(dialog).to_have_count(0)
+    (making,) = held
+    making.continue_()
+    made = acting_as(org.admin, dialog.locator("code").inner_text())
+    assert made.get("/auth/v1/me").expect(200)["key"]["name"] == "late"
+
+
+@pytest.mark.slow
 def test_the_audit_log_has_pages_and_keeps_its_filters(console, org):
     reader = org.client("read_only")
     for _ in range(60):

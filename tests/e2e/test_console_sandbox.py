@@ -6,6 +6,7 @@ import tarfile
 import pytest
 from playwright.sync_api import expect
 
+from support import wait_until
 from support.console_pages import (
     actions,
     confirm,
@@ -166,6 +167,34 @@ def test_the_terminal_follows_the_window_and_rejoins_its_shell(console, lab):
     assert sandbox.processes() == []
 
 
+def test_the_terminal_gives_up_on_a_lost_data_plane_and_on_a_revoked_session(console, lab):
+    sandbox, sessions = lab.api.create(), []
+
+    def mislead(route):
+        session = route.fetch().json()
+        sessions.append(session["id"])
+        session["attach"]["url"] = "/nowhere"
+        route.fulfill(json=session)
+
+    def has_given_up():
+        page.clock.fast_forward(10000)
+        return page.get_by_text("Gave up after 8 attempts").is_visible()
+
+    console.page.clock.install()
+    page = visit(console, sandbox, "terminal")
+    page.route("**/terminal-sessions", mislead)
+    press(page, "Open a shell")
+    wait_until(has_given_up, "the terminal to give up")
+    expect(page.get_by_text("must forward that port too")).to_be_visible()
+    assert sessions == [sessions[0]] * 8
+
+    page.unroute("**/terminal-sessions")
+    sandbox.api.delete(f"{sandbox.path}/sessions/{sessions[0]}").expect(200)
+    press(page, "Rejoin your shell")
+    expect(page.get_by_text("has ended")).to_be_visible()
+    open_shell(page)
+
+
 def test_the_page_and_its_shell_outlast_the_server(console, lab):
     page = visit(console, lab.api.create())
     open_shell(page)
@@ -238,6 +267,12 @@ def test_awkward_files_and_folders_meet_a_bound_or_an_explanation(console, lab):
         confirm(page, "Close")
     press(page, "Download huge")
     expect(page.get_by_text("downloads at most 512 MiB")).to_be_visible()
+    sandbox.sh("rm zeros; mkdir zeros; touch zeros/inside")
+    press(page, "Refresh")
+    expect(rows(page, "Files", "zeros")).not_to_contain_text("9 B")
+    press(page, "Delete zeros")
+    expect(page.get_by_role("dialog")).to_contain_text("The folder and all that it holds")
+    confirm(page, "Delete")
     press(page, "locked")
     expect(page.get_by_role("alert")).to_contain_text("ermission denied")
     press(page, "many")
@@ -261,7 +296,12 @@ def test_allowing_a_host_keeps_the_rest_and_anothers_change(console, lab):
             meanwhile.append(guest.get()["network_policy"])
         route.continue_()
 
+    def weaken(route):
+        answer = route.fetch()
+        route.fulfill(response=answer, headers={"etag": f"W/{answer.headers['etag']}"})
+
     page.route(f"**{guest.path}", change_first)
+    page.route("**/network-policy", weaken)
     press(page, "Allow this host: cdn.test:8080")
     confirm(page, "Allow")
     (expected,) = meanwhile
@@ -272,6 +312,24 @@ def test_allowing_a_host_keeps_the_rest_and_anothers_change(console, lab):
     confirm(page, "Remove rule")
     expected["egress"]["allow"].remove({"domain": "git.test"})
     assert guest.get()["network_policy"] == expected
+
+
+def test_allowing_a_host_lifts_no_limit_of_another_rule(console, lab):
+    guest = lab.create()
+    guest.curl("http://cdn.test/before")
+    limited = [
+        destination("api.test", ports=[443], methods=["GET"]),
+        destination("cdn.test", methods=["GET"]),
+    ]
+    guest.set_policy(policy(*limited, intercept=True))
+    guest.curl("http://api.test/plain")
+    page = visit(console, guest, "network")
+    expect(rows(page, "Network log", "/before").get_by_role("button")).to_have_text(["Why?"])
+    press(rows(page, "Network log", "/plain"), "Allow this host: api.test:80")
+    confirm(page, "Allow")
+    expect(rows(page, "Network log", "/plain")).to_contain_text("Now allowed")
+    allowed = guest.get()["network_policy"]["egress"]["allow"]
+    assert allowed == [*limited, destination("api.test", ports=[80])]
 
 
 def test_the_log_says_why_a_rule_would_not_help(console, lab):
@@ -298,6 +356,7 @@ def test_the_log_says_why_a_rule_would_not_help(console, lab):
         guest.exec("curl", f"http://{private}/")
         press(page, f"Allow this host: {private}:80")
         expect(page.get_by_role("dialog")).to_contain_text("This rule alone will not let it pass")
+        expect(page.get_by_role("dialog")).to_contain_text("outranks the rules for names")
 
 
 def test_the_log_is_bounded_and_keeps_refusals_in_reach(console, lab):

@@ -141,6 +141,7 @@ export async function request(method, target, { query = {}, body, headers = {}, 
     response.status === 401 &&
     token &&
     token === storedToken() &&
+    !headers.Authorization &&
     target !== "/auth/v1/sessions"
   ) {
     connection.dispatchEvent(new Event("unauthorized"));

@@ -54,7 +54,9 @@ function mayRevoke(key) {
 async function create(refresh) {
   /** @type {[string, string][]} */
   const lives = LIVES_IN_DAYS.map((days) => [`${days * 24}h`, `In ${days} days`]);
-  const made = await formDialog({
+  /** @type {Promise<Key & {token: string}> | undefined} */
+  let making;
+  await formDialog({
     title: "New key",
     action: "Create",
     fields: [
@@ -71,8 +73,12 @@ async function create(refresh) {
       field("Expires", select("life", [...lives, ["", "Never"]], `${DEFAULT_DAYS * 24}h`)),
     ],
     submit: ({ name, role, life }) =>
-      api("POST", keysPath(), { body: { name: name.trim(), role, expires_in: life || null } }),
+      (making = api("POST", keysPath(), {
+        body: { name: name.trim(), role, expires_in: life || null },
+      })),
   });
+  // The dialog may have been hidden before the answer came. It reports a failure itself.
+  const made = await making?.catch(() => null);
   refresh();
   if (!made) return;
   await infoDialog(

@@ -1,14 +1,15 @@
 // Pools of VMs that wait for a create.
-import { api, listAll } from "../lib/api.js";
+import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { mebibytes, shape } from "../lib/format.js";
 import { may } from "../lib/session.js";
 import { formDialog } from "../ui/dialog.js";
-import { field, input, select } from "../ui/form.js";
+import { field, input } from "../ui/form.js";
 import { gauge } from "../ui/gauge.js";
 import { icon } from "../ui/icons.js";
 import { badge, button, copyable, emptyState, pageHeader, rowAction } from "../ui/parts.js";
 import { pagedTable } from "../ui/table.js";
+import { resourceFields, resourcesOf, templateField } from "./template/choice.js";
 
 /**
  * @typedef {object} Pool
@@ -33,40 +34,16 @@ function sizeField(value, min, hint) {
 }
 
 async function add() {
-  /** @type {import("./template/record.js").Template[]} */
-  const templates = await listAll("/v1/templates");
-  const references = templates.flatMap(({ variants }) =>
-    variants.map(({ reference }) => reference),
-  );
-  const optional = { type: "number", min: 1, placeholder: "The template's" };
   await formDialog({
     title: "New pool",
     action: "Create",
     fields: [
-      field(
-        "Template",
-        select(
-          "template",
-          references.map((name) => [name, name]),
-          "seed:latest",
-        ),
-      ),
+      await templateField(),
       sizeField(2, 1, "Each holds its memory until a sandbox needs that."),
-      h(
-        "div",
-        { class: "row" },
-        field("vCPUs", input("vcpu", optional)),
-        field("Memory in MiB", input("memory", optional)),
-      ),
+      resourceFields(),
     ],
-    submit: ({ template, size, vcpu, memory }) =>
-      api("PUT", POOLS, {
-        body: {
-          template,
-          size: Number(size),
-          resources: { vcpu: Number(vcpu) || null, memory_mib: Number(memory) || null },
-        },
-      }),
+    submit: ({ template, size, ...rest }) =>
+      api("PUT", POOLS, { body: { template, size: Number(size), resources: resourcesOf(rest) } }),
   });
 }
 

@@ -19,6 +19,9 @@ export function pageHeader(title, about, ...actions) {
   );
 }
 
+/** The link back, for a page's title. @param {string} href @param {string} text */
+export const parentLink = (href, text) => h("a", { class: "parent", href }, text);
+
 /** @param {string} title @param {Child} content @param {Child[]} actions */
 export function card(title, content, ...actions) {
   const header = h("header", null, h("h2", null, title), h("div", { class: "row" }, actions));

@@ -4,6 +4,7 @@ import { fill, h, update } from "../lib/dom.js";
 import { poll } from "../lib/live.js";
 import { match } from "../lib/router.js";
 import { may, session } from "../lib/session.js";
+import { oneLine } from "../lib/text.js";
 import { toggleTheme } from "../lib/theme.js";
 import { closeDialogs } from "./dialog.js";
 import { icon } from "./icons.js";
@@ -22,18 +23,25 @@ export function brand() {
   );
 }
 
+/**
+ * A key is marked as one, as its name could be anybody's address.
+ * @param {import("../lib/session.js").Me} me
+ */
+export function identity({ user, key, org, role }) {
+  return h(
+    "p",
+    { class: "identity" },
+    h("strong", null, oneLine(user?.email ?? (key ? `Key ${key.name}` : "Local login"))),
+    h("span", null, `Organisation ${oneLine(org.name)} · ${role.replace("_", "-")}`),
+  );
+}
+
 /** @param {() => Promise<void>} logOut */
 function account(logOut) {
-  const { me, info } = session;
+  const { info } = session;
   return h(
     "div",
     { class: "account" },
-    h(
-      "p",
-      null,
-      h("strong", null, me.user?.email ?? me.key?.name ?? "Local login"),
-      h("span", { class: "muted" }, `${me.org.name} · ${me.role.replace("_", "-")}`),
-    ),
     button([icon("theme"), h("span", null, "Switch theme")], toggleTheme, { class: "quiet" }),
     button([icon("leave"), h("span", null, "Log out")], logOut, { class: "quiet" }),
     h(
@@ -124,6 +132,7 @@ export function showShell(app, routes, signal, logOut) {
       "aside",
       { class: "sidebar" },
       brand(),
+      identity(session.me),
       h("nav", { "aria-label": "Main" }, links),
       account(logOut),
     ),

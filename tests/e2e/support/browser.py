@@ -81,8 +81,12 @@ class Console:
     def log_in(self, api=None, route="/"):
         """By a link that a client makes, which may be for another server. Opens `route`."""
         self.api = api or self.api
+        leave = self.page.get_by_role("button", name="Log out")
+        if leave.count():
+            leave.click()
+            self.page.get_by_label("Password").wait_for()
         self.open(f"login={self.api.post('/auth/v1/login-links').expect(201)['code']}")
-        self.page.get_by_role("button", name="Log out").wait_for(state="attached")
+        leave.wait_for(state="attached")
         return self.open(route)
 
     def screenshot(self, name, **options):

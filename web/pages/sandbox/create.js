@@ -1,22 +1,18 @@
 // The dialog that creates a sandbox.
-import { listAll, operate, path } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
-import { mebibytes } from "../../lib/format.js";
+import { operate, path } from "../../lib/api.js";
 import { navigate } from "../../lib/router.js";
 import { words } from "../../lib/text.js";
 import { formDialog } from "../../ui/dialog.js";
-import { checkbox, field, input, select, textarea } from "../../ui/form.js";
+import { checkbox, field, input, textarea } from "../../ui/form.js";
+import { resourceFields, resourcesOf, templateField } from "../template/choice.js";
 import { parseRule } from "./policy.js";
-
-const STOCK_TEMPLATE = "seed";
-const MEMORY_SIZES_MIB = [512, 1024, 2048, 4096, 8192];
 
 /** @param {import("../../ui/form.js").Values} values */
 function requestOf(values) {
   return {
     template: values.template,
     name: values.name.trim() || null,
-    resources: { vcpu: Number(values.vcpu), memory_mib: Number(values.memory) },
+    resources: resourcesOf(values),
     network_policy: {
       egress: { default_action: "deny", allow: words(values.hosts).map(parseRule) },
       tls_interception: values.intercept ? "on" : "off",
@@ -25,40 +21,13 @@ function requestOf(values) {
 }
 
 export async function createSandbox() {
-  /** @type {{variants: {reference: string}[]}[]} */
-  const templates = await listAll("/v1/templates");
-  const references = templates.flatMap(({ variants }) =>
-    variants.map(({ reference }) => reference.replace(/:latest$/, "")),
-  );
   const created = await formDialog({
     title: "New sandbox",
     action: "Create",
     fields: [
       field("Name", input("name", { placeholder: "Optional" })),
-      field(
-        "Template",
-        select(
-          "template",
-          [...new Set(references)].map((name) => [name, name]),
-          STOCK_TEMPLATE,
-          { required: true },
-        ),
-      ),
-      h(
-        "div",
-        { class: "row" },
-        field(
-          "vCPUs",
-          input("vcpu", { type: "number", value: 1, min: 1, max: 32, required: true }),
-        ),
-        field(
-          "Memory",
-          select(
-            "memory",
-            MEMORY_SIZES_MIB.map((size) => [String(size), mebibytes(size)]),
-          ),
-        ),
-      ),
+      await templateField(),
+      resourceFields(),
       field(
         "Allowed hosts",
         textarea("hosts", { placeholder: "example.com\n*.example.org\ndb.example.com:5432" }),

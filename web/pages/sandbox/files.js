@@ -69,7 +69,9 @@ class FileBrowser {
     this.wanted = HOME;
     this.list = table({
       label: "Files",
-      key: (/** @type {Entry} */ entry) => entry.path,
+      // With all that the row's buttons remember.
+      key: (/** @type {Entry} */ entry) =>
+        JSON.stringify([entry.path, entry.file_type, typeOf(entry), entry.size_bytes]),
       columns: [
         { title: "Name", cell: (entry) => this.nameCell(entry) },
         {

@@ -3,7 +3,7 @@ import { api, path, withQuery } from "../../lib/api.js";
 import { fill, h, update } from "../../lib/dom.js";
 import { remember } from "../../lib/router.js";
 import { may } from "../../lib/session.js";
-import { emptyState, loading, notice, pageHeader } from "../../ui/parts.js";
+import { emptyState, loading, notice, pageHeader, parentLink } from "../../ui/parts.js";
 import { tabs } from "../../ui/tabs.js";
 import { actionBar } from "./actions.js";
 import { filesTab } from "./files.js";
@@ -43,7 +43,7 @@ export async function sandboxPage({ root, params, query, signal }) {
   const state = h("span", { role: "status", class: "row", "aria-label": "State" });
   const failure = h("div");
   const title = [
-    h("a", { href: "#/sandboxes", class: "parent" }, "Sandboxes"),
+    parentLink("#/sandboxes", "Sandboxes"),
     h("span", { class: "name" }, nameOf(record)),
     state,
   ];

@@ -13,7 +13,7 @@ import { hasStatus, operate, request } from "../../lib/api.js";
  */
 /**
  * @typedef {object} Policy
- * @property {{default_action: string, allow?: Rule[], deny?: Rule[]}} egress
+ * @property {{default_action: string, precedence?: string, allow?: Rule[], deny?: Rule[]}} egress
  * @property {string} [tls_interception]
  * @property {{destination: {exact_host: string}}[]} [network_credential_rules]
  * @property {{host: string}[]} [header_rules]
@@ -57,24 +57,64 @@ export function ruleText({
   return [...methods, place, ...path_prefixes].join(" ");
 }
 
-/** @param {Policy} policy @param {Rule} rule */
-export function hasRule(policy, rule) {
-  return (policy.egress.allow ?? []).some((other) => ruleText(other) === ruleText(rule));
+/** Whether it is about this name or single address. @param {Rule} rule @param {string} host */
+export function isAbout({ domain, wildcard_domain, ip }, host) {
+  const plain = host.toLowerCase();
+  return wildcard_domain ? plain.endsWith(wildcard_domain.slice(1)) : plain === (domain ?? ip);
+}
+
+/** @param {Rule} rule */
+function isLimited({ methods, path_prefixes }) {
+  return Boolean(methods?.length || path_prefixes?.length);
+}
+
+/** @param {Rule} rule that allows @param {number} port */
+function allowsPort({ ports, ip }, port) {
+  return ports ? ports.includes(port) : Boolean(ip) || WEB_PORTS.includes(port);
+}
+
+/** @param {Rule[] | undefined} rules @param {Rule} rule for one host */
+function aboutSameHost(rules, { domain, ip }) {
+  return (rules ?? []).filter((other) => isAbout(other, domain ?? ip ?? ""));
+}
+
+/** Whether one of its rules allows as much. @param {Policy} policy @param {Rule} rule */
+export function hasRule({ egress }, rule) {
+  return aboutSameHost(egress.allow, rule).some(
+    (other) =>
+      !isLimited(other) && (rule.ports ?? WEB_PORTS).every((port) => allowsPort(other, port)),
+  );
+}
+
+/**
+ * A rule that would no longer hold beside `rule`, which limits neither methods nor paths.
+ * @param {Policy} policy
+ * @param {Rule} rule
+ */
+export function liftedBy({ egress }, rule) {
+  const ports = rule.ports ?? WEB_PORTS;
+  const outranked = egress.precedence === "allow" ? aboutSameHost(egress.deny, rule) : [];
+  return (
+    aboutSameHost(egress.allow, rule).find(
+      (other) => isLimited(other) && ports.some((port) => allowsPort(other, port)),
+    ) ?? outranked.find((other) => ports.some((port) => other.ports?.includes(port) ?? true))
+  );
 }
 
 /**
  * Starts again if someone else has changed the policy meanwhile.
  * @param {string} sandboxPath
- * @param {(rules: Rule[]) => Rule[]} change
+ * @param {(rules: Rule[], policy: Policy) => Rule[]} change
  */
 async function changeAllowed(sandboxPath, change) {
   for (let attempt = 1; ; attempt++) {
     const current = await request("GET", `${sandboxPath}/network-policy`);
     /** @type {Policy} */
     const policy = await current.json();
-    policy.egress.allow = change(policy.egress.allow ?? []);
+    policy.egress.allow = change(policy.egress.allow ?? [], policy);
     try {
-      const headers = { "If-Match": current.headers.get("ETag") ?? "" };
+      // A proxy that compresses the answer marks its tag as weak, which If-Match never accepts.
+      const headers = { "If-Match": current.headers.get("ETag")?.replace(/^W\//, "") ?? "" };
       return await operate("PATCH", sandboxPath, {
         headers,
         body: { network_policy: { mode: "set", policy } },
@@ -92,7 +132,11 @@ function without(rules, rule) {
 
 /** @param {string} sandboxPath @param {Rule} rule */
 export function addRule(sandboxPath, rule) {
-  return changeAllowed(sandboxPath, (rules) => [...without(rules, rule), rule]);
+  return changeAllowed(sandboxPath, (rules, policy) => {
+    const lifted = liftedBy(policy, rule);
+    if (lifted) throw new Error(`This would override the policy's rule ${ruleText(lifted)}`);
+    return [...without(rules, rule), rule];
+  });
 }
 
 /** @param {string} sandboxPath @param {Rule} rule */

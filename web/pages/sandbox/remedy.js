@@ -6,7 +6,7 @@ import { may } from "../../lib/session.js";
 import { formDialog, infoDialog } from "../../ui/dialog.js";
 import { button, copyable, notice } from "../../ui/parts.js";
 import { toast } from "../../ui/toast.js";
-import { addRule, hasRule, IPV4, ruleText, WEB_PORTS } from "./policy.js";
+import { addRule, hasRule, IPV4, isAbout, liftedBy, ruleText, WEB_PORTS } from "./policy.js";
 import { shortId } from "./record.js";
 
 /** @typedef {import("./network.js").Decision} Decision */
@@ -16,6 +16,12 @@ import { shortId } from "./record.js";
 const NAME = /^[\w-]+(\.[\w-]+)*$/;
 const BLOCKED =
   "Private, local and reserved addresses are blocked whatever a policy says. An operator can open a private range.";
+
+const ON_PURPOSE = {
+  title: "A rule of the policy refuses this",
+  text: "The policy names this destination on purpose, so the console does not override it. Read the policy, and replace it with “airlock net set”.",
+  command: (/** @type {string} */ id) => `airlock net show ${id}`,
+};
 
 /**
  * @type {{reason: RegExp, title: string, text: string, command: (id: string) => string}[]} The
@@ -34,25 +40,27 @@ const OBSTACLES = [
     text: BLOCKED,
     command: () => "airlock org limits",
   },
-  {
-    reason: /^deny |\((allow|deny) /,
-    title: "A rule of the policy refuses this",
-    text: "The policy names this destination on purpose, so the console does not override it. Read the policy, and replace it with “airlock net set”.",
-    command: (id) => `airlock net show ${id}`,
-  },
+  { reason: /^deny |\((allow|deny) /, ...ON_PURPOSE },
 ];
 
 /**
  * The rule for just this entry's host, if the lack of one refused it. The guest chose the text.
  * @param {Decision} entry
+ * @param {import("./policy.js").Policy} policy
  * @returns {Rule | null}
  */
-function missingRule({ reason, protocol, host, address, port }) {
+function missingRule({ reason, protocol, host, address, port }, { egress }) {
   const subject = host ?? address ?? "";
   if (reason !== "default deny" || !NAME.test(subject)) return null;
   const ports = port && protocol !== "dns" ? [port] : null;
   if (IPV4.test(subject)) return ports && { ip: subject, ports };
-  return ports && !WEB_PORTS.includes(ports[0]) ? { domain: subject, ports } : { domain: subject };
+  // What the policy says about the name's other ports must stay as it is.
+  const isNamed = [...(egress.allow ?? []), ...(egress.deny ?? [])].some((rule) =>
+    isAbout(rule, subject),
+  );
+  return ports && (isNamed || !WEB_PORTS.includes(ports[0]))
+    ? { domain: subject, ports }
+    : { domain: subject };
 }
 
 /**
@@ -87,6 +95,11 @@ async function offer(sandbox, rule) {
         `The sandbox will be able to send anything to it, on ${rule.ports ? `port ${rule.ports[0]}` : "ports 80 and 443"}. `,
         "The rest of the policy stays as it is.",
       ),
+      rule.ip &&
+        notice(
+          "warn",
+          "A rule for an address outranks the rules for names. On this port, every site at this address will pass, even one that the policy denies or limits by name.",
+        ),
       blocked && notice("warn", `This rule alone will not let it pass. ${BLOCKED}`),
     ],
     submit: async () => {
@@ -99,14 +112,14 @@ async function offer(sandbox, rule) {
 
 /** @param {LiveSandbox} sandbox @param {Decision} entry */
 export function remedy(sandbox, entry) {
-  const rule = missingRule(entry);
-  if (rule && hasRule(sandbox.record.network_policy, rule))
-    return h("small", { class: "muted" }, "Now allowed");
-  if (rule) {
+  const policy = sandbox.record.network_policy;
+  const rule = missingRule(entry, policy);
+  if (rule && hasRule(policy, rule)) return h("small", { class: "muted" }, "Now allowed");
+  if (rule && !liftedBy(policy, rule)) {
     const attributes = { class: "small", "aria-label": `Allow this host: ${ruleText(rule)}` };
     return may("member") && button("Allow this host", () => offer(sandbox, rule), attributes);
   }
-  const obstacle = OBSTACLES.find(({ reason }) => reason.test(entry.reason));
+  const obstacle = rule ? ON_PURPOSE : OBSTACLES.find(({ reason }) => reason.test(entry.reason));
   if (!obstacle) return null;
   const { title, text, command } = obstacle;
   const tell = () =>

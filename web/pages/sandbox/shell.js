@@ -5,7 +5,13 @@ import { session } from "../../lib/session.js";
 
 /** @typedef {import("./record.js").LiveSandbox} LiveSandbox */
 /** @typedef {import("../../xterm.js").Terminal} Terminal */
-/** @typedef {{ended: boolean, why: string}} Outcome */
+/**
+ * @typedef {object} Outcome
+ * @property {boolean} ended
+ * @property {string} why
+ * @property {boolean} [refused] the data plane has answered, but not let the shell in
+ * @property {boolean} [waiting] nothing was tried, as the sandbox does not run
+ */
 
 // The same login shell as `airlock shell` runs.
 const LOGIN_SHELL =
@@ -13,7 +19,9 @@ const LOGIN_SHELL =
   '[ -r /etc/profile.d/00-airlock-path.sh ] && export AIRLOCK_LOGIN_PATH="$PATH"; exec "$SHELL" -l';
 const REQUEST = { command: ["/bin/sh", "-c", LOGIN_SHELL], env: { TERM: "xterm-256color" } };
 const RETRY_MS = 1500;
-const MAX_REFUSALS = 8;
+const MAX_RETRY_MS = 10000;
+// In a row, without reaching the process. Each counts as use of the sandbox.
+const MAX_ATTEMPTS = 8;
 const INPUT_FRAME_SIZE = 16 * 1024;
 const MAX_UNACCEPTED_SIZE = 2 ** 20;
 const REPLAY_MS = 300;
@@ -46,7 +54,7 @@ export class Shell {
    */
   input = { sent: 0, accepted: 0 };
   replayedAt = -Infinity;
-  refusals = 0;
+  failures = 0;
   processId = "";
 
   /**
@@ -69,7 +77,8 @@ export class Shell {
   }
 
   /**
-   * Resolves to why the shell has ended, or to "" once `signal` aborts, which leaves it running.
+   * Resolves to why the shell has ended or is out of reach, or to "" once `signal` aborts, which
+   * leaves it running.
    * @param {AbortSignal} signal
    */
   async run(signal) {
@@ -78,17 +87,21 @@ export class Shell {
     addEventListener("pagehide", save);
     try {
       while (!signal.aborted) {
-        const { ended, why } = await this.connect(signal).catch((error) => ({
-          ended: error instanceof ApiError && [400, 403, 404, 412].includes(error.status),
+        /** @type {Outcome} */
+        const { ended, why, refused, waiting } = await this.connect(signal).catch((error) => ({
+          ended: isFinal(error),
           why: explain(error),
         }));
-        if (ended || this.refusals >= MAX_REFUSALS) {
-          sessionStorage.removeItem(name);
-          return why;
-        }
-        save();
-        this.report(why);
-        await sleep(RETRY_MS, signal);
+        this.failures = waiting ? 0 : this.failures + 1;
+        const givesUp = this.failures >= MAX_ATTEMPTS;
+        // A shell that is only out of reach can be rejoined later.
+        if (ended || (givesUp && refused)) sessionStorage.removeItem(name);
+        else save();
+        if (ended) return why;
+        if (givesUp) return `Gave up after ${MAX_ATTEMPTS} attempts. ${why}`;
+        this.report(waiting ? why : `${why} Trying again…`);
+        const delay = RETRY_MS * 2 ** Math.max(this.failures - 1, 0);
+        await sleep(Math.min(delay, MAX_RETRY_MS), signal);
       }
       return "";
     } finally {
@@ -102,7 +115,7 @@ export class Shell {
       const { state } = this.sandbox.record;
       if (state === "stopped" || state === "failed")
         return { ended: true, why: "The shell ended with the sandbox's VM." };
-      return { ended: false, why: "Waiting for the sandbox to run…" };
+      return { ended: false, waiting: true, why: "Waiting for the sandbox to run…" };
     }
     const headers = { "Idempotency-Key": this.place.key };
     const { id, attach } = await api("POST", `${this.sandbox.path}/terminal-sessions`, {
@@ -113,13 +126,15 @@ export class Shell {
     if (!attach) return { ended: true, why: "The shell's session has ended." };
     this.processId = id;
     const socket = new WebSocket(socketAddress(attach.url));
-    const outcome = { ended: false, why: "Reconnecting…" };
+    const outcome = { ended: false, why: "The connection has closed." };
     const leave = () => socket.close();
     signal.addEventListener("abort", leave);
     socket.onopen = () => socket.send(JSON.stringify({ type: "attach", token: attach.token }));
     socket.onmessage = ({ data }) => this.hear(socket, JSON.parse(data), outcome);
     socket.onerror = () =>
-      (outcome.why = `The data plane at ${new URL(socket.url).host} does not answer. Trying again…`);
+      (outcome.why =
+        `The data plane at ${new URL(socket.url).host} does not answer. ` +
+        "A tunnel or a proxy must forward that port too.");
     await new Promise((resolve) => (socket.onclose = resolve));
     signal.removeEventListener("abort", leave);
     this.socket = null;
@@ -133,7 +148,7 @@ export class Shell {
         if (this.socket) break;
         this.socket = socket;
         this.input = { sent: 0, accepted: 0 };
-        this.refusals = 0;
+        this.failures = 0;
         // Each connection starts at the oldest output that the guest still has.
         this.terminal.write(RESET);
         this.send({ type: "resize", ...this.terminal.size });
@@ -161,7 +176,7 @@ export class Shell {
       case "error":
         if (outcome.ended) break;
         outcome.why = explain(event.message);
-        if (!this.socket) this.refusals++;
+        outcome.refused = !this.socket;
         outcome.ended =
           !this.socket &&
           !event.retryable &&
@@ -204,6 +219,16 @@ export class Shell {
   async kill() {
     await api("POST", this.sandbox.path + path`/processes/${this.processId}:kill`);
   }
+}
+
+/**
+ * Whether a request for the session would fail again. A 409 that names a state is about the
+ * sandbox, which may run again; any other says that the session has ended.
+ * @param {unknown} error
+ */
+function isFinal(error) {
+  if (!(error instanceof ApiError)) return false;
+  return error.status === 409 ? !error.details.state : [400, 403, 404, 412].includes(error.status);
 }
 
 /** @param {{key: string}} detail */

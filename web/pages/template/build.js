@@ -3,8 +3,17 @@ import { api, path, sleep } from "../../lib/api.js";
 import { fill, h, update } from "../../lib/dom.js";
 import { may } from "../../lib/session.js";
 import { confirmDialog } from "../../ui/dialog.js";
-import { button, card, copyable, errorNotice, notice, pageHeader, when } from "../../ui/parts.js";
-import { buildBadge, buildsPath, parentLink, timeTaken } from "./record.js";
+import {
+  button,
+  card,
+  copyable,
+  errorNotice,
+  notice,
+  pageHeader,
+  parentLink,
+  when,
+} from "../../ui/parts.js";
+import { buildBadge, buildsPath, timeTaken } from "./record.js";
 
 /** @typedef {import("./record.js").Build} Build */
 /** @typedef {{seq: number, kind: string, text: string}} Line */

@@ -15,12 +15,13 @@ import {
   errorNotice,
   facts,
   pageHeader,
+  parentLink,
   rowAction,
   when,
 } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
 import { buildDockerfile, pullImage } from "./create.js";
-import { buildsPath, buildTable, parentLink, STOCK_NAMES, tagOf } from "./record.js";
+import { buildsPath, buildTable, STOCK_NAMES, tagOf } from "./record.js";
 
 /** @typedef {import("./record.js").Variant} Variant */
 

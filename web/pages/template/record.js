@@ -44,7 +44,7 @@ export const buildAddress = (build) =>
 /** @param {Build} build */
 export const buildBadge = (build) => badge(build.state, TONES[build.state]);
 /** @param {Build} build */
-export const buildTitle = (build) => `${build.template_name}:${build.tags.join(", ") || "latest"}`;
+const buildTitle = (build) => `${build.template_name}:${build.tags.join(", ") || "latest"}`;
 /** "" for a release without one. @param {Variant} variant */
 export const tagOf = ({ reference }) =>
   reference.includes("@") ? "" : reference.slice(reference.indexOf(":") + 1);
@@ -55,9 +55,6 @@ export function timeTaken({ started_at, completed_at }) {
   const seconds = (Date.parse(completed_at) - Date.parse(started_at)) / 1000;
   return seconds < 1 ? "under 1 s" : duration(seconds);
 }
-
-/** The link back, for a page's title. @param {string} href @param {string} text */
-export const parentLink = (href, text) => h("a", { class: "parent", href }, text);
 
 /**
  * @param {AbortSignal} signal

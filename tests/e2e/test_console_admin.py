@@ -68,7 +68,11 @@ def test_a_secret_and_a_key_from_their_making_to_the_audit_log(console, org):
 @pytest.mark.slow
 def test_a_key_is_shown_though_its_dialog_was_hidden(console, org):
     page, held = console.log_in(org.admin, "/keys"), []
-    page.route("**/api-keys", lambda route: held.append(route))
+
+    def hold(route):
+        held.append(route)
+
+    page.route("**/api-keys", hold)
     dialog = console.answer("New key", "Create", {"Name": "late"})
     dialog.get_by_role("button", name="Hide").click()
     expect(dialog).to_have_count(0)

@@ -145,6 +145,27 @@ def test_a_clone_installs_and_runs_without_its_source(root):
     assert root.sh("find /usr/local -ipath '*airlock*' ! -type d") == ""
 
 
+@pytest.mark.parametrize(
+    ("step", "service", "restarts"),
+    [
+        (["configure", ""], "is-enabled", False),
+        (["configure", "1"], "is-active", True),
+        (["configure", "1"], "is-enabled", True),
+        (["configure", "1"], "neither", False),
+        (["abort-remove"], "is-enabled", True),
+    ],
+)
+def test_the_service_returns_if_it_ran_or_is_enabled(tmp_path, step, service, restarts):
+    stubs = {"getent": ":", "systemctl": f'[ "$2" = {service} ]', "deb-systemd-invoke": 'echo "$@"'}
+    for name, script in stubs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    booted = 'mount -t tmpfs none /run; mkdir -p /run/systemd/system; exec sh "$0" "$@"'
+    command = ("unshare", "--mount", "sh", "-ec", booted, ROOT / "deploy/deb/postinst", *step)
+    said = run(*command, env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert ("restart airlock.service" in said) == restarts
+
+
 @pytest.mark.slow
 def test_the_package_from_installation_to_purge(root):
     def apt(words):

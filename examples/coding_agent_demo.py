@@ -117,7 +117,7 @@ def airlock_server(proxy: str) -> Iterator[dict[str, str]]:
         yield json.loads(run(AIRLOCK, "env", "--state", state, "--json"))
     finally:
         if os.path.exists(state):
-            run(*SUDO, AIRLOCK, "serve", "--state", state, "--stop", "--purge")
+            run(*SUDO, AIRLOCK, "serve", "--config", "none", "--state", state, "--stop", "--purge")
             run(*SUDO, "rm", "-r", state)
 
 

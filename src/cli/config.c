@@ -133,6 +133,12 @@ const char *config_chosen_state(const char *option)
     return variable && *variable ? variable : NULL;
 }
 
+const char *config_state_or_default(const char *option)
+{
+    const char *chosen = config_chosen_state(option);
+    return chosen ? chosen : CLI_DEFAULT_STATE;
+}
+
 static char *read_signpost(const struct config_file *config)
 {
     autofree char *path = signpost_path(config);
@@ -144,16 +150,15 @@ static char *read_signpost(const struct config_file *config)
 bool config_find_state(const char *option, char **out, struct error *err)
 {
     autoconfigfile struct config_file config = {0};
-    const char *chosen = config_chosen_state(option);
-    *out = chosen ? must_strdup(chosen) : NULL;
-    if (!chosen &&
-        !(config_read(NULL, &config, err) && take_text(&config, "state", "DIR", out, err))) {
+    autofree char *configured = NULL;
+    *out = NULL;
+    if (!config_chosen_state(option) && !(config_read(NULL, &config, err) &&
+                                          take_text(&config, "state", "DIR", &configured, err))) {
         if (err->sys != EACCES || !config.path)
             return false;
-        *out = read_signpost(&config);
+        configured = read_signpost(&config);
     }
-    if (!*out)
-        *out = must_strdup(CLI_DEFAULT_STATE);
+    *out = must_strdup(config_state_or_default(configured ? configured : option));
     return true;
 }
 

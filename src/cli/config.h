@@ -18,7 +18,8 @@ void config_announce(struct config_file *config);
 
 /* `option` if it is not NULL, else the variable, else NULL. */
 const char *config_chosen_state(const char *option);
-/* That, else the file's, else the default. Free the result. */
+const char *config_state_or_default(const char *option);
+/* The chosen one, else the file's, else the default. Free the result. */
 MUST_USE bool config_find_state(const char *option, char **out, struct error *err);
 /* NULL if the file does not set it, or is not for this user's eyes. Free the result. */
 MUST_USE bool config_look_up(const char *name, char **out, struct error *err);

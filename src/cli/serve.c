@@ -104,15 +104,34 @@ static void serve_flags_free(struct serve_flags *flags)
     config_file_free(&flags->config);
 }
 
-/* To end a server takes little of the file, so a certificate that is gone must not prevent it. */
-static bool add_configuration(const char *path, const struct cli_syntax *syntax, bool ends_server,
-                              struct config_file *config, struct error *err)
+static bool ending_needs(const struct serve_options *options, const char *name)
 {
-    for (size_t i = 0; ends_server && i < syntax->option_count; i++)
-        syntax->given[i] |= !text_equal(syntax->options[i].name, "state") &&
-                            !text_equal(syntax->options[i].name, "owner") &&
-                            !text_equal(syntax->options[i].name, "vmm");
-    return config_read(path, config, err) && config_apply(config, syntax, err);
+    if (text_equal(name, "state"))
+        return !config_chosen_state(options->state);
+    return options->purge && (text_equal(name, "owner") || text_equal(name, "vmm"));
+}
+
+/* To end a server takes little of the file, and a mistake in the rest must not prevent it. */
+static bool add_configuration(const char *path, const struct cli_syntax *syntax,
+                              const struct serve_options *options, struct config_file *config,
+                              struct error *err)
+{
+    if (!options->stop && !options->purge)
+        return config_read(path, config, err) && config_apply(config, syntax, err);
+    if (!options->purge && config_chosen_state(options->state))
+        return true;
+    if (!config_read(path, config, err))
+        return false;
+    for (size_t i = 0; i < syntax->option_count; i++) {
+        const struct cli_option *option = &syntax->options[i];
+        if (!syntax->given[i] && ending_needs(options, option->name) &&
+            !config_apply_one(config, option, err))
+            return false;
+        syntax->given[i] = true;
+    }
+    /* This only checks. A misspelled `state` must not turn a purge on the default folder. */
+    return !options->purge || config_chosen_state(options->state) ||
+           config_apply(config, syntax, err);
 }
 
 static bool parse_with_file(const struct cli_option *table, size_t count, int argc, char **argv,
@@ -133,8 +152,7 @@ static bool parse_with_file(const struct cli_option *table, size_t count, int ar
     struct error err;
     if (!cli_parse(&syntax, argc, argv, NULL, status))
         return false;
-    if (add_configuration(flags->config_path, &syntax, options->stop || options->purge,
-                          &flags->config, &err))
+    if (add_configuration(flags->config_path, &syntax, options, &flags->config, &err))
         return true;
     cli_say("%s", err.text);
     *status = CLI_EXIT_USAGE;
@@ -264,13 +282,13 @@ static bool refuse_unasked_member(const struct serve_flags *flags, struct error 
 static bool read_flags(const struct serve_flags *flags, struct serve_options *options,
                        struct error *err)
 {
-    options->state = config_chosen_state(options->state);
-    if (!options->state)
-        options->state = CLI_DEFAULT_STATE;
+    bool ends_server = options->stop || options->purge;
+    options->state = config_state_or_default(options->state);
+    options->owner = state_default_operator(); /* for a purge whose owner's account is gone */
     options->building.max_size = flags->max_image_mib * MIB;
-    return refuse_unasked_member(flags, err) && parse_owner(flags->owner, &options->owner, err) &&
-           (options->stop || options->purge ||
-            cluster_settings_read(&flags->cluster, &options->cluster, err)) &&
+    return refuse_unasked_member(flags, err) &&
+           (parse_owner(flags->owner, &options->owner, err) || ends_server) &&
+           (ends_server || cluster_settings_read(&flags->cluster, &options->cluster, err)) &&
            team_settings_read(&flags->teams, &options->teams, err) &&
            egress_settings_read(&flags->egress, &options->egress, err) &&
            parse_log_format(flags->log_format, &options->json_log, err) &&

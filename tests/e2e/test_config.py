@@ -117,17 +117,32 @@ def test_a_file_that_others_could_have_written_is_refused(host):
 
 
 def test_the_flag_chooses_the_file_before_the_variable(host):
-    host.write("stop\n")
-    stop = ("serve", "--stop", "--state", host.server.state)
+    host.write("vmm =\n")
+    stop = ("serve", "--stop", "--purge", "--state", host.server.state)
     assert "line 2" in host.run(*stop, status=2)
-    assert "no server is running" in host.run(*stop, "--config", "none")
-    assert "no server is running" in host.run(*stop, AIRLOCK_CONFIG="none")
+    assert host.run(*stop, "--config", "none") == ""
+    assert host.run(*stop, AIRLOCK_CONFIG="none") == ""
     relative = host.path.relative_to("/")
     assert "line 2" in host.run(*stop, "--config", relative, status=2, AIRLOCK_CONFIG="none")
     assert "No such file" in host.run(*stop, "--config", host.folder / "gone", status=2)
     assert "No such file" in host.run("ls", status=1, AIRLOCK_CONFIG=host.folder / "gone")
     os.mkfifo(host.folder / "pipe")
     assert "not a regular file" in host.run(*stop, "--config", host.folder / "pipe", status=2)
+
+
+def test_a_mistake_elsewhere_in_the_file_prevents_no_stop_or_purge(host):
+    host.write(QUIET)
+    host.run("serve", "--detach")
+    host.write("max_sandbxes = 1\npool = 1\npool = 2\nlisten =\nowner = no-such-user\n")
+    assert host.run("serve", "--stop") == ""
+    assert f"no server is running on {host.server.state}" in host.run("serve", "--stop")
+    assert host.run("serve", "--purge") == ""
+    assert not list((host.server.state / "data").iterdir())
+
+    host.write("state = other\n")
+    assert "line 2: state is already set" in host.run("serve", "--stop", status=2)
+    host.write("[section]\n")
+    assert "no server is running" in host.run("serve", "--stop", "--state", host.server.state)
 
 
 def test_a_command_starts_the_configured_server_and_others_find_it(host):

@@ -1,11 +1,10 @@
 #include "cli/cluster_access.h"
 
 #include "base/text.h"
+#include "cli/encoding.h"
 
 #include <ctype.h>
 #include <strings.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     TOKEN_FILE_MAX_SIZE = 4 * KIB
@@ -35,8 +34,7 @@ void cluster_access_free(struct cluster_access *access)
 /* NULL if nothing is left. */
 static char *copy_trimmed(const char *text)
 {
-    if (text_starts(text, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
+    text += byte_order_mark_size(text);
     while (isspace((uint8_t)*text))
         text++;
     size_t size = strlen(text);

@@ -1,9 +1,7 @@
 #include "cli/lines.h"
 
 #include "base/text.h"
-#include "cli/variables.h"
-
-#define UTF8_BOM "\xef\xbb\xbf"
+#include "cli/encoding.h"
 
 char *line_trim(char *text)
 {
@@ -56,8 +54,8 @@ bool lines_visit(struct slice contents, line_visitor *visit, void *context, stru
         char *next = end + (text_starts(end, "\r\n") ? 2 : *end != '\0');
         *end = '\0';
         /* Files that were joined have a mark in the middle. */
-        while (text_starts(line, UTF8_BOM))
-            line += strlen(UTF8_BOM);
+        while (byte_order_mark_size(line))
+            line += byte_order_mark_size(line);
         line = line_trim(line);
         if (*line && *line != '#' && !visit(line, number, context, err))
             return fail_wrap(err, "line %zu", number);

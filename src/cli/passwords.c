@@ -2,10 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/encoding.h"
 #include "cli/input.h"
-#include "cli/variables.h"
-
-#define UTF8_BOM "\xef\xbb\xbf"
 
 enum {
     INPUT_MAX_SIZE = 16 * KIB
@@ -19,7 +17,7 @@ bool passwords_parse(struct slice text, struct buf *out, size_t count, struct er
     const char *at = buf_text(&decoded);
     if (strlen(at) != decoded.size || !utf8_valid(buf_slice(&decoded)))
         return fail(err, ERR_INVALID, "a password must be text in UTF-8");
-    at += text_starts(at, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
+    at += byte_order_mark_size(at);
     size_t found = 0;
     for (; *(at += strspn(at, "\r\n")); found++) {
         size_t size = strcspn(at, "\r\n");

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "cli/destination.h"
+#include "cli/encoding.h"
 #include "cli/input.h"
-#include "cli/variables.h"
 #include "control/network.h"
 #include "gateway/policy.h"
 

@@ -4,17 +4,16 @@
 #include "cli/cli.h"
 #include "cli/client.h"
 #include "cli/destination.h"
+#include "cli/encoding.h"
 #include "cli/group.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "cli/variables.h"
 #include "control/network.h"
 #include "control/vault.h"
 #include "http/url.h"
 
 #define SECRETS_PATH "/v1/credential-references"
-#define UTF8_BOM "\xef\xbb\xbf"
 
 enum {
     INPUT_MAX_SIZE = 4 * SECRET_VALUE_MAX, /* UTF-16 and line ends take more room */
@@ -61,7 +60,7 @@ static bool read_value(const char *name, json_t **out, struct error *err)
         !decode_text(buf_slice(&input), &text, err))
         return false;
     const char *value = buf_text(&text);
-    size_t start = text_starts(value, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
+    size_t start = byte_order_mark_size(value);
     size_t end = text.size;
     while (end > start && (value[end - 1] == '\n' || value[end - 1] == '\r'))
         end--;

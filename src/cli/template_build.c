@@ -1,12 +1,12 @@
 /* `airlock template build`. All that can be checked here is, before anything is sent. */
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/encoding.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/quantity.h"
 #include "cli/template_order.h"
 #include "cli/template_upload.h"
-#include "cli/variables.h"
 #include "image/dockerfile/dockerfile.h"
 #include "image/dockerfile/ignore.h"
 #include "image/plan/plan.h"

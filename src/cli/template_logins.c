@@ -3,13 +3,11 @@
 #include "base/base64.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/encoding.h"
 #include "cli/input.h"
-#include "cli/variables.h"
 #include "image/imager/imager.h"
 
 #include <errno.h>
-
-#define UTF8_BOM "\xef\xbb\xbf"
 
 enum {
     CONFIG_MAX_SIZE = MIB,
@@ -92,7 +90,7 @@ static bool read_password(json_t **out, struct error *err)
         !decode_text(buf_slice(&input), &text, err))
         return false;
     const char *password = buf_text(&text);
-    password += text_starts(password, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
+    password += byte_order_mark_size(password);
     size_t size = strlen(password);
     while (size && (password[size - 1] == '\n' || password[size - 1] == '\r'))
         size--;

@@ -5,7 +5,6 @@
 #include "cli/lines.h"
 
 #include <ctype.h>
-#include <iconv.h>
 
 enum {
     FILE_MAX_SIZE = MIB
@@ -45,25 +44,6 @@ static bool parse_line(char *line, size_t number, void *into, struct error *err)
     if (text_starts(name, "export ") || text_starts(name, "export\t"))
         name = line_trim(name + strlen("export"));
     return (!value || line_clean_value(&value, err)) && set_variable(into, name, value, err);
-}
-
-/* Windows PowerShell writes UTF-16. */
-bool decode_text(struct slice contents, struct buf *out, struct error *err)
-{
-    if (contents.size < 2 ||
-        (memcmp(contents.data, "\xff\xfe", 2) != 0 && memcmp(contents.data, "\xfe\xff", 2) != 0)) {
-        buf_append(out, contents.data, contents.size);
-        return true;
-    }
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return fail_errno(err, "read UTF-16");
-    size_t capacity = contents.size * 2, room = capacity;
-    char *from = (char *)contents.data, *to = (char *)buf_reserve(out, capacity);
-    bool ok = iconv(converter, &from, &contents.size, &to, &room) != (size_t)-1;
-    iconv_close(converter);
-    buf_commit(out, capacity - room);
-    return ok || fail(err, ERR_INVALID, "the file starts as UTF-16, but is not");
 }
 
 bool variables_parse(struct slice contents, json_t *into, struct error *err)

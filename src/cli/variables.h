@@ -21,7 +21,5 @@ void variable_options_free(struct variable_options *options);
 /* Files come first, so that -e wins. */
 MUST_USE bool variables_gather(const struct variable_options *options, json_t *into,
                                struct error *err);
-/* Appends text as UTF-8, converting it if a byte order mark says that it is UTF-16. */
-MUST_USE bool decode_text(struct slice contents, struct buf *out, struct error *err);
 /* The contents of one file, in UTF-8 or, after a byte order mark, UTF-16. */
 MUST_USE bool variables_parse(struct slice contents, json_t *into, struct error *err);

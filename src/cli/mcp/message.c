@@ -1,12 +1,12 @@
 #include "cli/mcp/message.h"
 
 #include "base/text.h"
+#include "cli/encoding.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 #define META_PREFIX "io.modelcontextprotocol/"
-#define BOM "\xef\xbb\xbf"
 
 enum {
     REVISION_SHOWN_SIZE = 64
@@ -72,14 +72,10 @@ json_t *mcp_error(const struct mcp_request *request, enum mcp_code code, const c
                      "message", json_repaired_string(text_slice(text)));
 }
 
-static size_t bom_size(const struct buf *line)
-{
-    return text_starts(buf_text(line), BOM) ? strlen(BOM) : 0;
-}
-
 static bool is_blank(const struct buf *line)
 {
-    return bom_size(line) + strspn(buf_text(line) + bom_size(line), " \t\r") == line->size;
+    size_t mark = byte_order_mark_size(buf_text(line));
+    return mark + strspn(buf_text(line) + mark, " \t\r") == line->size;
 }
 
 bool mcp_lines_next(struct mcp_lines *lines, struct slice *input)
@@ -121,7 +117,7 @@ static json_t *salvage(const struct buf *line)
         if (text.data[i] == '\\' && text.data[++i] == 'u' &&
             (text.data[i + 1] == 'd' || text.data[i + 1] == 'D'))
             text.data[i + 1] = '1';
-    size_t skip = bom_size(&text);
+    size_t skip = byte_order_mark_size(buf_text(&text));
     return json_loadb(buf_text(&text) + skip, text.size - skip, JSON_ALLOW_NUL, NULL);
 }
 

@@ -186,7 +186,7 @@ def test_a_deadline_outlasts_a_crash_and_a_quota_is_not_retried(new_server):
     made = create(server.api, timeout=600)
     path = f"/sandboxes/{made['sandboxID']}"
     refused = server.api.post("/v2/sandboxes", {"templateID": "base"})
-    assert "kill one first" in message(refused, 429)
+    assert "delete a sandbox first" in message(refused, 429)
     assert refused.headers["Should-Retry"] == "false"
     assert server.api.post(f"{path}/timeout", {"timeout": 2}).status == 204
     server.kill()

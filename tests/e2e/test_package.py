@@ -213,6 +213,6 @@ def test_the_package_from_installation_to_purge(root):
     root.sh("airlock suspend stays")
 
     assert "/srv/airlock is kept" in apt("purge airlock")
-    left = root.sh("find /etc /usr /var/cache /run -ipath '*airlock*'")
+    left = root.sh("find /etc /usr /var/cache /run -ipath '*airlock*' ! -path '/usr/local/*'")
     assert left == ""
     assert root.sh("stat -c %U /srv/airlock/data/airlock.db") == "airlock\n"

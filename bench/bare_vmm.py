@@ -23,6 +23,7 @@ from server import Airlock
 
 TUNSETIFF = 0x400454CA
 TAP_WITH_VNET_HEADER = 0x2 | 0x1000 | 0x4000
+READ_ONLY_DISKS = ("rootfs", "modules")
 BLOB_MAGIC = {"kernel": b"\x7fELF", "initramfs": b"070701"}
 # What Airlock runs in a template before it saves it: see agent_warm_up.
 WARM_UP = ["sh", "-c", "basename /warm; echo up >&2; bash -c :; python3 -B -c pass"]
@@ -81,16 +82,18 @@ class BareVmm:
             _, kernel_options = airlock.first_output(sandbox_id, ["cat", "/proc/cmdline"])
             airlock.first_output(sandbox_id, ["sh", "-c", "sync; echo"])
             copy_sparse(process / "root/vm/disk", folder / "disk")
-            self._link_blobs(airlock.state, (process / "root/vm/rootfs").stat())
+            disks = [process / "root/vm" / name for name in READ_ONLY_DISKS]
+            self._link_blobs(airlock.state, {disk.name: disk.stat() for disk in disks})
         self._save_template(kernel_options.decode().strip())
 
-    def _link_blobs(self, state: Path, rootfs: os.stat_result) -> None:
+    def _link_blobs(self, state: Path, disks: dict[str, os.stat_result]) -> None:
         for blob in state.rglob("[0-9a-f]" * 64):
             if blob.is_file():
                 with blob.open("rb") as file:
                     start = file.read(8)
-                names = [name for name, magic in BLOB_MAGIC.items() if start.startswith(magic)]
-                for name in ["rootfs"] if os.path.samestat(blob.stat(), rootfs) else names:
+                names = [name for name in disks if os.path.samestat(blob.stat(), disks[name])]
+                names += [name for name, magic in BLOB_MAGIC.items() if start.startswith(magic)]
+                for name in names:
                     (self._folder / name).symlink_to(blob)
 
     @contextlib.contextmanager

@@ -89,7 +89,10 @@ def start_docker(guest, packages):
     Files(guest).put("/tmp/debs.tar", archive(*debs)).expect(200)
     to_the_end(guest, "cd /tmp; tar xf debs.tar; dpkg --install *.deb")
     guest.sh("sudo /run/modprobe br_netfilter; sudo dockerd >/tmp/dockerd.log 2>&1 &")
-    wait_until(lambda: "API listen on" in guest.sh("cat /tmp/dockerd.log"), "dockerd", 120)
+    try:
+        wait_until(lambda: "API listen on" in guest.sh("cat /tmp/dockerd.log"), "dockerd", 120)
+    finally:
+        print(guest.sh("cat /tmp/dockerd.log"))
 
 
 def test_docker_pulls_through_the_gateway_and_runs_containers(packages, registry, lab):

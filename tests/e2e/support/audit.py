@@ -1,6 +1,7 @@
 """Holding what is on the host against a server's records. For a server without pools."""
 
 import contextlib
+import glob
 import os
 from pathlib import Path
 
@@ -43,9 +44,9 @@ def findings(server):
     named = {row[1] for row in sandboxes + checkpoints} - {""}
     machines = server.state / "data" / "machines"
     folders = set(os.listdir(machines))
-    files = {
-        f"{path.parent.name}/{path.name}" for path in machines.glob("*/*") if not path.is_dir()
-    }
+    # Unlike Path.glob, this one passes over a folder that is being removed.
+    entries = glob.glob("*/*", root_dir=machines, include_hidden=True)
+    files = {name for name in entries if not (machines / name).is_dir()}
     wardens = processes_of(server, "warden")
     pairs = {
         "unfinished operations": (

@@ -354,7 +354,8 @@ def test_a_read_only_caller_gets_no_way_into_a_guest_and_wakes_none(victim):
     asleep = {"sandbox_id": victim.sibling.sandbox.id, "sandbox": victim.sibling.id}
     keys = [*victim.tokens.values(), *victim.sibling_tokens.values(), victim.header_value]
     for route in MANAGEMENT:
-        if route.path == "/auth/v1/session":
+        # Any role may log out, and make a login link, which has the rights of its maker.
+        if route.path in ("/auth/v1/session", "/auth/v1/login-links"):
             continue
         for changes in ({}, asleep):
             status, text, _ = victim.call(route, victim.keys["read_only"], **changes)

@@ -299,6 +299,7 @@ def test_bad_command_fields(api, sandbox, fields, status):
     response.expect_error(status, "invalid_request")
 
 
+@pytest.mark.slow
 def test_streams_are_limited_per_sandbox(new_sandbox):
     command = new_sandbox().command("sleep", "999")
     with contextlib.ExitStack() as streams:

@@ -135,6 +135,7 @@ def test_run_passes_everything_through_and_cleans_up(cli, api):
     assert not named(api, name)
 
 
+@pytest.mark.slow
 def test_two_first_runs_start_one_server():
     # Such a server takes the usual ports, so it gets a network of its own.
     script = 'ip link set lo up; "$0" run echo one & "$0" run echo two; wait; "$0" ls -q'

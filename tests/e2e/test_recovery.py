@@ -30,7 +30,7 @@ def failure_of(server, accepted):
     return operation["terminal_error_code"], operation["terminal_error"]["message"]
 
 
-@pytest.mark.parametrize("ending", ["kill", "stop"])
+@pytest.mark.parametrize("ending", ["kill", pytest.param("stop", marks=pytest.mark.slow)])
 def test_sandboxes_outlive_the_server_and_the_pool_does_not(server, ending):
     running, paused, suspended = sandboxes = [server.api.create() for _ in range(3)]
     for sandbox in sandboxes:

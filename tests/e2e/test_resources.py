@@ -1,10 +1,13 @@
 """A guest that runs out of memory, processor time or disk."""
 
+import pytest
+
 from support import wait_until
 
 TOUCH_1_GIB = "blocks = [b'x' * 2**24 for _ in range(64)]"
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_kills_only_the_culprit(new_sandbox):
     sandbox = new_sandbox(resources={"memory_mib": 256, "vcpu": 2})
     assert sandbox.get()["resources"] == {"vcpu": 2, "memory_mib": 256, "disk_mib": None}

@@ -36,6 +36,7 @@ def test_the_expected_programs_are_there(sandbox):
     )
 
 
+@pytest.mark.slow
 def test_the_toolchains_work(sandbox):
     source = '#include <stdio.h>\nint main(void) { puts("from C"); }'
     assert sandbox.sh("cd $(mktemp -d) && cat >a.c && make -s a && ./a", input=source) == "from C"

@@ -22,13 +22,29 @@ static bool touch(struct control *control, const char *org_id, const char *sandb
     return true;
 }
 
-static bool wakes_for(const struct sandbox *sandbox, enum use use)
+static bool policy_wakes(const struct sandbox *sandbox, enum use use)
 {
-    if (sandbox->state == SANDBOX_RUNNING ||
-        (sandbox->desired != SANDBOX_PAUSED && sandbox->desired != SANDBOX_SUSPENDED))
-        return false;
     const struct idle_policy policy = idle_policy_of(sandbox);
     return policy.wake_on_access || (policy.wake_on_command && use == USE_COMMAND);
+}
+
+/* By the desired state: a sandbox still counts as running while its pause waits for a worker. */
+static bool wakes_for(const struct sandbox *sandbox, enum use use)
+{
+    return (sandbox->desired == SANDBOX_PAUSED || sandbox->desired == SANDBOX_SUSPENDED) &&
+           policy_wakes(sandbox, use);
+}
+
+/* If so, a sandbox that runs now is about to go down first, and would cut the request off. */
+static bool wake_is_queued(struct control *control, const struct sandbox *sandbox)
+{
+    autorollback struct transaction tx = {0};
+    struct operation last = {0};
+    size_t backlog = 0;
+    struct error unread;
+    return store_begin(control->store, ACCESS_READ, &tx, &unread) &&
+           store_get_backlog(&tx, sandbox->id, &backlog, &last, &unread) && backlog &&
+           last.verb == VERB_WAKE;
 }
 
 static bool queue_wake(struct control *control, const struct sandbox *sandbox,
@@ -80,10 +96,13 @@ bool access_begin(struct control *control, struct watch *watch, enum use use,
     if (!touch(control, watch->org_id, watch->sandbox_id, use, true, sandbox, err))
         return false;
     wait = wait_within(wait, READY_WAIT_MS);
-    while (sandbox->state != SANDBOX_RUNNING) {
+    for (;;) {
         if (!wake.id[0] && wakes_for(sandbox, use)) {
             if (!queue_wake(control, sandbox, &wake, why))
                 return false;
+        } else if (sandbox->state == SANDBOX_RUNNING) {
+            if (!policy_wakes(sandbox, use) || !wake_is_queued(control, sandbox))
+                return true;
         } else if (!worth_waiting(sandbox, use)) {
             return refuse_unwoken(control, sandbox, &wake, why);
         }
@@ -94,7 +113,6 @@ bool access_begin(struct control *control, struct watch *watch, enum use use,
         if (!load_sandbox(control, watch->org_id, watch->sandbox_id, sandbox, err))
             return false;
     }
-    return true;
 }
 
 void access_end(struct control *control, struct watch **watch)

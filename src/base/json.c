@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/bom.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -9,8 +10,7 @@ enum {
 
 bool json_parse(struct slice text, json_t **out, struct error *err)
 {
-    static const char bom[] = "\xef\xbb\xbf";
-    size_t skip = text.size >= 3 && memcmp(text.data, bom, 3) == 0 ? 3 : 0;
+    size_t skip = bom_size(text);
     json_error_t problem;
     *out = json_loadb(text.size ? (const char *)text.data + skip : "", text.size - skip,
                       JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);

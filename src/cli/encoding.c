@@ -1,10 +1,9 @@
 #include "cli/encoding.h"
 
+#include "base/bom.h"
 #include "base/text.h"
 
 #include <iconv.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Windows PowerShell writes UTF-16. */
 bool decode_text(struct slice contents, struct buf *out, struct error *err)

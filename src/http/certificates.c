@@ -1,14 +1,13 @@
 #include "http/certificates.h"
 
 #include "base/base64.h"
+#include "base/bom.h"
 #include "base/text.h"
 
 #include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static X509 *leaf_of(struct tls_context *context)
 {
@@ -24,10 +23,10 @@ void certificates_free(struct certificates *certificates)
 /* Files that were joined can have a mark at the start of each. */
 static void append_without_marks(struct buf *out, struct slice text)
 {
-    const size_t mark_size = strlen(BYTE_ORDER_MARK);
     buf_reserve(out, text.size);
     for (size_t at = 0; at < text.size; at++) {
-        if (text.size - at >= mark_size && memcmp(text.data + at, BYTE_ORDER_MARK, mark_size) == 0)
+        size_t mark_size = bom_size((struct slice){text.data + at, text.size - at});
+        if (mark_size)
             at += mark_size - 1;
         else
             buf_append(out, text.data + at, 1);

@@ -3,6 +3,7 @@
 #include "control/cluster/keys.h"
 
 #include "base/base64.h"
+#include "base/bom.h"
 #include "base/text.h"
 #include "control/box.h"
 #include "store/cluster_keys.h"
@@ -10,7 +11,6 @@
 #include <openssl/evp.h>
 
 #define JOIN_TOKEN_PREFIX "airlock_join_"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define WHITE_SPACE " \t\r\n\v\f"
 #define BINDING "the keys of an Airlock cluster"
 
@@ -39,8 +39,7 @@ void join_token_new(char out[JOIN_TOKEN_SIZE])
 
 static bool trim_token(const char *text, struct slice *out, struct error *err)
 {
-    if (text_starts(text, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
+    text += bom_size(text_slice(text));
     *out = text_slice(text + strspn(text, WHITE_SPACE));
     while (out->size && strchr(WHITE_SPACE, out->data[out->size - 1]))
         out->size--;

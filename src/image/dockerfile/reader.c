@@ -1,10 +1,10 @@
 #include "image/dockerfile/reader.h"
 
+#include "base/bom.h"
 #include "base/text.h"
 
 #include <ctype.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define OUR_PREFIX "airlock-"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
@@ -29,8 +29,8 @@ char *trim_blanks(char *text)
 
 struct line_reader line_reader_on(struct slice text)
 {
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    if (text.size >= mark && memcmp(text.data, BYTE_ORDER_MARK, mark) == 0)
+    size_t mark = bom_size(text);
+    if (mark)
         text = (struct slice){text.data + mark, text.size - mark};
     bool has_feeds = text.size && memchr(text.data, '\n', text.size);
     return (struct line_reader){text, .line_end = has_feeds ? '\n' : '\r', .escape = '\\'};

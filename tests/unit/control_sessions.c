@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "control/internal.h"
+#include "control/update.h"
 
 static void create_session(struct operation create, struct session *out, char token[TOKEN_SIZE])
 {
@@ -112,6 +113,35 @@ static void an_attach_says_what_stands_in_its_way(void **unused)
     assert_string_equal(why.reason, REASON_NO_SESSION);
 }
 
+static void a_command_undoes_a_pause_that_has_not_begun(void **unused)
+{
+    (void)unused;
+    const struct idle_policy policy = {.wake_on_command = true};
+    struct operation create =
+        succeed(begin_create_as((struct sandbox_request){.idle_policy = &policy}));
+    struct operation update;
+    event_clear(fake.gate[VERB_UPDATE]);
+    assert_true(control_update(fake.control, &fake.caller, create.sandbox_id,
+                               &(struct sandbox_update){.network_policy = json_null()},
+                               &(struct submission){.patience = wait_for(0)}, &update,
+                               &(struct refusal){0}));
+    struct operation pause = begin(VERB_PAUSE, create);
+
+    autosession struct session session = {0};
+    char token[TOKEN_SIZE];
+    create_session(create, &session, token);
+    assert_int_equal(sandbox_of(create).state, SANDBOX_RUNNING);
+    assert_int_equal(sandbox_of(create).desired, SANDBOX_RUNNING);
+    /* It must not reach a guest that is about to stand still. */
+    assert_string_equal(failed_attach(&session, wait_for(10)).reason, REASON_NOT_READY);
+
+    event_raise(fake.gate[VERB_UPDATE]);
+    fake.agent_reply = "nonsense";
+    assert_int_equal(failed_attach(&session, wait_for(HANG_GUARD_MS)).error.kind, ERR_PROTOCOL);
+    succeed(pause);
+    assert_int_equal(fake_entered(VERB_WAKE), 1);
+}
+
 static bool claim(struct watch **watch, const char *sandbox_id, const char *sole_session_id,
                   struct refusal *why)
 {
@@ -147,6 +177,7 @@ int main(void)
         fake_node_test(a_token_opens_one_session_for_a_while),
         fake_node_test(a_command_is_never_offered_once_the_agent_could_have_forgotten_it),
         fake_node_test(an_attach_says_what_stands_in_its_way),
+        fake_node_test(a_command_undoes_a_pause_that_has_not_begun),
         fake_node_test(streams_are_limited_by_sandbox_and_websockets_by_session),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -132,8 +132,9 @@ def new_server():
     """Starts private servers from `serve` flags, and removes them and their sandboxes after."""
     with contextlib.ExitStack() as cleanup:
 
-        def start(*flags):
+        def start(*flags, shares_boots=True):
             private = cleanup.enter_context(contextlib.closing(Server(*flags)))
+            private.shares_boots = shares_boots
             start.servers.append(private)
             private.start()
             return private

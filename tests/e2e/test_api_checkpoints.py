@@ -322,8 +322,7 @@ def test_storage_lasts_as_long_as_its_last_user_and_no_longer(new_server):
         each.suspend()
 
     server.stop()
-    (base,) = (server.state / "data" / "bases").iterdir()
-    shutil.rmtree(base)
+    shutil.rmtree(server.state / "data" / "bases")
     server.start()
 
     source.delete()
@@ -346,7 +345,7 @@ def test_storage_lasts_as_long_as_its_last_user_and_no_longer(new_server):
 
 @pytest.mark.slow
 def test_a_checkpoint_keeps_the_memory_of_a_base_that_the_cache_dropped(new_server):
-    server = new_server("--pool", 0)
+    server = new_server("--pool", 0, shares_boots=False)
     api = server.api
     source = api.create()
     start_marks(source, "source")

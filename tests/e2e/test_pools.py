@@ -79,7 +79,7 @@ def boot_files(server, folder):
 def test_a_new_kernel_and_agent_refresh_stored_pools_and_old_snapshots_wake(
     new_server, monkeypatch
 ):
-    server = new_server("--pool", 0)
+    server = new_server("--pool", 0, shares_boots=False)
     api = server.api
     sleeper = api.create()
     sleeper.sh("echo kept > /dev/shm/note")

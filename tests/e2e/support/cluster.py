@@ -42,6 +42,8 @@ class HostApi(Api):
 class Member(Server):
     """Its `api` goes to it alone."""
 
+    shares_boots = False
+
     def __init__(self, name, host, variables, flags):
         super().__init__()
         self.name, self.host, self.variables, self.own_flags = name, host, variables, flags

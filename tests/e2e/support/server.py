@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from .boots import SHELF
 from .client import Api
 from .waiting import guard, wait_until
 
@@ -18,6 +19,7 @@ VMM = os.environ.get("AIRLOCK_TEST_VMM") or "auto"
 RUNTIME = os.environ.get("AIRLOCK_TEST_RUNTIME")
 # Whether the shared server is a cluster.
 ON_CLUSTER = bool(os.environ.get("AIRLOCK_TEST_CLUSTER"))
+CACHE = os.environ.get("AIRLOCK_CACHE")
 
 # No server or command that we start may take settings from this host's configuration file.
 os.environ["AIRLOCK_CONFIG"] = "none"
@@ -41,6 +43,8 @@ class Server:
     """`api`, and the Sandbox objects made from it, stay usable across a restart."""
 
     name = "server"
+    # Whether its first start may take over the stock template's boots from an earlier server.
+    shares_boots = True
 
     def __init__(self, *flags):
         # Not pytest's folder, which the unprivileged server cannot enter; nor /tmp, often a tmpfs.
@@ -62,10 +66,18 @@ class Server:
 
     def start(self, *flags):
         """Returns once the server is ready. New `flags` replace the earlier ones."""
+        if self.shares_boots and self._is_ordinary(flags or self.flags) and not self.state.exists():
+            SHELF.furnish(self.state)
         self.launch(*flags)
         self.await_ready()
         if RUNTIME and "--vmm" not in self.flags:
             assert self.api.info()["runtime"] == RUNTIME
+
+    def _is_ordinary(self, flags):
+        """Another program, VMM, kernel or stock template would have other bases."""
+        usual = (self.program, self.state) == (AIRLOCK, self.folder / "state")
+        usual &= os.environ.get("AIRLOCK_CACHE") == CACHE
+        return usual and not {"--vmm", "--kernel"} & set(flags)
 
     def launch(self, *flags):
         assert not self.process
@@ -141,6 +153,7 @@ class Server:
             logs = [path.read_text(errors="replace") for path in paths]
             blobs = self.state.glob("data/blobs/" + "[0-9a-f]" * 64)
             damage = "".join(map(damage_of, blobs))
+            SHELF.retire(self.state)
             purged = self.run("serve", "--purge")
             shutil.rmtree(self.folder)
             for log in logs:

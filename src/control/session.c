@@ -198,26 +198,20 @@ void session_hold_drop(struct session_hold *hold)
     watch_drop(&hold->watch);
 }
 
+bool session_hold_revoked(const struct session_hold *hold)
+{
+    return hold->watch->revoked;
+}
+
 bool control_hold_session(struct control *control, const struct session *session, int socket,
                           struct session_hold *out, struct refusal *why)
 {
-    if (!watch_open(&control->watches, session->org_id, "", &out->watch, &why->error))
-        return false;
-    watch_claim_hold(out->watch, session->id, socket);
-    out->revoked_fd = out->watch->event;
+    out->watch = watch_open_hold(&control->watches, session, socket);
     /* A revocation since the token was checked would have missed the hold. */
     autosession struct session current = {0};
     autorollback struct transaction tx = {0};
     return store_begin(control->store, ACCESS_READ, &tx, &why->error) &&
            get_live_session(&tx, session->id, &current, why);
-}
-
-static void list_held(struct watches *watches, struct names *out)
-{
-    HOLD(&watches->mutex);
-    for (const struct watch *watch = watches->first; watch; watch = watch->next)
-        if (watch->held_session_id[0])
-            names_add(out, watch->held_session_id);
 }
 
 static bool recheck_hold(struct control *control, const char *session_id, struct error *err)
@@ -236,7 +230,7 @@ void sessions_recheck_holds(struct control *control)
 {
     autonames struct names held = {0};
     struct error err;
-    list_held(&control->watches, &held);
+    watches_list_held(&control->watches, &held);
     for (size_t i = 0; i < held.count && !control->stopping; i++)
         if (!recheck_hold(control, held.name[i], &err)) {
             log_warning("look for revoked sessions: %s", err.text);

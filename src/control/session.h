@@ -52,12 +52,13 @@ MUST_USE bool control_authenticate_session(struct control *control, const char *
 
 /* A use of a session, which a revocation has to end. Start from {0}. */
 struct session_hold {
-    int revoked_fd;      /* readable once it is revoked */
     struct watch *watch; /* the controller's own */
 };
 
 #define autohold __attribute__((cleanup(session_hold_drop)))
 void session_hold_drop(struct session_hold *hold);
+/* A revocation also counts as a change to the sandbox, so a hold needs no descriptor of its own. */
+bool session_hold_revoked(const struct session_hold *hold);
 /*
  * Unless `socket` is -1, a revocation shuts it down, so it must outlive the hold. REASON_NO_SESSION
  * if the session has been revoked already.

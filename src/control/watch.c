@@ -7,6 +7,44 @@
 
 #include <sys/socket.h>
 
+struct stream_tally {
+    char org_id[ID_SIZE];
+    size_t count;
+    struct stream_tally *next;
+};
+
+static struct watch **chain_of(struct watches *watches, const char *sandbox_id)
+{
+    size_t hash = 0;
+    for (; *sandbox_id; sandbox_id++)
+        hash = (hash * 31 + (unsigned char)*sandbox_id) % WATCH_CHAINS;
+    return &watches->chain[hash];
+}
+
+/* The link to the organisation's tally, or else the list's end. */
+static struct stream_tally **tally_of(struct watches *watches, const char *org_id)
+{
+    struct stream_tally **link = &watches->tallies;
+    while (*link && !text_equal((*link)->org_id, org_id))
+        link = &(*link)->next;
+    return link;
+}
+
+static struct watch *enlist(struct watches *watches, const char *org_id, const char *sandbox_id,
+                            struct watch *watch)
+{
+    watch->all = watches;
+    text_copy(watch->org_id, ID_SIZE, org_id);
+    text_copy(watch->sandbox_id, ID_SIZE, sandbox_id);
+
+    HOLD(&watches->mutex);
+    struct watch **first = chain_of(watches, watch->sandbox_id);
+    watch->next = *first;
+    if (watch->next)
+        watch->next->previous = watch;
+    return *first = watch;
+}
+
 bool watch_open(struct watches *watches, const char *org_id, const char *sandbox_id,
                 struct watch **out, struct error *err)
 {
@@ -15,17 +53,27 @@ bool watch_open(struct watches *watches, const char *org_id, const char *sandbox
         return false;
     struct watch *watch = must_alloc(sizeof(*watch));
     watch->event = event;
-    watch->all = watches;
-    text_copy(watch->org_id, ID_SIZE, org_id);
-    text_copy(watch->sandbox_id, ID_SIZE, sandbox_id);
-
-    HOLD(&watches->mutex);
-    watch->next = watches->first;
-    if (watch->next)
-        watch->next->previous = watch;
-    watches->first = watch;
-    *out = watch;
+    *out = enlist(watches, org_id, sandbox_id, watch);
     return true;
+}
+
+struct watch *watch_open_hold(struct watches *watches, const struct session *session, int socket)
+{
+    struct watch *watch = must_alloc(sizeof(*watch));
+    watch->event = -1;
+    watch->held_socket = socket;
+    text_copy(watch->held_session_id, ID_SIZE, session->id);
+    return enlist(watches, session->org_id, session->sandbox_id, watch);
+}
+
+static void uncount_stream(struct watch *watch)
+{
+    struct stream_tally **link = tally_of(watch->all, watch->org_id);
+    struct stream_tally *tally = *link;
+    if (tally && --tally->count == 0) {
+        *link = tally->next;
+        free(tally);
+    }
 }
 
 void watch_drop(struct watch **watch)
@@ -34,9 +82,11 @@ void watch_drop(struct watch **watch)
     if (!gone)
         return;
     HOLD(&gone->all->mutex);
-    *(gone->previous ? &gone->previous->next : &gone->all->first) = gone->next;
+    *(gone->previous ? &gone->previous->next : chain_of(gone->all, gone->sandbox_id)) = gone->next;
     if (gone->next)
         gone->next->previous = gone->previous;
+    if (gone->stream)
+        uncount_stream(gone);
     fd_drop(&gone->event);
 }
 
@@ -49,7 +99,8 @@ static bool check_streams(size_t count, size_t limit, const char *holder, struct
 static bool claim_sole(struct watch *watch, const char *session_id, struct refusal *why)
 {
     HOLD(&watch->all->mutex);
-    for (const struct watch *other = watch->all->first; other; other = other->next)
+    for (const struct watch *other = *chain_of(watch->all, watch->sandbox_id); other;
+         other = other->next)
         if (other != watch && text_equal(other->sole_session_id, session_id))
             return refuse(why, ERR_CONFLICT, REASON_ALREADY_ATTACHED,
                           "another WebSocket is attached to this session");
@@ -61,30 +112,26 @@ bool watch_claim_stream(struct watch *watch, const char *sole_session_id, struct
 {
     if (sole_session_id && !claim_sole(watch, sole_session_id, why))
         return false;
+    struct watches *all = watch->all;
     size_t of_sandbox = 0;
-    size_t of_org = 0;
     size_t of_server = 0;
-    HOLD(&watch->all->mutex);
-    for (const struct watch *other = watch->all->first; other; other = other->next) {
-        if (!other->stream)
-            continue;
-        of_sandbox += text_equal(other->sandbox_id, watch->sandbox_id);
-        of_org += text_equal(other->org_id, watch->org_id);
-        of_server++;
-    }
+    HOLD(&all->mutex);
+    for (const struct watch *other = *chain_of(all, watch->sandbox_id); other; other = other->next)
+        of_sandbox += other->stream && text_equal(other->sandbox_id, watch->sandbox_id);
+    for (const struct stream_tally *tally = all->tallies; tally; tally = tally->next)
+        of_server += tally->count;
+    struct stream_tally **own = tally_of(all, watch->org_id);
     if (!check_streams(of_sandbox, STREAMS_PER_SANDBOX, "sandbox", why) ||
-        !check_streams(of_org, STREAMS_PER_ORG, "organisation", why) ||
+        !check_streams(*own ? (*own)->count : 0, STREAMS_PER_ORG, "organisation", why) ||
         !check_streams(of_server, STREAMS_PER_SERVER, "server", why))
         return false;
+    if (!*own) {
+        *own = must_alloc(sizeof(**own));
+        text_copy((*own)->org_id, ID_SIZE, watch->org_id);
+    }
+    (*own)->count++;
     watch->stream = true;
     return true;
-}
-
-void watch_claim_hold(struct watch *watch, const char *session_id, int socket)
-{
-    HOLD(&watch->all->mutex);
-    text_copy(watch->held_session_id, ID_SIZE, session_id);
-    watch->held_socket = socket;
 }
 
 void watch_claim_use(struct watch *watch, enum use use)
@@ -97,7 +144,7 @@ size_t watches_count_uses(struct watches *watches, const char *sandbox_id, enum 
 {
     size_t count = 0;
     HOLD(&watches->mutex);
-    for (const struct watch *watch = watches->first; watch; watch = watch->next)
+    for (const struct watch *watch = *chain_of(watches, sandbox_id); watch; watch = watch->next)
         count += watch->use >= use && text_equal(watch->sandbox_id, sandbox_id);
     return count;
 }
@@ -110,24 +157,47 @@ bool watch_wait(struct watch *watch, struct wait wait, struct error *err)
     return true;
 }
 
+static void raise_chain(const struct watch *first, const char *sandbox_id)
+{
+    for (const struct watch *watch = first; watch; watch = watch->next)
+        if (watch->event >= 0 && (!sandbox_id || text_equal(watch->sandbox_id, sandbox_id)))
+            event_raise(watch->event);
+}
+
 void watches_raise(struct watches *watches, const char *sandbox_id)
 {
     HOLD(&watches->mutex);
-    for (const struct watch *watch = watches->first; watch; watch = watch->next)
-        if (sandbox_id ? text_equal(watch->sandbox_id, sandbox_id) : !watch->held_session_id[0])
-            event_raise(watch->event);
+    if (sandbox_id)
+        raise_chain(*chain_of(watches, sandbox_id), sandbox_id);
+    for (size_t i = 0; !sandbox_id && i < WATCH_CHAINS; i++)
+        raise_chain(watches->chain[i], NULL);
 }
 
 void watches_end_holds(struct watches *watches, const char *session_id)
 {
+    const char *sandbox_id = NULL;
     HOLD(&watches->mutex);
-    for (const struct watch *watch = watches->first; watch; watch = watch->next) {
-        if (!text_equal(watch->held_session_id, session_id))
-            continue;
-        event_raise(watch->event);
-        if (watch->held_socket >= 0)
-            shutdown(watch->held_socket, SHUT_RDWR);
+    for (size_t i = 0; i < WATCH_CHAINS; i++) {
+        for (struct watch *watch = watches->chain[i]; watch; watch = watch->next) {
+            if (!watch->held_session_id[0] || !text_equal(watch->held_session_id, session_id))
+                continue;
+            watch->revoked = true;
+            sandbox_id = watch->sandbox_id;
+            if (watch->held_socket >= 0)
+                shutdown(watch->held_socket, SHUT_RDWR);
+        }
     }
+    if (sandbox_id)
+        raise_chain(*chain_of(watches, sandbox_id), sandbox_id);
+}
+
+void watches_list_held(struct watches *watches, struct names *out)
+{
+    HOLD(&watches->mutex);
+    for (size_t i = 0; i < WATCH_CHAINS; i++)
+        for (const struct watch *watch = watches->chain[i]; watch; watch = watch->next)
+            if (watch->held_session_id[0])
+                names_add(out, watch->held_session_id);
 }
 
 void watches_notify(struct watches *watches, const char *sandbox_id)

@@ -171,6 +171,29 @@ static void streams_are_limited_by_sandbox_and_websockets_by_session(void **unus
     assert_true(watch_claim_stream(extra, NULL, &why));
 }
 
+static void an_organisation_s_streams_are_counted_over_its_sandboxes(void **unused)
+{
+    (void)unused;
+    /* Holds have no descriptors, of which a test may have few. */
+    static struct watch *open[STREAMS_PER_ORG + 1];
+    struct refusal why = {0};
+    struct session session = {.org_id = "org"};
+    for (size_t i = 0; i < COUNT_OF(open); i++) {
+        text_format(session.sandbox_id, ID_SIZE, "sandbox-%zu", i);
+        open[i] = watch_open_hold(&fake.control->watches, &session, -1);
+        assert_int_equal(watch_claim_stream(open[i], NULL, &why), i < STREAMS_PER_ORG);
+    }
+    assert_non_null(strstr(why.error.text, "organisation"));
+
+    autowatch struct watch *other =
+        watch_open_hold(&fake.control->watches, &(struct session){.org_id = "other"}, -1);
+    assert_true(watch_claim_stream(other, NULL, &why));
+    watch_drop(&open[0]);
+    assert_true(watch_claim_stream(open[STREAMS_PER_ORG], NULL, &why));
+    for (size_t i = 0; i < COUNT_OF(open); i++)
+        watch_drop(&open[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -179,6 +202,7 @@ int main(void)
         fake_node_test(an_attach_says_what_stands_in_its_way),
         fake_node_test(a_command_undoes_a_pause_that_has_not_begun),
         fake_node_test(streams_are_limited_by_sandbox_and_websockets_by_session),
+        fake_node_test(an_organisation_s_streams_are_counted_over_its_sandboxes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

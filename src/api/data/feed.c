@@ -116,8 +116,7 @@ void feed_announce_restart(struct feed *feed)
 
 bool feed_revoked(const struct feed *feed)
 {
-    struct error not_yet = {0};
-    return wait_fd(feed->hold.revoked_fd, POLLIN, wait_for(0), &not_yet);
+    return session_hold_revoked(&feed->hold);
 }
 
 static bool attach(struct feed *feed, struct refusal *why)
@@ -213,21 +212,28 @@ bool feed_wait(struct feed *feed, bool wants_output, const struct feed_others *o
                int64_t timeout_ms, struct error *err)
 {
     /* What the guest has already said comes ahead of any news of its sandbox. */
-    bool watching = feed->state == FEED_FOLLOWING && wants_output && !feed->more;
+    bool following = feed->state == FEED_FOLLOWING;
+    bool watching = following && wants_output && !feed->more;
     struct pollfd fds[] = {
         {watching && !feed->output_ended ? feed->attachment.fd : -1, POLLIN},
-        {watching ? feed->attachment.changed_fd : -1, POLLIN},
-        {feed->hold.revoked_fd, POLLIN},
+        {following ? feed->attachment.changed_fd : -1, POLLIN},
         {others && others->room_in_link ? feed->attachment.fd : -1, POLLOUT},
         others ? others->client : (struct pollfd){-1},
     };
+    bool has_work = (wants_output && feed->more) || (watching && feed->has_news);
     struct wait wait = wait_within(wait_until_canceled(feed->cancel_fd),
-                                   wants_output && feed->more ? 0 : timeout_ms);
-    if (!wait_any(fds, COUNT_OF(fds), wait, err))
-        return err->kind == ERR_TIMEOUT;
-    if (fds[2].revents)
+                                   has_work || feed_revoked(feed) ? 0 : timeout_ms);
+    if (!wait_any(fds, COUNT_OF(fds), wait, err) && err->kind != ERR_TIMEOUT)
+        return false;
+    if (fds[1].revents) {
+        event_clear(feed->attachment.changed_fd);
+        feed->has_news = true;
+    }
+    if (feed_revoked(feed)) {
         feed_close(feed, "revoked");
-    else if (fds[1].revents && !fds[0].revents)
+    } else if (watching && feed->has_news && !fds[0].revents) {
+        feed->has_news = false;
         check_sandbox(feed);
+    }
     return true;
 }

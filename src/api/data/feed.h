@@ -26,7 +26,8 @@ struct feed {
         FEED_RECONNECTING,
         FEED_ENDED, /* its last event has been emitted */
     } state;
-    bool more; /* feed_advance has work without waiting */
+    bool more;     /* feed_advance has work without waiting */
+    bool has_news; /* its sandbox has changed since the last look */
     bool cursor_unknown;
     bool skipped_output;
     bool numbered; /* from here on, every event has an id */

@@ -55,7 +55,8 @@ def read_until(connection, kind):
 
 
 def counted(sandbox):
-    script = "cat /tmp/port-count 2>/dev/null && rm /tmp/port-count; true"
+    # It is empty for a moment after it is made.
+    script = "[ -s /tmp/port-count ] && cat /tmp/port-count && rm /tmp/port-count; true"
     return int(wait_until(lambda: sandbox.sh(script), "the guest to count its input"))
 
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 ADDRESS = ("10.12.0.2", 1024)
 PATIENCE_S = 120
 
-OK, ERROR, ACTIVATE, ATTACH, STDOUT, EXITED = 1, 2, 16, 18, 96, 101
+OK, ERROR, ACTIVATE, ATTACH, LIST, STDOUT, EXITED = 1, 2, 16, 18, 19, 96, 101
 ERROR_TEXT, ENTROPY, CLOCK_NS, PROCESS_ID, ARGV, ENV, USER, DATA = 3, 16, 17, 21, 23, 24, 26, 34
+LIMIT = 35
 
 
 def request(
@@ -45,6 +46,11 @@ def activate_after_boot() -> None:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
+
+
+def ask_anything() -> None:
+    """The request that costs the agent least."""
+    next(request(LIST, {LIMIT: struct.pack(">Q", 1)}))
 
 
 def first_output(command: list[str], user: str = "user") -> tuple[float, bytes]:

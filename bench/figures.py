@@ -1,6 +1,7 @@
 """What the benchmarks share: their command, and how samples become figures."""
 
 import math
+import sys
 from typing import Any
 
 # No warm-up runs this program.
@@ -8,7 +9,20 @@ COMMAND = ["uname", "-s"]
 OUTPUT = b"Linux\n"
 SETTLE_S = 0.3
 
+Report = dict[str, Any]
 Times = dict[str, dict[str, float]]
+
+
+def progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(text, end="\033[K\r", file=sys.stderr)
+
+
+def expect_output(timed: tuple[float, bytes]) -> float:
+    """The time of a run of COMMAND, which must have printed what it should."""
+    if timed[1] != OUTPUT:
+        raise RuntimeError(f"{COMMAND} printed {timed[1]!r}")
+    return timed[0]
 
 
 def percentile_ms(samples: list[float], percent: int, digits: int = 1) -> float:
@@ -35,6 +49,15 @@ def compare(times: Times, targets: list[tuple[str, str, float]]) -> list[dict[st
             {"of": name, "to": floor, "p50": ratio, "target": target, "met": ratio <= target}
         )
     return ratios
+
+
+def summarise(samples: dict[str, list[float]], targets: list[tuple[str, str, float]]) -> Report:
+    """A target whose floor was not measured is left out."""
+    times = describe_times(samples)
+    return {
+        "times": times,
+        "ratios": compare(times, [each for each in targets if each[1] in times]),
+    }
 
 
 def print_figures(report: dict[str, Any], titles: dict[str, str]) -> None:

@@ -13,7 +13,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from figures import COMMAND, expect_output
+
 PATIENCE_S = 300
+ORGS = "/admin/api/v1/orgs"
+
+
+def command_line_of(pid: int) -> list[str]:
+    return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")[:-1]
 
 
 class Airlock:
@@ -97,16 +104,39 @@ class Airlock:
             raise RuntimeError(f"{script}: {result}")
         return str(result["stdout"])
 
+    def processes(self) -> dict[str, list[int]]:
+        """The server and all that it has started, by role."""
+        roles: dict[str, list[int]] = {"server": [self.pid]}
+        parents = [self.pid]
+        while parents:
+            for children in Path(f"/proc/{parents.pop()}/task").glob("*/children"):
+                with contextlib.suppress(OSError, IndexError):
+                    for pid in map(int, children.read_text().split()):
+                        words = command_line_of(pid)
+                        role = words[1] if words[0] == "airlock" else "VMM"
+                        roles.setdefault(role, []).append(pid)
+                        parents.append(pid)
+        return roles
+
     def vmms(self) -> dict[Path, list[str]]:
         """The /proc folder and the options of each VM that this server has."""
-        machines = {path.name for path in (self.state / "jails").iterdir()}
-        found = {}
-        for process in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                words = (process / "cmdline").read_text(errors="replace").split("\0")[1:-1]
-                if "-incoming" in words and machines.intersection(words):
-                    found[process] = words
-        return found
+        pids = self.processes().get("VMM", [])
+        return {Path(f"/proc/{pid}"): command_line_of(pid)[1:] for pid in pids}
+
+    @property
+    def runtime(self) -> str:
+        return str(self.call("GET", "/v1/info")["runtime"])
+
+    def in_new_organisation(self) -> "Airlock":
+        """A client of the same server."""
+        org = self.call("POST", ORGS, {"name": f"bench-{uuid.uuid4().hex}", "rate_limit": 10**6})
+        key = self.call("POST", f"{ORGS}/{org['id']}/api-keys", {"name": "bench", "role": "member"})
+        return Airlock(self.state, self.env | {"AIRLOCK_TOKEN": key["token"]}, self.pid)
+
+    def time_command(self, sandbox_id: str) -> float:
+        """Seconds to the first output of the benchmarks' command."""
+        started = time.perf_counter()
+        return expect_output(self.first_output(sandbox_id, COMMAND)) - started
 
     def first_output(self, sandbox_id: str, command: list[str]) -> tuple[float, bytes]:
         """Runs the command to its end. Returns when its first output came, and that output."""
@@ -148,7 +178,7 @@ def read_env(program: Path, state: Path, server: "subprocess.Popen[bytes]") -> d
 @contextlib.contextmanager
 def serve(program: Path, state: Path, pool: int, *flags: str) -> Iterator[Airlock]:
     command = [str(program), "serve", "--state", str(state)]
-    options = f"--vmm qemu --pool {pool} --listen 127.0.0.1:0 --data-listen 127.0.0.1:0".split()
+    options = f"--pool {pool} --listen 127.0.0.1:0 --data-listen 127.0.0.1:0".split()
     options += flags
     env = os.environ | {"AIRLOCK_CONFIG": "none"}
     with state.with_suffix(".log").open("wb") as log:

@@ -13,6 +13,7 @@ from typing import Any
 import agent
 from bare_vmm import BareVmm
 from filesystems import scratch_folder
+from floors import bare_vmm_like
 from server import PATIENCE_S, Airlock, serve
 
 MIB = 1 << 20
@@ -155,7 +156,7 @@ def benchmark(program: Path, rounds: int, mib: int, largest_mib: int) -> dict[st
     with (
         scratch_folder() as folder,
         serve(program, folder / "state", pool=0) as airlock,
-        raw_peer(BareVmm(airlock, folder / "bare")),
+        raw_peer(bare_vmm_like(airlock, folder / "bare")),
         airlock.sandbox() as sandbox_id,
     ):
         transfers = Transfers(airlock, sandbox_id)

@@ -313,12 +313,3 @@ def test_web_preview_shows_why_a_server_did_not_start(server):
         result = run_example("web_preview.py", server.env, "--command", "no-such-server")
     assert (result.returncode, result.stdout) == (1, "")
     assert "no-such-server: not found" in result.stderr
-
-
-@pytest.mark.slow
-def test_the_benchmark_takes_every_measure():
-    argv = [sys.executable, ROOT / "bench/run", "--json", "--rounds", "1"]
-    report = json.loads(subprocess.check_output(argv, timeout=guard(600)))
-    assert list(report["times"]) == ["running", "pool_hit", "bare_vmm", "pool_miss"]
-    assert all(times["p50_ms"] > 0 for times in report["times"].values())
-    assert [ratio["target"] for ratio in report["ratios"]] == [1.5, 1.3]

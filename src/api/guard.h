@@ -1,7 +1,7 @@
 /* What both management APIs do around a handler: tokens, rate limits, roles and the audit log. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "api/telemetry/requests.h"
 #include "control/teams/teams.h"
 #include "http/exchange.h"

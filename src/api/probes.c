@@ -1,6 +1,6 @@
 #include "api/probes.h"
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "api/telemetry/metrics.h"
 #include "base/text.h"
 #include "control/cluster/cluster.h"

@@ -1,7 +1,7 @@
 /* Templates and E2B's named snapshots share one set of names, so that neither hides the other. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/control.h"
 
 /* A 409 if a snapshot has this name, or this id, with whatever tag. */

@@ -1,7 +1,7 @@
 /* A request's body as an upload for builds. The server holds one piece at a time. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/builds.h"
 #include "http/exchange.h"
 

@@ -1,8 +1,8 @@
 /* The small text formats of a request: durations, template references and cursors. */
 #include "fuzz.h"
 
-#include "api/native/cursor.h"
-#include "api/native/duration.h"
+#include "api/cursor.h"
+#include "api/duration.h"
 #include "base/text.h"
 #include "control/template.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 
 /* A refusal must be a 4xx with a message. Clears `problem` for the next use. */
 static inline void expect_taken_or_refused(bool taken, struct problem *problem)

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "api/native/cursor.h"
-#include "api/native/duration.h"
+#include "api/cursor.h"
+#include "api/duration.h"
 #include "api/native/requests.h"
 #include "base/text.h"
 #include "control/template.h"

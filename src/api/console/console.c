@@ -3,7 +3,7 @@
 #include "api/address.h"
 #include "api/console/assets.h"
 #include "api/console/policy.h"
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "base/digest.h"
 #include "base/text.h"
 

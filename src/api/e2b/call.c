@@ -1,7 +1,7 @@
 #include "api/e2b/call.h"
 
+#include "api/cursor.h"
 #include "api/e2b/objects.h"
-#include "api/native/cursor.h"
 #include "base/log.h"
 #include "base/text.h"
 

@@ -1,8 +1,8 @@
 /* One request to E2B's management API, and what its handlers have in common. */
 #pragma once
 
+#include "api/fields.h"
 #include "api/guard.h"
-#include "api/native/fields.h"
 #include "api/settings.h"
 #include "http/exchange.h"
 

@@ -1,7 +1,7 @@
 /* Between E2B's outbound settings and a network policy. No I/O, and no message shows a value. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 
 #define E2B_REFERENCE_START "${e2b.secrets."
 #define E2B_REFERENCE_END "}"

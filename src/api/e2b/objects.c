@@ -1,7 +1,6 @@
 #include "api/e2b/objects.h"
 
 #include "api/e2b/network.h"
-#include "api/envd/envd.h"
 #include "api/render.h"
 #include "base/clock.h"
 #include "base/text.h"

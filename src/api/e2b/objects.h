@@ -9,6 +9,9 @@
 #define E2B_NAMESPACE "airlock"
 #define E2B_DEFAULT_TAG "default"
 
+/* The highest version that the clients' feature gates ask for. */
+#define ENVD_VERSION "0.6.4"
+
 enum e2b_state {
     E2B_GONE,
     E2B_RUNNING,

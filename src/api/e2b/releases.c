@@ -1,7 +1,6 @@
 #include "api/e2b/releases.h"
 
 #include "api/e2b/objects.h"
-#include "api/envd/envd.h"
 #include "base/text.h"
 
 #define OUR_DEFAULT_TAG "latest"

@@ -5,9 +5,6 @@
 #include "api/settings.h"
 #include "http/exchange.h"
 
-/* The highest version that the clients' feature gates ask for. */
-#define ENVD_VERSION "0.6.4"
-
 /* Whether a request that names no sandbox is still for this service, as a signed URL is. */
 bool envd_claims(const struct http_exchange *exchange);
 /* `address` is NULL for those. */

@@ -1,7 +1,7 @@
 #include "api/native/build_requests.h"
 
+#include "api/fields.h"
 #include "api/native/build_dockerfile.h"
-#include "api/native/fields.h"
 #include "api/native/network_requests.h"
 #include "api/native/recipe.h"
 

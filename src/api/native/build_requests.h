@@ -1,7 +1,7 @@
 /* The body of a request for a build. No I/O. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/builds.h"
 
 /* Start from {0}. It owns `order.plan`, and borrows the rest from the body. */

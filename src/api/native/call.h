@@ -3,7 +3,7 @@
 
 #include "api/guard.h"
 #include "api/native/native.h"
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "store/checkpoints.h"
 #include "store/secrets.h"
 #include "store/workers.h"

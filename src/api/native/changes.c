@@ -1,7 +1,7 @@
 /* The list of files that have changed in a sandbox. Its agent keeps it; here it is only asked. */
 #include "wire/changes.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/files.h"
 #include "base/clock.h"
 #include "base/file.h"

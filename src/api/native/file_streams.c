@@ -1,6 +1,6 @@
 /* The routes whose bodies are a file's raw bytes. The server holds one piece at a time. */
 #include "api/download.h"
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/files.h"
 #include "base/text.h"
 #include "control/check.h"

@@ -1,5 +1,5 @@
 /* The writes whose contents come in JSON. */
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/files.h"
 #include "base/base64.h"
 #include "base/clock.h"

@@ -1,7 +1,7 @@
 /* The table of the file routes, and those that carry no contents. */
 #include "api/native/files.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 #include "api/native/idle_policy.h"
 
-#include "api/native/duration.h"
-#include "api/native/fields.h"
+#include "api/duration.h"
+#include "api/fields.h"
 #include "api/render.h"
 #include "base/text.h"
 

@@ -1,7 +1,7 @@
 /* Idle policies as the management API spells them. No I/O. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 
 /* The object that `auto_lifecycle` has in a create. */
 MUST_USE bool parse_idle_policy(json_t *object, struct idle_policy *out, struct problem *problem);

@@ -1,7 +1,7 @@
 #include "api/native/limits.h"
 
+#include "api/fields.h"
 #include "api/native/call.h"
-#include "api/native/fields.h"
 #include "api/native/requests.h"
 #include "gateway/bounds.h"
 

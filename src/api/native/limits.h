@@ -1,7 +1,7 @@
 /* The body that sets an organisation's limits. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/limits.h"
 
 MUST_USE bool parse_limits(json_t *body, struct limits *out, struct problem *problem);

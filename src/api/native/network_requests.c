@@ -1,6 +1,6 @@
 #include "api/native/network_requests.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/requests.h"
 #include "base/text.h"
 

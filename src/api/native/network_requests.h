@@ -1,7 +1,7 @@
 /* The bodies of requests about the network and secrets. No I/O. The results borrow from `body`. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/network.h"
 
 /* The fields of a create. */

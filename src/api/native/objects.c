@@ -1,8 +1,8 @@
 #include "api/native/objects.h"
 
-#include "api/native/duration.h"
+#include "api/duration.h"
 #include "api/native/idle_policy.h"
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "api/render.h"
 #include "base/base64.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 #include "api/native/page.h"
 
-#include "api/native/cursor.h"
+#include "api/cursor.h"
 #include "base/text.h"
 
 enum {

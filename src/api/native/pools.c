@@ -1,6 +1,6 @@
 #include "api/native/pools.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/objects.h"
 #include "api/native/page.h"
 #include "api/native/requests.h"

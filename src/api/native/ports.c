@@ -1,7 +1,7 @@
 /* The routes that open and close a sandbox's ports. */
 #include "api/address.h"
+#include "api/fields.h"
 #include "api/native/call.h"
-#include "api/native/fields.h"
 #include "api/render.h"
 #include "control/entry.h"
 #include "control/exposures.h"

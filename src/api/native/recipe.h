@@ -1,7 +1,7 @@
 /* From SPACE's recipe to a plan. No I/O. docs/recipes.md describes a recipe. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "base/digest.h"
 
 /* Strict. The plan is a new object that plan_check takes. */

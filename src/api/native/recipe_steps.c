@@ -1,6 +1,6 @@
 #include "api/native/recipe_steps.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/recipe.h"
 #include "api/plan_parts.h"
 #include "base/text.h"

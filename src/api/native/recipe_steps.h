@@ -1,7 +1,7 @@
 /* The parts of a recipe, each an object with one key that says what it is. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 
 struct recipe_draft {
     json_t *steps; /* of the plan */

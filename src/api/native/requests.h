@@ -1,7 +1,7 @@
 /* Request bodies, as the controller wants them. No I/O. The results borrow from `body`. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/session.h"
 
 /* `out` may point to `idle_policy`. */

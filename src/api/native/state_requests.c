@@ -1,6 +1,6 @@
 #include "api/native/state_requests.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/idle_policy.h"
 #include "api/native/network_requests.h"
 #include "api/native/requests.h"

@@ -1,7 +1,7 @@
 /* As requests.h, for changes of a sandbox, its checkpoints and forks, and filters on lists. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/checkpoints.h"
 #include "control/update.h"
 #include "http/url.h"

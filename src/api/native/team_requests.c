@@ -1,7 +1,7 @@
 /* Bodies are strict: a misspelt "role" or "expires_in" would grant more than was meant. */
 #include "api/native/team_requests.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "base/clock.h"
 #include "base/text.h"
 

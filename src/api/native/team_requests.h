@@ -1,7 +1,7 @@
 /* The bodies and queries of the routes for teams. Results borrow from their input. No I/O. */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "control/teams/teams.h"
 #include "http/url.h"
 

@@ -1,6 +1,6 @@
 #include "control/templates.h"
 
-#include "api/native/fields.h"
+#include "api/fields.h"
 #include "api/native/objects.h"
 #include "api/native/page.h"
 #include "api/render.h"

@@ -1,6 +1,6 @@
 #include "api/telemetry/metrics.h"
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "api/telemetry/otlp.h"
 #include "control/cluster/cluster.h"
 #include "control/measures.h"

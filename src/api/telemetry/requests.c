@@ -1,6 +1,6 @@
 #include "api/telemetry/requests.h"
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 #include "api/telemetry/metrics.h"
 #include "base/clock.h"
 #include "base/log_json.h"

@@ -1,6 +1,6 @@
-#include "api/native/fields.h"
+#include "api/fields.h"
 
-#include "api/native/duration.h"
+#include "api/duration.h"
 #include "base/text.h"
 
 json_t *field_at(const json_t *object, const char *name)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "api/native/problem.h"
+#include "api/problem.h"
 
 json_t *field_at(const json_t *object, const char *name);
 MUST_USE bool field_required(const json_t *object, const char *name, struct problem *problem);

@@ -1,4 +1,4 @@
-#include "api/native/cursor.h"
+#include "api/cursor.h"
 
 #include "base/base64.h"
 #include "base/digest.h"

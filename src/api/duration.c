@@ -1,4 +1,4 @@
-#include "api/native/duration.h"
+#include "api/duration.h"
 
 #include <string.h>
 

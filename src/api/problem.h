@@ -1,4 +1,4 @@
-/* Why a request failed, and the management API's words for that. */
+/* Why a request failed, and the management APIs' words for that. */
 #pragma once
 
 #include "control/network.h"

@@ -1,4 +1,4 @@
-#include "api/native/problem.h"
+#include "api/problem.h"
 
 #include "base/text.h"
 #include "control/refusal.h"

@@ -70,8 +70,8 @@ static void fill(const char *id, const char *port, struct guest_address *out)
     for (size_t i = 0; id[i] && i < ID_SIZE - 1; i++)
         out->given_id[i] = (char)(id[i] > ' ' && id[i] <= '~' ? id[i] : '?');
     id_expand(id, SANDBOX_ID_PREFIX, out->sandbox_id);
-    unsigned long number = port[strspn(port, "0123456789")] ? 0 : strtoul(port, NULL, 10);
-    out->port = number <= UINT16_MAX ? (uint16_t)number : 0;
+    uint64_t number = 0;
+    out->port = text_to_number(port, UINT16_MAX, &number) ? (uint16_t)number : 0;
 }
 
 bool guest_address_of(const struct http_headers *headers, const char *domain,

@@ -4,6 +4,9 @@
 #include "base/id.h"
 #include "http/head.h"
 
+/* Of a host with its port. */
+#define HOST_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789.-_:[]"
+
 enum {
     ENVD_PORT = 49983
 };

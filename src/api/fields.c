@@ -15,6 +15,12 @@ static bool wrong_type(const char *name, const char *expected, struct problem *p
     return reject_field(problem, STATUS_BAD_SHAPE, name, "%s must be %s", name, expected);
 }
 
+bool require_object(const json_t *body, struct problem *problem)
+{
+    return json_is_object(body) ||
+           reject(problem, STATUS_BAD_SHAPE, "the body must be a JSON object");
+}
+
 bool field_required(const json_t *object, const char *name, struct problem *problem)
 {
     return field_at(object, name) ||
@@ -45,6 +51,12 @@ bool field_text(const json_t *object, const char *name, const char **out, struct
     *out = json_string_value(value);
     return strlen(*out) == json_string_length(value) ||
            reject_field(problem, STATUS_BAD_REQUEST, name, "%s holds a NUL", name);
+}
+
+bool field_required_text(const json_t *object, const char *name, const char **out,
+                         struct problem *problem)
+{
+    return field_required(object, name, problem) && field_text(object, name, out, problem);
 }
 
 bool field_flag(const json_t *object, const char *name, bool *out, struct problem *problem)

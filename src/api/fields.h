@@ -6,11 +6,15 @@
 
 #include "api/problem.h"
 
+MUST_USE bool require_object(const json_t *body, struct problem *problem);
+
 json_t *field_at(const json_t *object, const char *name);
 MUST_USE bool field_required(const json_t *object, const char *name, struct problem *problem);
 /* A NUL in it is a 400. */
 MUST_USE bool field_text(const json_t *object, const char *name, const char **out,
                          struct problem *problem);
+MUST_USE bool field_required_text(const json_t *object, const char *name, const char **out,
+                                  struct problem *problem);
 MUST_USE bool field_flag(const json_t *object, const char *name, bool *out,
                          struct problem *problem);
 MUST_USE bool field_integer(const json_t *object, const char *name, json_int_t *out,
@@ -30,8 +34,7 @@ MUST_USE bool field_period(const json_t *object, const char *name, int64_t *out_
                            struct problem *problem);
 MUST_USE bool field_seconds(const json_t *object, const char *name, int64_t *out_ms,
                             struct problem *problem);
-/* What cannot be an amount becomes one that is too large: the controller's refusal has the range.
- */
+/* What cannot be an amount becomes too large a one: the controller's refusal has the range. */
 MUST_USE bool field_amount(const json_t *object, const char *name, uint32_t *out,
                            struct problem *problem);
 /* Refuses any field but the NULL-terminated `fields`. */

@@ -1,5 +1,4 @@
-/* What the front ends that turn a request into a plan have in common. Results are new references.
- */
+/* What those who turn a request into a plan have in common. Results are new references. */
 #pragma once
 
 #include "image/plan/plan.h"

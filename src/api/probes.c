@@ -1,11 +1,11 @@
 #include "api/probes.h"
 
 #include "api/problem.h"
+#include "api/respond.h"
 #include "api/telemetry/metrics.h"
 #include "base/text.h"
 #include "control/cluster/cluster.h"
 
-#define TEXT_MEDIA_TYPE "text/plain; charset=utf-8"
 #define RETRY_AFTER_SECONDS "2"
 
 enum {
@@ -57,15 +57,13 @@ static void turn_down(void *context, struct http_exchange *exchange, int status,
     const struct verdict verdict = problem_verdict(&(struct problem){.status = status});
     char request_id[ID_SIZE];
     id_new(request_id, "req_");
-    json_auto_t *problem = json_pack("{ss so ss sb s[]}", "code", verdict.code, "message",
-                                     json_repaired_string(text_slice(message)), "request_id",
-                                     request_id, "retryable", verdict.retryable, "details");
-    autobuf struct buf text = {0};
-    json_append(&text, problem);
+    json_t *problem = json_pack("{ss so ss sb s[]}", "code", verdict.code, "message",
+                                json_repaired_string(text_slice(message)), "request_id", request_id,
+                                "retryable", verdict.retryable, "details");
     exchange_add_header(exchange, "X-Request-Id", request_id);
     if (verdict.retryable)
         exchange_add_header(exchange, "Retry-After", RETRY_AFTER_SECONDS);
-    exchange_respond(exchange, status, "application/json", buf_slice(&text));
+    respond_json(exchange, status, problem);
 }
 
 static void handle(void *context, struct http_exchange *exchange)

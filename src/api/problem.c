@@ -23,6 +23,13 @@ static const struct verdict verdict_of_kind[ERR_KIND_COUNT] = {
     [ERR_UNAVAILABLE] = {STATUS_UNAVAILABLE, "service_unavailable", true},
 };
 
+bool reject_flaw(struct problem *problem)
+{
+    problem->why.field = problem->flaw.field;
+    problem->status = problem->flaw.shape ? STATUS_BAD_SHAPE : STATUS_BAD_REQUEST;
+    return false;
+}
+
 static struct verdict verdict_of_status(int status)
 {
     switch (status) {

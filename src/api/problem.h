@@ -39,6 +39,9 @@ struct problem {
 #define reject_field(problem, http_status, name, ...)                                              \
     ((problem)->status = (http_status), refuse_field(&(problem)->why, name, __VA_ARGS__))
 
+/* After a policy's parser has set `flaw` and the error. False. */
+bool reject_flaw(struct problem *problem);
+
 struct verdict {
     int status;
     const char *code;

@@ -2,6 +2,12 @@
 
 #include "base/clock.h"
 
+const char *const file_event_names[FILE_EVENT_OVERFLOW] = {
+    [FILE_EVENT_CREATED] = "created", [FILE_EVENT_MODIFIED] = "modified",
+    [FILE_EVENT_REMOVED] = "removed", [FILE_EVENT_RENAMED] = "renamed",
+    [FILE_EVENT_CHMOD] = "chmod",
+};
+
 static json_t *render_attach(const struct session *session, const char *token)
 {
     bool proxied = session_has_port(session->kind);

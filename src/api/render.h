@@ -2,6 +2,9 @@
 #pragma once
 
 #include "control/session.h"
+#include "wire/watches.h"
+
+extern const char *const file_event_names[FILE_EVENT_OVERFLOW];
 
 /* A Command. `token` is the attach token that was just issued. */
 json_t *render_command(const struct session *session, const char *token);

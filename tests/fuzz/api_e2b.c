@@ -2,6 +2,7 @@
 #include "fuzz.h"
 #include "refusals.h"
 
+#include "api/e2b/errors.h"
 #include "api/e2b/objects.h"
 #include "api/e2b/requests.h"
 #include "base/clock.h"

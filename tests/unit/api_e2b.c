@@ -1,5 +1,6 @@
 #include "quoted_json.h"
 
+#include "api/e2b/errors.h"
 #include "api/e2b/objects.h"
 #include "api/e2b/requests.h"
 #include "base/text.h"

@@ -4,11 +4,11 @@
 #include "api/console/assets.h"
 #include "api/console/policy.h"
 #include "api/problem.h"
+#include "api/respond.h"
 #include "base/digest.h"
 #include "base/text.h"
 
 #define HOME "/console/"
-#define TEXT_MEDIA_TYPE "text/plain; charset=utf-8"
 
 enum {
     STATUS_FOUND = 302,

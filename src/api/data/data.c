@@ -4,6 +4,7 @@
 #include "api/data/ports.h"
 #include "api/data/problem.h"
 #include "api/data/transports.h"
+#include "api/respond.h"
 #include "base/text.h"
 #include "http/websocket.h"
 
@@ -139,7 +140,7 @@ static void serve_health(struct control *control, struct http_exchange *exchange
 {
     (void)control;
     (void)session_id;
-    exchange_respond(exchange, 200, "text/plain; charset=utf-8", text_slice("ok"));
+    exchange_respond(exchange, 200, TEXT_MEDIA_TYPE, text_slice("ok"));
 }
 
 /* HEAD is not for sessions, where it would start the process. */

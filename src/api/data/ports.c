@@ -4,6 +4,7 @@
 #include "api/data/interpreter.h"
 #include "api/data/port_relay.h"
 #include "api/data/problem.h"
+#include "api/respond.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/entry.h"
@@ -26,11 +27,9 @@ struct passage {
 void port_refuse(struct http_exchange *exchange, const struct guest_address *address, int status,
                  const char *message)
 {
-    json_auto_t *body =
-        json_pack("{si ss ss}", "code", status, "message", message, "sandboxId", address->given_id);
-    autobuf struct buf text = {0};
-    json_append(&text, body);
-    exchange_respond(exchange, status, "application/json", buf_slice(&text));
+    respond_json(exchange, status,
+                 json_pack("{si ss ss}", "code", status, "message", message, "sandboxId",
+                           address->given_id));
 }
 
 static bool has_traffic_token(const struct passage *passage, const char *header)

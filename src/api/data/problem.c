@@ -1,6 +1,7 @@
 #include "api/data/problem.h"
 
 #include "api/render.h"
+#include "api/respond.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/ports.h"
@@ -91,12 +92,9 @@ json_t *problem_refusal_event(const struct refusal *why, const char *sandbox_id,
 /* Takes `problem`. */
 static void respond(struct http_exchange *exchange, int status, json_t *problem)
 {
-    json_auto_t *body = json_pack("{s:o}", "error", problem);
-    autobuf struct buf text = {0};
-    json_append(&text, body);
     if (status == 401)
         exchange_add_header(exchange, "WWW-Authenticate", "Bearer");
-    exchange_respond(exchange, status, "application/json", buf_slice(&text));
+    respond_json(exchange, status, json_pack("{s:o}", "error", problem));
 }
 
 void problem_respond(struct http_exchange *exchange, int status, const char *code,

@@ -1,14 +1,9 @@
 /* The events of a watched folder. Each has the next number, and none is ever replayed. */
 #include "api/data/source.h"
+#include "api/render.h"
 
 /* Leaves room to count on, below the 2^53 that any client can hold. */
 #define MAX_RESUMED_NUMBER (UINT64_C(1) << 52)
-
-static const char *const kind_names[] = {
-    [FILE_EVENT_CREATED] = "created", [FILE_EVENT_MODIFIED] = "modified",
-    [FILE_EVENT_REMOVED] = "removed", [FILE_EVENT_RENAMED] = "renamed",
-    [FILE_EVENT_CHMOD] = "chmod",
-};
 
 static void resume_after(struct feed *feed, uint64_t event_id)
 {
@@ -38,7 +33,8 @@ static bool next(struct feed *feed, size_t *size, struct error *err)
         return true;
     }
     *size += event.path.size;
-    const char *kind = event.type < COUNT_OF(kind_names) ? kind_names[event.type] : "unknown";
+    const char *kind =
+        event.type < COUNT_OF(file_event_names) ? file_event_names[event.type] : "unknown";
     feed_emit(feed, "file_event",
               json_pack("{s:I,s:o,s:s}", "seq", (json_int_t)feed->last_number + 1, "path",
                         json_repaired_string(event.path), "kind", kind));

@@ -1,6 +1,7 @@
 /* The archives of COPY steps. Clients ask where to put one, and then send it with no key. */
 #include "api/e2b/build_files.h"
 
+#include "api/address.h"
 #include "api/e2b/build_plan.h"
 #include "api/upload_body.h"
 #include "base/clock.h"
@@ -10,7 +11,6 @@
 #include <strings.h>
 
 #define FILES_PATH "/templates/{name}/files/{hash}"
-#define HOST_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789.-_:[]"
 
 enum {
     TICKET_MS = HOUR_MS /* in which an upload must begin */

@@ -1,4 +1,5 @@
 /* A template's builds, each with the tags that lead to it now. */
+#include "api/e2b/page.h"
 #include "api/e2b/releases.h"
 #include "api/e2b/requests.h"
 #include "api/render.h"

@@ -13,12 +13,6 @@ void e2b_origin_free(struct e2b_origin *origin)
     json_decref(origin->logins);
 }
 
-static bool need_text(const json_t *object, const char *name, const char **out,
-                      struct problem *problem)
-{
-    return field_required(object, name, problem) && field_text(object, name, out, problem);
-}
-
 static bool parse_login(const json_t *body, const char *registry, json_t **out,
                         struct problem *problem)
 {
@@ -40,9 +34,11 @@ static bool parse_login(const json_t *body, const char *registry, json_t **out,
         return reject(problem, STATUS_NOT_SUPPORTED,
                       "a login by AWS keys is not supported by Airlock: give the username AWS, "
                       "and the password that `aws ecr get-login-password` prints");
-    if (type == GCP ? !need_text(given, "fromImageRegistry.serviceAccountJson", &password, problem)
-                    : !need_text(given, "fromImageRegistry.username", &username, problem) ||
-                          !need_text(given, "fromImageRegistry.password", &password, problem))
+    if (type == GCP
+            ? !field_required_text(given, "fromImageRegistry.serviceAccountJson", &password,
+                                   problem)
+            : !field_required_text(given, "fromImageRegistry.username", &username, problem) ||
+                  !field_required_text(given, "fromImageRegistry.password", &password, problem))
         return false;
     *out = json_pack("{s{ss ss}}", registry, "username", username, "password", password);
     return true;

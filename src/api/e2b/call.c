@@ -1,17 +1,15 @@
 #include "api/e2b/call.h"
 
-#include "api/cursor.h"
+#include "api/e2b/errors.h"
 #include "api/e2b/objects.h"
+#include "api/respond.h"
 #include "base/log.h"
 #include "base/text.h"
 
-#define JSON_MEDIA_TYPE "application/json"
 #define RETRY_AFTER_SECONDS "1"
 
 enum {
-    BODY_MAX_SIZE = 2 * MIB,
-    PAGE_LIMIT_DEFAULT = 100,
-    PAGE_LIMIT_MAX = 1000,
+    BODY_MAX_SIZE = 2 * MIB
 };
 
 bool e2b_read_json(struct e2b_call *call, json_t **out)
@@ -87,12 +85,8 @@ bool e2b_query_number(struct e2b_call *call, const char *key, int64_t max, int64
 
 bool e2b_respond(struct e2b_call *call, int status, json_t *body)
 {
-    autobuf struct buf text = {0};
     guard_note_result(&call->guard, body);
-    if (body)
-        json_append(&text, body);
-    json_decref(body);
-    exchange_respond(call->exchange, status, text.size ? JSON_MEDIA_TYPE : NULL, buf_slice(&text));
+    respond_json(call->exchange, status, body);
     return true;
 }
 
@@ -125,47 +119,4 @@ void e2b_respond_with_problem(struct e2b_call *call)
     else if (status == STATUS_TOO_MANY || status == STATUS_UNAVAILABLE)
         advise_retry(call);
     e2b_respond(call, status, e2b_render_error(status, &call->problem.why));
-}
-
-void e2b_page_free(struct e2b_page *page)
-{
-    buf_free(&page->body);
-}
-
-bool e2b_page_open(struct e2b_call *call, const char *list_name, struct e2b_page *page)
-{
-    const char *token = e2b_query(call, "nextToken");
-    int64_t limit = 0;
-    if (!e2b_query_number(call, "limit", INT32_MAX, &limit))
-        return false;
-    page->limit = limit ? (size_t)MIN_OF(limit, PAGE_LIMIT_MAX) : PAGE_LIMIT_DEFAULT;
-    page->list = list_name;
-    struct error err;
-    return !token || cursor_decode(token, list_name, page->after, sizeof(page->after), &err) ||
-           reject(&call->problem, STATUS_BAD_REQUEST,
-                  "nextToken must be an X-Next-Token of this same list");
-}
-
-bool e2b_page_add(struct e2b_page *page, const char *id, json_t *item)
-{
-    json_auto_t *owned = item;
-    page->more = page->count == page->limit;
-    if (page->more)
-        return false;
-    buf_append_text(&page->body, page->count++ ? "," : "[");
-    json_append(&page->body, owned);
-    text_copy(page->last, sizeof(page->last), id);
-    return true;
-}
-
-bool e2b_page_respond(struct e2b_call *call, struct e2b_page *page)
-{
-    autobuf struct buf token = {0};
-    if (page->more) {
-        cursor_encode(&token, page->list, page->last);
-        exchange_add_header(call->exchange, "X-Next-Token", buf_text(&token));
-    }
-    buf_append_text(&page->body, page->count ? "]" : "[]");
-    exchange_respond(call->exchange, STATUS_OK, JSON_MEDIA_TYPE, buf_slice(&page->body));
-    return true;
 }

@@ -64,25 +64,3 @@ MUST_USE bool e2b_query_number(struct e2b_call *call, const char *key, int64_t m
 bool e2b_respond(struct e2b_call *call, int status, json_t *body);
 int e2b_status_of(const struct problem *problem);
 void e2b_respond_with_problem(struct e2b_call *call);
-
-/* One page of a list. Ask the controller for `limit + 1` items: the extra one shows there is more.
- */
-struct e2b_page {
-    size_t limit;
-    char after[TEMPLATE_NAME_MAX + 1]; /* the id of the item before the page, or "" */
-
-    const char *list;
-    struct buf body;
-    size_t count;
-    char last[TEMPLATE_NAME_MAX + 1];
-    bool more;
-};
-
-#define autoe2bpage __attribute__((cleanup(e2b_page_free)))
-void e2b_page_free(struct e2b_page *page);
-/* Reads `limit` and `nextToken`. Start from {0}. */
-MUST_USE bool e2b_page_open(struct e2b_call *call, const char *list_name, struct e2b_page *page);
-/* Takes over `item`. False, with the item left out, once the page is full. */
-bool e2b_page_add(struct e2b_page *page, const char *id, json_t *item);
-/* Returns true, for a handler to return. */
-bool e2b_page_respond(struct e2b_call *call, struct e2b_page *page);

@@ -1,4 +1,5 @@
 /* New sandboxes: from a template or a snapshot, and as forks. */
+#include "api/e2b/errors.h"
 #include "api/e2b/network.h"
 #include "api/e2b/objects.h"
 #include "api/e2b/origin.h"

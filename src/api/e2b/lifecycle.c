@@ -1,5 +1,4 @@
-/* One sandbox, between its create and its kill. E2B's pause is a suspend, or without memory a stop.
- */
+/* One sandbox, from its create to its kill. E2B's pause is a suspend, or without memory a stop. */
 #include "api/e2b/objects.h"
 #include "api/e2b/requests.h"
 #include "base/text.h"

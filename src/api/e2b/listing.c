@@ -1,6 +1,7 @@
 /* Lists of sandboxes. */
 #include "api/e2b/objects.h"
 #include "api/e2b/origin.h"
+#include "api/e2b/page.h"
 #include "base/clock.h"
 #include "base/text.h"
 

@@ -8,10 +8,6 @@
 #include "control/entry.h"
 #include "control/ports.h"
 
-enum {
-    UUID_SIZE = 36
-};
-
 /* Clients need a time, also for a sandbox that nothing will end. */
 static const int64_t NEVER_MS = INT64_C(100) * 365 * 24 * HOUR_MS;
 
@@ -19,8 +15,7 @@ enum e2b_state e2b_state_of(const struct sandbox *sandbox)
 {
     if (sandbox->desired == SANDBOX_DELETED || sandbox->forget_at)
         return E2B_GONE;
-    /* A snapshot or a fork passes through `suspending`, and a resume counts only once it is done.
-     */
+    /* A snapshot or a fork passes through `suspending`, and a resume counts once it is done. */
     bool rests = deadline_at_rest(sandbox) || sandbox->deadline.rested_at;
     return rests || sandbox->desired != SANDBOX_RUNNING ? E2B_PAUSED : E2B_RUNNING;
 }
@@ -176,66 +171,4 @@ json_t *e2b_render_snapshot(const struct checkpoint *checkpoint)
     char id[ID_SIZE];
     id_compact(checkpoint->id, id);
     return json_pack("{so s[]}", "snapshotID", json_sprintf("%s:" E2B_DEFAULT_TAG, id), "names");
-}
-
-/* The controller's messages name the native API's fields, ways and ids. */
-static const struct {
-    const char *ours, *theirs;
-} phrases[] = {
-    {"resources.vcpu", "cpuCount"},
-    {"resources.memory_mib", "memoryMB"},
-    {"restore_memory is false", "it was taken without memory"},
-    {"; or set restore_memory to false to boot from its disk, without its memory", ""},
-    {"start it to boot from its disk", "connect with memory: false to boot from its disk"},
-    {"sandboxes is reached; delete", "sandboxes is reached; kill"},
-    {"a key of env ", "a key of envVars "},
-};
-
-/* The size of the id with this prefix that `text` starts with, which is then in `out`; or 0. */
-static size_t take_id(const char *text, const char *prefix, char out[ID_SIZE])
-{
-    char id[ID_SIZE];
-    int size = (int)(strlen(prefix) + UUID_SIZE);
-    text_format(id, sizeof(id), "%.*s", size, text);
-    if (!id_valid(id, prefix))
-        return 0;
-    id_compact(id, out);
-    return (size_t)size;
-}
-
-static void reword(struct buf *out, const struct refusal *why)
-{
-    const char *at = why->error.text;
-    if (why->field && text_equal(why->field, "env") && text_starts(at, "env")) {
-        buf_append_text(out, "envVars");
-        at += strlen("env");
-    }
-    while (*at) {
-        char id[ID_SIZE];
-        size_t id_size = take_id(at, SANDBOX_ID_PREFIX, id) + take_id(at, CHECKPOINT_ID_PREFIX, id);
-        if (id_size) {
-            buf_append_text(out, id);
-            at += id_size;
-            continue;
-        }
-        size_t i = 0;
-        while (i < COUNT_OF(phrases) && !text_starts(at, phrases[i].ours))
-            i++;
-        if (i == COUNT_OF(phrases)) {
-            buf_append(out, at++, 1);
-            continue;
-        }
-        buf_append_text(out, phrases[i].theirs);
-        at += strlen(phrases[i].ours);
-    }
-}
-
-json_t *e2b_render_error(int status, const struct refusal *why)
-{
-    autobuf struct buf message = {0};
-    reword(&message, why);
-    bool reused = text_equal(why->reason, REASON_KEY_REUSED);
-    return json_pack("{si so ss*}", "code", status, "message",
-                     json_repaired_string(text_slice(buf_text(&message))), "error_code",
-                     reused ? "idempotency_request_mismatch" : NULL);
 }

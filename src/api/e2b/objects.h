@@ -32,4 +32,3 @@ json_t *e2b_render_listed(const struct sandbox *sandbox);
 json_t *e2b_render_detail(const struct api_settings *settings, const struct sandbox *sandbox,
                           bool with_secrets);
 json_t *e2b_render_snapshot(const struct checkpoint *checkpoint);
-json_t *e2b_render_error(int status, const struct refusal *why);

@@ -15,13 +15,19 @@ const char *e2b_tag_from_ours(const char *tag)
     return text_equal(tag, OUR_DEFAULT_TAG) ? E2B_DEFAULT_TAG : tag;
 }
 
+bool e2b_has_tag(const json_t *tags, const char *tag)
+{
+    for (size_t i = 0; i < json_array_size(tags); i++)
+        if (text_equal(json_string_value(json_array_get(tags, i)), tag))
+            return true;
+    return false;
+}
+
 static void add_tag(json_t *tags, const char *tag)
 {
     tag = e2b_tag_to_ours(tag);
-    for (size_t i = 0; i < json_array_size(tags); i++)
-        if (text_equal(json_string_value(json_array_get(tags, i)), tag))
-            return;
-    json_array_append_new(tags, json_string(tag));
+    if (!e2b_has_tag(tags, tag))
+        json_array_append_new(tags, json_string(tag));
 }
 
 bool e2b_parse_tags(const json_t *body, const char *first, json_t *out, struct problem *problem)

@@ -11,6 +11,7 @@ const char *e2b_tag_from_ours(const char *tag);
 /* Adds `first`, unless it is "", and the body's `tags` to the array `out`: as ours, and once. */
 MUST_USE bool e2b_parse_tags(const json_t *body, const char *first, json_t *out,
                              struct problem *problem);
+bool e2b_has_tag(const json_t *tags, const char *tag);
 json_t *e2b_render_tags(const json_t *ours);
 
 const char *e2b_build_status(enum build_state state);

@@ -5,7 +5,6 @@
 
 #include <ctype.h>
 
-#define HOST_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789.-_:[]"
 #define PORT_MARK "${PORT}"
 
 static const json_int_t SECONDS_MAX = INT64_C(100) * 365 * 24 * 60 * 60;
@@ -128,8 +127,8 @@ bool e2b_parse_create(const json_t *body, int64_t default_timeout_ms, struct e2b
                       struct problem *problem)
 {
     *out = (struct e2b_creation){.request.deadline.next_run_ms = default_timeout_ms};
-    return check_supported(body, problem) && field_required(body, "templateID", problem) &&
-           field_text(body, "templateID", &out->template_id, problem) &&
+    return check_supported(body, problem) &&
+           field_required_text(body, "templateID", &out->template_id, problem) &&
            field_text_map(body, "metadata", &out->request.metadata, problem) &&
            field_text_map(body, "envVars", &out->request.env, problem) &&
            e2b_parse_shape(body, &out->request.resources, problem) &&

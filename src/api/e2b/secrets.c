@@ -2,6 +2,7 @@
 #include "api/e2b/secrets.h"
 
 #include "api/e2b/network_form.h"
+#include "api/e2b/page.h"
 #include "api/render.h"
 #include "base/text.h"
 
@@ -68,8 +69,7 @@ static bool create_secret(struct e2b_call *call)
     json_auto_t *body = NULL;
     struct secret_request request = {0};
     bool randomized = false;
-    if (!e2b_read_json(call, &body) || !field_required(body, "name", problem) ||
-        !field_text(body, "name", &request.name, problem) ||
+    if (!e2b_read_json(call, &body) || !field_required_text(body, "name", &request.name, problem) ||
         !parse_version(body, &request, problem) ||
         !field_flag(body, "randomizedPlaceholder", &randomized, problem))
         return false;

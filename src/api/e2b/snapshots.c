@@ -1,6 +1,7 @@
 /* Snapshots, which are our checkpoints. One that was given a name has it as "name:tag". */
 #include "api/e2b/objects.h"
 #include "api/e2b/origin.h"
+#include "api/e2b/page.h"
 #include "base/text.h"
 #include "control/checkpoints.h"
 

@@ -8,8 +8,8 @@ static bool read_request(struct e2b_call *call, const char *field, json_t **body
                          json_t *tags)
 {
     struct problem *problem = &call->problem;
-    return e2b_read_json(call, body) && field_required(*body, field, problem) &&
-           field_text(*body, field, name, problem) && e2b_parse_tags(*body, "", tags, problem) &&
+    return e2b_read_json(call, body) && field_required_text(*body, field, name, problem) &&
+           e2b_parse_tags(*body, "", tags, problem) &&
            (json_array_size(tags) || reject(problem, STATUS_BAD_REQUEST, "tags is empty"));
 }
 

@@ -1,6 +1,7 @@
 /* This server's templates. A template's name is its id. */
 #include "api/e2b/objects.h"
 #include "api/e2b/origin.h"
+#include "api/e2b/page.h"
 #include "api/e2b/releases.h"
 #include "api/render.h"
 #include "base/text.h"
@@ -15,14 +16,6 @@ static const struct template_variant *default_variant(const struct template_stat
     return e2b_tagged(status, e2b_tag_to_ours(E2B_DEFAULT_TAG));
 }
 
-static bool holds_text(const json_t *list, const char *text)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (text_equal(json_string_value(json_array_get(list, i)), text))
-            return true;
-    return false;
-}
-
 struct history {
     int count;
     const char *status; /* of the newest that is for the default tag, or NULL */
@@ -32,7 +25,7 @@ static bool add_to_history(void *context, const struct build *build)
 {
     struct history *history = context;
     history->count++;
-    if (!history->status && holds_text(build->tags, e2b_tag_to_ours(E2B_DEFAULT_TAG)))
+    if (!history->status && e2b_has_tag(build->tags, e2b_tag_to_ours(E2B_DEFAULT_TAG)))
         history->status = e2b_build_status(build->state);
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "api/data/ports.h"
 #include "api/e2b/objects.h"
+#include "api/respond.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/entry.h"
@@ -112,17 +113,9 @@ struct envd_failure envd_failure_of(const struct envd_call *call)
     return (struct envd_failure){500, "internal"};
 }
 
-void envd_respond(struct envd_call *call, int status, json_t *body)
-{
-    json_auto_t *taken = body;
-    autobuf struct buf text = {0};
-    json_append(&text, taken);
-    exchange_respond(call->exchange, status, "application/json", buf_slice(&text));
-}
-
 void envd_respond_plainly(struct envd_call *call, int status, const char *message)
 {
-    envd_respond(call, status, json_pack("{si ss}", "code", status, "message", message));
+    respond_json(call->exchange, status, json_pack("{si ss}", "code", status, "message", message));
 }
 
 void envd_respond_with_failure(struct envd_call *call)

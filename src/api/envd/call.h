@@ -29,8 +29,7 @@ MUST_USE bool envd_visit_stream(struct envd_call *call, struct visit *out);
 struct file_place envd_place(const struct envd_call *call, const struct visit *visit,
                              const char *path);
 
-/* After a failure to read the request's body, which is then nobody's fault but the client's. False.
- */
+/* After a failure to read the request's body, which is then the client's fault. False. */
 bool envd_blame_client(struct envd_call *call);
 /* Whether the call failed because its sandbox is unknown, killed or paused. */
 bool envd_sandbox_gone(const struct envd_call *call);
@@ -42,8 +41,6 @@ struct envd_failure {
 };
 
 struct envd_failure envd_failure_of(const struct envd_call *call);
-/* Takes over `body`. */
-void envd_respond(struct envd_call *call, int status, json_t *body);
 /* Answers {code, message}, with a number as the code: the form of all that is not an RPC. */
 void envd_respond_plainly(struct envd_call *call, int status, const char *message);
 /* That, for `why`. */

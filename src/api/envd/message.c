@@ -9,8 +9,7 @@
 enum {
     FLAGS_WIDTH = 1,
     LENGTH_WIDTH = 4,
-    /* A parsed value takes many times its text, so only bytes in base64 may make a message large.
-     */
+    /* A parsed value takes many times its text, so only base64 may make a message large. */
     LARGE_MESSAGE_SIZE = MIB,
     LARGE_MESSAGE_MAX_VALUES = 1024,
 };

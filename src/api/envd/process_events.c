@@ -8,8 +8,7 @@
 #include <ctype.h>
 
 enum {
-    /* Text waits for the rest of a character as long as it takes: stdio cuts its blocks anywhere.
-     */
+    /* Text waits for the rest of a character however long: stdio cuts its blocks anywhere. */
     BINARY_HOLD_MS = 250,
     OUTLET_COUNT = 2,
 };

@@ -4,6 +4,7 @@
 #include "api/envd/rpc.h"
 #include "api/envd/signature.h"
 #include "api/envd/upload.h"
+#include "api/respond.h"
 #include "base/text.h"
 #include "control/entry.h"
 
@@ -130,7 +131,7 @@ void envd_serve(const struct api_settings *settings, struct http_exchange *excha
     } else {
         json_t *code =
             find_service(&exchange->url) ? json_string("unimplemented") : json_integer(501);
-        envd_respond(&call, 501,
+        respond_json(exchange, 501,
                      json_pack("{so ss}", "code", code, "message",
                                "this route of envd is not supported by Airlock"));
     }

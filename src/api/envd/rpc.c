@@ -1,5 +1,6 @@
 #include "api/envd/rpc.h"
 
+#include "api/respond.h"
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -117,7 +118,7 @@ static void send_failure(struct rpc *rpc)
         put_envelope(rpc, ENVELOPE_END, json_pack("{so}", "error", error));
         send_last(rpc);
     } else {
-        envd_respond(call, failure.status, error);
+        respond_json(call->exchange, failure.status, error);
     }
 }
 
@@ -301,7 +302,7 @@ void rpc_serve(struct envd_call *call, const struct rpc_method *method)
     if (!envd_authenticate(call) || !read_user(call, &user)) {
         send_failure(&rpc);
     } else if (!is_plain_json(call->exchange, type)) {
-        envd_respond(call, 415,
+        respond_json(call->exchange, 415,
                      json_pack("{ss so}", "code", "unimplemented", "message",
                                json_sprintf("%s takes %s, uncompressed", method->name, type)));
     } else {

@@ -45,8 +45,7 @@ MUST_USE bool rpc_receive(struct rpc *rpc);
 /* Adds the reply, or one message of a stream. Takes over `message`. */
 void rpc_put(struct rpc *rpc, json_t *message);
 
-/* The reply {name: [items]}, which leaves in pieces if it is long. rpc_put_item takes over `item`.
- */
+/* The reply {name: [items]}, which leaves in pieces if it is long. Each `item` is taken over. */
 void rpc_begin_list(struct rpc *rpc, const char *name);
 void rpc_put_item(struct rpc *rpc, json_t *item);
 void rpc_end_list(struct rpc *rpc);

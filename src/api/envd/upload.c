@@ -1,6 +1,7 @@
 #include "api/envd/upload.h"
 
 #include "api/envd/entries.h"
+#include "api/respond.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "gateway/proxy/coding.h"
@@ -219,7 +220,7 @@ static bool take_body(struct envd_call *call, const char *path)
         !(is_form ? take_form(&intake, type) : take_bare_file(&intake)))
         return false;
     buf_append_text(&intake.written, "]");
-    exchange_respond(call->exchange, 200, "application/json", buf_slice(&intake.written));
+    exchange_respond(call->exchange, 200, JSON_MEDIA_TYPE, buf_slice(&intake.written));
     return true;
 }
 

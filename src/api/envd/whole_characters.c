@@ -2,8 +2,7 @@
 
 #include "base/text.h"
 
-/* Whether more bytes could make these one character. Either end of the range fits some first byte.
- */
+/* Whether more bytes could make these one character. Each end of the range fits some lead byte. */
 static bool starts_character(const uint8_t *data, size_t size)
 {
     uint8_t lowest[] = {0, 0x80, 0x80, 0x80};

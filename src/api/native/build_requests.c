@@ -21,10 +21,8 @@ static bool parse_logins(const json_t *body, json_t **out, struct problem *probl
         return false;
     json_object_foreach (*out, registry, login)
         if (!fields_only(login, "each of registry_logins", fields, problem) ||
-            !field_required(login, username, problem) ||
-            !field_text(login, username, &text, problem) ||
-            !field_required(login, password, problem) ||
-            !field_text(login, password, &text, problem))
+            !field_required_text(login, username, &text, problem) ||
+            !field_required_text(login, password, &text, problem))
             return false;
     return true;
 }

@@ -95,19 +95,11 @@ static void add_line(void *lines, const struct build_line *line)
                                            json_repaired_string(text_slice(line->text))));
 }
 
-static bool query_number(struct call *call, const char *key, uint64_t max, uint64_t *out)
-{
-    const char *text = url_query(&call->exchange->url, key);
-    return !text || text_to_number(text, max, out) ||
-           reject_field(&call->problem, STATUS_BAD_REQUEST, key,
-                        "%s must be an integer from 0 to %llu", key, (unsigned long long)max);
-}
-
 static bool get_build_log(struct call *call)
 {
     uint64_t after = 0, limit = 0;
-    if (!query_number(call, "after", INT64_MAX, &after) ||
-        !query_number(call, "limit", UINT16_MAX, &limit))
+    if (!call_query_number(call, "after", INT64_MAX, &after) ||
+        !call_query_number(call, "limit", UINT16_MAX, &limit))
         return false;
     json_auto_t *lines = json_array();
     autobuild struct build build = {0};
@@ -139,8 +131,8 @@ static bool list_all_builds(struct call *call)
 
 static bool list_builds(struct call *call)
 {
-    char
-        name_digest[DIGEST_SIZE]; /* ties a cursor to the template, and fits where a name may not */
+    /* It ties a cursor to the template, and fits where a name may not. */
+    char name_digest[DIGEST_SIZE];
     digest_bytes(name_digest, text_slice(call->template_name));
     autofree char *list = must_format("builds %s", name_digest);
     struct template_reference parts;
@@ -155,7 +147,7 @@ static bool cancel_build(struct call *call)
 {
     return control_cancel_build(call->control, &call->caller, call->template_name, call->build_id,
                                 &call->problem.why.error) &&
-           call_respond(call, STATUS_OK, json_pack("{sb}", "ok", true));
+           call_respond_ok(call);
 }
 
 const struct route build_routes[] = {

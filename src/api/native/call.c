@@ -70,6 +70,22 @@ bool call_read_optional_json(struct call *call, json_t **out)
     return read_json(call, BODY_MAX_SIZE, true, out);
 }
 
+bool call_query_number(struct call *call, const char *key, uint64_t max, uint64_t *out)
+{
+    const char *text = url_query(&call->exchange->url, key);
+    return !text || text_to_number(text, max, out) ||
+           reject_field(&call->problem, STATUS_BAD_REQUEST, key,
+                        "%s must be an integer from 0 to %llu", key, (unsigned long long)max);
+}
+
+bool call_query_flag(struct call *call, const char *key, bool *out)
+{
+    const char *text = url_query(&call->exchange->url, key);
+    *out = text && text_equal(text, "true");
+    return !text || *out || text_equal(text, "false") ||
+           reject_field(&call->problem, STATUS_BAD_REQUEST, key, "%s must be true or false", key);
+}
+
 static bool is_key(const char *key)
 {
     for (const char *at = key; *at; at++)
@@ -141,14 +157,29 @@ struct wait call_wait(const struct call *call)
     return wait_until_canceled(exchange_cancel_fd(call->exchange));
 }
 
+struct wait call_patience(const struct call *call, int64_t wait_ms)
+{
+    return wait_ms > 0 ? wait_within(call_wait(call), wait_ms) : wait_for(0);
+}
+
+struct submission call_submission(struct call *call, json_t *request)
+{
+    json_auto_t *described = request;
+    int64_t wait_ms = call_preferred_wait_ms(call);
+    call->shows_end = wait_ms >= 0;
+    return (struct submission){call_key(call, described), call_patience(call, wait_ms)};
+}
+
 bool call_respond(struct call *call, int status, json_t *body)
 {
-    autobuf struct buf text = {0};
     guard_note_result(&call->guard, body);
-    json_append(&text, body);
-    json_decref(body);
-    exchange_respond(call->exchange, status, JSON_MEDIA_TYPE, buf_slice(&text));
+    respond_json(call->exchange, status, body);
     return true;
+}
+
+bool call_respond_ok(struct call *call)
+{
+    return call_respond(call, STATUS_OK, json_pack("{sb}", "ok", true));
 }
 
 bool call_respond_with_nothing(struct call *call)

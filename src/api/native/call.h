@@ -4,12 +4,11 @@
 #include "api/guard.h"
 #include "api/native/native.h"
 #include "api/problem.h"
+#include "api/respond.h"
 #include "store/checkpoints.h"
 #include "store/secrets.h"
 #include "store/workers.h"
 #include "wire/agent.h"
-
-#define JSON_MEDIA_TYPE "application/json"
 
 enum {
     LOGIN_BODY_MAX_SIZE = 16 * KIB
@@ -63,7 +62,7 @@ struct route {
 
 /* The routes that the router does not list itself. Each table ends with {0}. */
 extern const struct route file_routes[], change_routes[], session_routes[], port_routes[],
-    template_routes[], build_routes[], org_routes[], login_routes[];
+    template_routes[], build_routes[], org_routes[], login_routes[], node_routes[];
 
 MUST_USE bool call_read_json(struct call *call, json_t **out);
 MUST_USE bool call_read_large_json(struct call *call, size_t max_size, json_t **out);
@@ -73,6 +72,10 @@ MUST_USE bool call_read_confidential_json(struct call *call, size_t max_size, js
 bool call_body_failed(struct call *call);
 /* No body reads as {}. */
 MUST_USE bool call_read_optional_json(struct call *call, json_t **out);
+/* If the query lacks `key`, a number stays as it is and a flag is false. */
+MUST_USE bool call_query_number(struct call *call, const char *key, uint64_t max, uint64_t *out);
+MUST_USE bool call_query_flag(struct call *call, const char *key, bool *out);
+
 /* Checks the Idempotency-Key, if the route needs one. */
 MUST_USE bool call_check_key(struct call *call);
 /* `request` is what a repeat has to equal, beside the path; NULL if there is nothing more. */
@@ -81,9 +84,14 @@ struct request_key call_key(const struct call *call, const json_t *request);
 int64_t call_preferred_wait_ms(struct call *call);
 /* Ends when the client leaves or the server stops. */
 struct wait call_wait(const struct call *call);
+/* `wait_ms` is from call_preferred_wait_ms. */
+struct wait call_patience(const struct call *call, int64_t wait_ms);
+/* From call_key, to which it hands `request` and then frees that, and the preferred wait. */
+struct submission call_submission(struct call *call, json_t *request);
 
 /* Takes over `body`. Returns true, for a handler to return. */
 bool call_respond(struct call *call, int status, json_t *body);
+bool call_respond_ok(struct call *call);
 bool call_respond_with_nothing(struct call *call);
 /* For a call that writes to the audit log itself. `status` is what its success will answer. */
 struct deed *call_deed(struct call *call, int status);
@@ -93,20 +101,21 @@ void call_respond_with_problem(struct call *call);
 
 /* sandboxes.c */
 handler create_sandbox, list_sandboxes, get_sandbox, delete_sandbox, delete_sandboxes,
-    change_sandbox, set_timeout, get_operation, get_info, get_metrics;
-/* `wait_ms` is from call_preferred_wait_ms. */
-struct wait call_patience(const struct call *call, int64_t wait_ms);
-/* From call_key, to which it hands `request` and then frees that, and the preferred wait. */
-struct submission call_submission(struct call *call, json_t *request);
+    change_sandbox, update_sandbox, set_timeout;
+
+/* operations.c */
+handler get_operation;
 bool respond_accepted(struct call *call, const struct operation *operation);
+
+/* info.c */
+handler get_info, get_metrics;
 /* checkpoints.c */
 handler fork_sandbox, checkpoint_sandbox, roll_back_sandbox, enable_snapshots, disable_snapshots,
     list_snapshots, get_snapshot, delete_snapshot;
 /* events.c */
 handler get_operation_events, get_lifecycle_events;
 /* network.c and network_log.c */
-handler update_sandbox, get_network_policy, get_policy_suggestion, list_egress_profiles,
-    get_network_log;
+handler get_network_policy, get_policy_suggestion, list_egress_profiles, get_network_log;
 /* secrets.c */
 handler create_secret, list_secrets, get_secret, rotate_secret, delete_secret;
 /* commands.c */
@@ -118,8 +127,6 @@ handler get_stats, stream_metrics;
 handler set_pool, list_pools;
 /* limits.c */
 handler get_limits, set_limits;
-/* nodes.c */
-extern const struct route node_routes[];
 /* logins.c */
 handler log_in;
 /* documents.c */

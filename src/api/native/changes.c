@@ -3,6 +3,7 @@
 
 #include "api/fields.h"
 #include "api/native/files.h"
+#include "api/render.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -72,9 +73,7 @@ static bool read_globs(const json_t *body, const char *name, struct names *out,
 
 static bool read_object(struct call *call, json_t **out)
 {
-    return call_read_optional_json(call, out) &&
-           (json_is_object(*out) ||
-            reject(&call->problem, STATUS_BAD_SHAPE, "the body must be a JSON object"));
+    return call_read_optional_json(call, out) && require_object(*out, &call->problem);
 }
 
 static bool enable_changes(struct call *call)
@@ -159,15 +158,10 @@ static bool read_query(const json_t *body, struct change_query *out, struct prob
 
 static void add_file(void *files, const struct file_change *change)
 {
-    static const char *const kind_names[] = {
-        [FILE_EVENT_CREATED] = "created", [FILE_EVENT_MODIFIED] = "modified",
-        [FILE_EVENT_REMOVED] = "removed", [FILE_EVENT_RENAMED] = "renamed",
-        [FILE_EVENT_CHMOD] = "chmod",
-    };
     json_t *kinds = json_array();
-    for (size_t type = 0; type < COUNT_OF(kind_names); type++)
+    for (size_t type = 0; type < COUNT_OF(file_event_names); type++)
         if (change->types & 1U << type)
-            json_array_append_new(kinds, json_string(kind_names[type]));
+            json_array_append_new(kinds, json_string(file_event_names[type]));
     json_array_append_new(files,
                           json_pack("{so so so so}", "path", json_repaired_string(change->name),
                                     "root", json_repaired_string(change->root), "last_modified_at",

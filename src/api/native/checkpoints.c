@@ -114,10 +114,8 @@ bool get_snapshot(struct call *call)
 
 bool delete_snapshot(struct call *call)
 {
-    if (!check_sandbox_in_path(call) ||
-        !control_delete_checkpoint(call->control, &call->caller, call->sandbox_id,
-                                   call->snapshot_reference, &call->problem.why.error))
-        return false;
-    exchange_respond(call->exchange, STATUS_NO_CONTENT, NULL, (struct slice){0});
-    return true;
+    return check_sandbox_in_path(call) &&
+           control_delete_checkpoint(call->control, &call->caller, call->sandbox_id,
+                                     call->snapshot_reference, &call->problem.why.error) &&
+           call_respond_with_nothing(call);
 }

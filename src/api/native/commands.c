@@ -58,12 +58,8 @@ static void add_process(void *context, const struct process_info *process)
 bool list_processes(struct call *call)
 {
     autopage struct page page = {0};
-    const char *ended = url_query(&call->exchange->url, "include_exited");
-    if (ended && !text_equal(ended, "true") && !text_equal(ended, "false"))
-        return reject_field(&call->problem, STATUS_BAD_REQUEST, "include_exited",
-                            "include_exited must be true or false");
-    bool all = ended && text_equal(ended, "true");
-    return page_open(call, "processes", &page) &&
+    bool all = false;
+    return call_query_flag(call, "include_exited", &all) && page_open(call, "processes", &page) &&
            (all ? control_list_all_processes : control_list_processes)(
                call->control, &call->caller, (struct process_address){call->sandbox_id, page.after},
                page.limit + 1, add_process, &page, call_wait(call), &call->problem.why) &&
@@ -133,7 +129,7 @@ static bool send_signal(struct call *call, int signal)
 {
     return control_signal_process(call->control, &call->caller, address_of(call), signal,
                                   call_wait(call), &call->problem.why) &&
-           call_respond(call, STATUS_OK, json_pack("{sb}", "ok", true));
+           call_respond_ok(call);
 }
 
 bool signal_process(struct call *call)

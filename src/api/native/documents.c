@@ -2,8 +2,6 @@
 #include "api/native/call.h"
 #include "base/text.h"
 
-#define TEXT_MEDIA_TYPE "text/plain; charset=utf-8"
-
 /* Each is followed by a NUL. */
 extern const char openapi_json_start[], llms_txt_start[];
 

@@ -17,7 +17,7 @@ enum {
 
 bool field_path(const json_t *object, const char *name, const char **out, struct problem *problem)
 {
-    return field_required(object, name, problem) && field_text(object, name, out, problem) &&
+    return field_required_text(object, name, out, problem) &&
            check_guest_path(*out, name, &problem->why);
 }
 
@@ -110,11 +110,6 @@ static bool reach(struct call *call, struct visit *visit, struct file_place *pla
     return true;
 }
 
-static bool respond_ok(struct call *call)
-{
-    return call_respond(call, STATUS_OK, json_pack("{sb}", "ok", true));
-}
-
 static bool stat_file(struct call *call)
 {
     json_auto_t *body = NULL, *entries = json_array();
@@ -169,7 +164,7 @@ static bool make_folder(struct call *call)
     if (!guest_make_folder(visit.link.fd, &place, parents, NULL, visit.wait, err) &&
         err->kind != ERR_CONFLICT)
         return files_failed(call, &visit);
-    return respond_ok(call);
+    return call_respond_ok(call);
 }
 
 static bool remove_file(struct call *call)
@@ -183,7 +178,7 @@ static bool remove_file(struct call *call)
         return false;
     if (!guest_remove(visit.link.fd, &place, recursive, call_wait(call), &call->problem.why.error))
         return files_failed(call, &visit);
-    return respond_ok(call);
+    return call_respond_ok(call);
 }
 
 static bool rename_file(struct call *call)
@@ -198,14 +193,14 @@ static bool rename_file(struct call *call)
         !files_take_turn(call, json_pack("[s s? s]", place.path, place.user, new_path), &turn))
         return false;
     if (turn.repeats)
-        return respond_ok(call);
+        return call_respond_ok(call);
     if (!reach(call, &visit, &place))
         return false;
     if (!guest_rename(visit.link.fd, &place, new_path, false, NULL, files_unbroken_wait(),
                       &call->problem.why.error))
         return files_failed(call, &visit);
     file_turn_succeeded(&turn, clock_steady_ms());
-    return respond_ok(call);
+    return call_respond_ok(call);
 }
 
 const struct route file_routes[] = {

@@ -2,7 +2,6 @@
 
 #include "api/fields.h"
 #include "api/native/call.h"
-#include "api/native/requests.h"
 #include "gateway/bounds.h"
 
 #define QUOTAS "quotas"
@@ -43,11 +42,8 @@ static bool parse_bounds(const json_t *body, json_t **out, struct problem *probl
     json_auto_t *bounds =
         json_pack("{sO* sO*}", BOUNDS_CEILING, json_object_get(body, BOUNDS_CEILING), BOUNDS_RANGES,
                   json_object_get(body, BOUNDS_RANGES));
-    if (normalise_bounds(bounds, out, &problem->flaw, &problem->why.error))
-        return true;
-    problem->why.field = problem->flaw.field;
-    problem->status = problem->flaw.shape ? STATUS_BAD_SHAPE : STATUS_BAD_REQUEST;
-    return false;
+    return normalise_bounds(bounds, out, &problem->flaw, &problem->why.error) ||
+           reject_flaw(problem);
 }
 
 bool parse_limits(json_t *body, struct limits *out, struct problem *problem)

@@ -1,7 +1,6 @@
 #include "api/native/network_requests.h"
 
 #include "api/fields.h"
-#include "api/native/requests.h"
 #include "base/text.h"
 
 enum {
@@ -11,11 +10,8 @@ enum {
 bool check_policy(const json_t *policy, struct problem *problem)
 {
     json_auto_t *normal = NULL;
-    if (!policy || normalise_policy(policy, &normal, &problem->flaw, &problem->why.error))
-        return true;
-    problem->why.field = problem->flaw.field;
-    problem->status = problem->flaw.shape ? STATUS_BAD_SHAPE : STATUS_BAD_REQUEST;
-    return false;
+    return !policy || normalise_policy(policy, &normal, &problem->flaw, &problem->why.error) ||
+           reject_flaw(problem);
 }
 
 static bool check_profile_names(const json_t *names, struct problem *problem)
@@ -62,8 +58,7 @@ bool parse_new_secret(json_t *body, struct secret_request *out, struct problem *
     return field_choice(body, "provider", providers, &provider, problem) &&
            fields_only(body, "the body", fields, problem) &&
            field_required(body, "provider", problem) &&
-           field_required(body, "request_id", problem) &&
-           field_text(body, "request_id", &out->request_id, problem) &&
+           field_required_text(body, "request_id", &out->request_id, problem) &&
            field_text(body, "name", &out->name, problem) && parse_value(body, out, problem);
 }
 

@@ -37,31 +37,24 @@ static bool list_nodes(struct call *call)
            page_respond(call, &page);
 }
 
-static bool respond_ok(struct call *call)
-{
-    return call_respond(call, STATUS_OK, json_pack("{sb}", "ok", true));
-}
-
 static bool drain_node(struct call *call)
 {
     return control_drain_worker(call->control, call->node_reference, DRAIN_ASKED,
                                 &call->problem.why.error) &&
-           respond_ok(call);
+           call_respond_ok(call);
 }
 
 static bool undrain_node(struct call *call)
 {
     return control_drain_worker(call->control, call->node_reference, DRAIN_NONE,
                                 &call->problem.why.error) &&
-           respond_ok(call);
+           call_respond_ok(call);
 }
 
 static bool remove_node(struct call *call)
 {
-    if (!control_remove_worker(call->control, call->node_reference, &call->problem.why.error))
-        return false;
-    exchange_respond(call->exchange, STATUS_NO_CONTENT, NULL, (struct slice){0});
-    return true;
+    return control_remove_worker(call->control, call->node_reference, &call->problem.why.error) &&
+           call_respond_with_nothing(call);
 }
 
 const struct route node_routes[] = {

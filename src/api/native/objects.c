@@ -56,7 +56,7 @@ static void set(json_t *object, const char *key, json_t *value)
     json_object_set_new(object, key, value);
 }
 
-static json_t *render_digest(const char *digest)
+json_t *render_digest(const char *digest)
 {
     return digest[0] ? json_sprintf("sha256:%s", digest) : json_null();
 }
@@ -232,12 +232,9 @@ json_t *render_event(const struct operation *operation, const struct event *even
 static json_t *render_argv(struct slice argv)
 {
     json_t *out = json_array();
-    struct reader reader = rd_start(argv);
-    while (reader.left && json_array_size(out) < COMMAND_MAX_ARGUMENTS) {
-        size_t size = strnlen((const char *)reader.at, reader.left);
-        json_array_append_new(out, json_repaired_string(rd_take(&reader, size)));
-        rd_take(&reader, MIN_OF(reader.left, 1));
-    }
+    for (struct reader rest = rd_start(argv);
+         rest.left && json_array_size(out) < COMMAND_MAX_ARGUMENTS;)
+        json_array_append_new(out, json_repaired_string(rd_string(&rest)));
     return out;
 }
 

@@ -15,3 +15,5 @@ json_t *render_event(const struct operation *operation, const struct event *even
 json_t *render_process(const struct process_info *process);
 json_t *render_exec_result(const struct exec_result *result, bool base64);
 json_t *render_resources(const struct resources *resources);
+/* Null for "". */
+json_t *render_digest(const char *digest);

@@ -17,12 +17,10 @@ void page_free(struct page *page)
 
 bool page_open(struct call *call, const char *list_name, struct page *page)
 {
-    const char *limit = url_query(&call->exchange->url, "limit");
     const char *cursor = url_query(&call->exchange->url, "cursor");
     uint64_t asked = 0;
-    if (limit && !text_to_number(limit, UINT16_MAX, &asked))
-        return reject_field(&call->problem, STATUS_BAD_REQUEST, "limit",
-                            "limit must be an integer from 0 to %d", UINT16_MAX);
+    if (!call_query_number(call, "limit", UINT16_MAX, &asked))
+        return false;
     page->limit = asked ? MIN_OF(asked, LIMIT_MAX) : LIMIT_DEFAULT;
     text_format(page->list, sizeof(page->list), "%s %s %s", list_name, call->caller.org_id,
                 call->sandbox_id);

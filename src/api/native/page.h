@@ -1,5 +1,4 @@
-/* One page of a list. Ask the controller for `limit + 1` items: the extra one shows there is more.
- */
+/* One page of a list. Ask the controller for `limit + 1` items, to learn if there are more. */
 #pragma once
 
 #include "api/native/call.h"

@@ -24,11 +24,10 @@ static json_t *render_pool(const struct pool_status *pool)
     const struct stored_pool *setting = &pool->setting;
     const struct resources found = {pool->spec.vcpus, pool->spec.memory_mib, pool->spec.disk_mib};
     const struct resources shape = resources_or(setting->resources, found);
-    const char *digest = pool->template_digest;
     return json_pack("{ss so so sI sI ss}", "template", setting->template_reference,
-                     "template_digest", digest[0] ? json_sprintf("sha256:%s", digest) : json_null(),
-                     "resources", render_resources(&shape), "size", (json_int_t)setting->size,
-                     "ready", (json_int_t)pool->ready, "source", pool->from_flag ? "flag" : "api");
+                     "template_digest", render_digest(pool->template_digest), "resources",
+                     render_resources(&shape), "size", (json_int_t)setting->size, "ready",
+                     (json_int_t)pool->ready, "source", pool->from_flag ? "flag" : "api");
 }
 
 bool set_pool(struct call *call)

@@ -53,7 +53,7 @@ static bool need_text(const json_t *body, const char *name, const char **out,
                       struct problem *problem)
 {
     *out = "";
-    return field_required(body, name, problem) && field_text(body, name, out, problem) &&
+    return field_required_text(body, name, out, problem) &&
            (**out || reject(problem, STATUS_BAD_REQUEST, "%s is empty", name));
 }
 

@@ -13,16 +13,10 @@ enum {
     DEFAULT_ROWS = 24,
 };
 
-bool require_object(const json_t *body, struct problem *problem)
-{
-    return json_is_object(body) ||
-           reject(problem, STATUS_BAD_SHAPE, "the body must be a JSON object");
-}
-
 bool parse_template(const json_t *body, const char **out, struct problem *problem)
 {
     struct template_reference parts;
-    if (field_required(body, "template", problem) && field_text(body, "template", out, problem) &&
+    if (field_required_text(body, "template", out, problem) &&
         template_parse_reference(*out, &parts, &problem->why.error))
         return true;
     problem->why.field = "template";
@@ -204,8 +198,7 @@ bool parse_session(const json_t *body, enum session_kind kind, struct session_ta
     case SESSION_TERMINAL:
         return parse_terminal(body, &out->command, problem);
     case SESSION_FILE_WATCH:
-        return field_required(body, "path", problem) &&
-               field_text(body, "path", &out->folder.path, problem) &&
+        return field_required_text(body, "path", &out->folder.path, problem) &&
                field_flag(body, "recursive", &out->folder.recursive, problem);
     case SESSION_PORT:
         return parse_port(body, (const char *const[]){"http", "tcp", NULL}, out, problem);

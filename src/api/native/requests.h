@@ -7,7 +7,6 @@
 /* `out` may point to `idle_policy`. */
 MUST_USE bool parse_create(const json_t *body, struct sandbox_request *out,
                            struct idle_policy *idle_policy, struct problem *problem);
-MUST_USE bool require_object(const json_t *body, struct problem *problem);
 MUST_USE bool parse_template(const json_t *body, const char **out, struct problem *problem);
 MUST_USE bool parse_resources(const json_t *body, struct resources *out, struct problem *problem);
 MUST_USE bool parse_metadata(const json_t *body, json_t **out, struct problem *problem);

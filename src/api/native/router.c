@@ -183,8 +183,8 @@ static bool take_name(struct call *call, const char *text, char *out, size_t siz
 
 static bool take_port(struct call *call, const char *text)
 {
-    unsigned long port = text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
-    call->port = port <= UINT16_MAX ? (uint16_t)port : 0;
+    uint64_t port = 0;
+    call->port = text_to_number(text, UINT16_MAX, &port) ? (uint16_t)port : 0;
     return call->port || reject(&call->problem, STATUS_BAD_REQUEST, "a port is from 1 to 65535");
 }
 

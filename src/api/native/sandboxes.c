@@ -1,47 +1,15 @@
-/* The routes of sandboxes, their operations, and the server that holds them. */
+/* The routes of sandboxes. */
 #include "api/native/idle_policy.h"
 #include "api/native/objects.h"
 #include "api/native/page.h"
 #include "api/native/requests.h"
 #include "api/native/state_requests.h"
-#include "api/telemetry/metrics.h"
 #include "base/text.h"
 
 enum {
     CREATE_INLINE_MS = 1000,
     DELETES_MAX = 1000, /* by one request */
 };
-
-struct wait call_patience(const struct call *call, int64_t wait_ms)
-{
-    return wait_ms > 0 ? wait_within(call_wait(call), wait_ms) : wait_for(0);
-}
-
-struct submission call_submission(struct call *call, json_t *request)
-{
-    json_auto_t *described = request;
-    int64_t wait_ms = call_preferred_wait_ms(call);
-    call->shows_end = wait_ms >= 0;
-    return (struct submission){call_key(call, described), call_patience(call, wait_ms)};
-}
-
-static bool describe_operation(struct call *call, const struct operation *operation, json_t **out)
-{
-    autonames struct names children = {0};
-    if (operation->verb == VERB_FORK && operation->state == OPERATION_SUCCEEDED &&
-        !control_list_children(call->control, operation, &children, &call->problem.why.error))
-        return false;
-    *out = render_operation(operation, &children);
-    return true;
-}
-
-bool respond_accepted(struct call *call, const struct operation *operation)
-{
-    json_t *ended = NULL;
-    return (!call->shows_end || !operation_finished(operation) ||
-            describe_operation(call, operation, &ended)) &&
-           call_respond(call, STATUS_ACCEPTED, render_accepted(operation, ended));
-}
 
 bool create_sandbox(struct call *call)
 {
@@ -83,6 +51,39 @@ bool change_sandbox(struct call *call)
     return submit_verb(call, verb);
 }
 
+/* A new array of the tags in If-Match; NULL if any policy will do. A weak tag never fits. */
+static json_t *expected_tags(const struct call *call)
+{
+    const char *first = exchange_header(call->exchange, "If-Match");
+    if (!first || text_equal(first, "*"))
+        return NULL;
+    json_t *tags = json_array();
+    struct http_items items = {.headers = &call->exchange->head->headers, .name = "If-Match"};
+    struct slice tag;
+    while (http_next_item(&items, &tag)) {
+        if (tag.size >= 2 && tag.data[0] == '"' && tag.data[tag.size - 1] == '"')
+            tag = (struct slice){tag.data + 1, tag.size - 2};
+        json_array_append_new(tags, json_repaired_string(tag));
+    }
+    return tags;
+}
+
+bool update_sandbox(struct call *call)
+{
+    json_auto_t *body = NULL;
+    struct sandbox_update update;
+    struct idle_policy idle_policy;
+    if (!call_read_json(call, &body) || !parse_update(body, &update, &idle_policy, &call->problem))
+        return false;
+    json_auto_t *tags = expected_tags(call);
+    update.expected_tags = tags;
+    const struct submission submission = call_submission(call, describe_update(&update));
+    struct operation operation;
+    return control_update(call->control, &call->caller, call->sandbox_id, &update, &submission,
+                          &operation, &call->problem.why) &&
+           respond_accepted(call, &operation);
+}
+
 bool set_timeout(struct call *call)
 {
     json_auto_t *body = NULL;
@@ -99,17 +100,6 @@ bool set_timeout(struct call *call)
     render_idle_timeout(answer, &sandbox);
     json_object_del(answer, "idle_action");
     return call_respond(call, STATUS_OK, answer);
-}
-
-bool get_operation(struct call *call)
-{
-    struct operation operation;
-    json_t *described = NULL;
-    return control_get_operation(call->control, &call->caller, call->operation_id,
-                                 call_patience(call, call_preferred_wait_ms(call)), &operation,
-                                 &call->problem.why.error) &&
-           describe_operation(call, &operation, &described) &&
-           call_respond(call, STATUS_OK, described);
 }
 
 bool get_sandbox(struct call *call)
@@ -188,32 +178,4 @@ bool delete_sandboxes(struct call *call)
                                    &more, &call->problem.why) &&
            call_respond(call, STATUS_ACCEPTED,
                         json_pack("{sO sb}", "data", accepted, "more", more));
-}
-
-bool get_metrics(struct call *call)
-{
-    metrics_respond(call->exchange, call->control, true);
-    return true;
-}
-
-bool get_info(struct call *call)
-{
-    struct control_status status = {0};
-    control_status(call->control, &status);
-    const struct node_usage *usage = &status.usage;
-    json_auto_t *memory =
-        json_pack("{sI sI}", "capacity_mib", (json_int_t)usage->memory_capacity_mib, "reserved_mib",
-                  (json_int_t)usage->memory_reserved_mib);
-    json_auto_t *pool =
-        json_pack("{sI sI sI sI}", "target", (json_int_t)usage->pool_target, "ready",
-                  (json_int_t)usage->pool_ready, "hits", (json_int_t)usage->pool_hits, "misses",
-                  (json_int_t)usage->pool_misses);
-    /* These add up what all organisations do. */
-    const bool whole = call->caller.role == ROLE_OPERATOR;
-    return call_respond(call, STATUS_OK,
-                        json_pack("{ss ss sb si ss? sO* sO*}", "version", AIRLOCK_VERSION,
-                                  "runtime", status.node.runtime, "emulated", status.node.emulated,
-                                  "data_plane_port", call->native->data_plane_port,
-                                  "data_plane_url", call->native->settings->data_url, "memory",
-                                  whole ? memory : NULL, "pool", whole ? pool : NULL));
 }

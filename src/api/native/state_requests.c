@@ -111,8 +111,8 @@ bool parse_checkpoint(const json_t *body, struct checkpoint_request *out, struct
 bool parse_rollback(const json_t *body, struct rollback_request *out, struct problem *problem)
 {
     *out = (struct rollback_request){.memory = true};
-    return require_object(body, problem) && field_required(body, "snapshot_name", problem) &&
-           field_text(body, "snapshot_name", &out->checkpoint, problem) &&
+    return require_object(body, problem) &&
+           field_required_text(body, "snapshot_name", &out->checkpoint, problem) &&
            field_flag(body, "auto_restart", &out->restart, problem) &&
            field_flag(body, "memory", &out->memory, problem);
 }

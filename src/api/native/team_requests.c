@@ -10,12 +10,6 @@
 
 static const uint64_t KEY_LASTS_MAX_MS = UINT64_C(100) * 365 * 24 * HOUR_MS;
 
-static bool required_text(const json_t *body, const char *name, const char **out,
-                          struct problem *problem)
-{
-    return field_required(body, name, problem) && field_text(body, name, out, problem);
-}
-
 static bool field_role(const json_t *body, enum role *out, struct problem *problem)
 {
     int index = -1;
@@ -26,7 +20,7 @@ static bool field_role(const json_t *body, enum role *out, struct problem *probl
 
 bool parse_new_org(json_t *body, const char **name, struct problem *problem)
 {
-    return ONLY(body, problem, "name") && required_text(body, "name", name, problem);
+    return ONLY(body, problem, "name") && field_required_text(body, "name", name, problem);
 }
 
 bool parse_org_change(json_t *body, struct org *org, struct problem *problem)
@@ -46,8 +40,8 @@ bool parse_org_change(json_t *body, struct org *org, struct problem *problem)
 bool parse_login(const json_t *body, struct user_request *out, struct problem *problem)
 {
     *out = (struct user_request){0};
-    return required_text(body, "email", &out->email, problem) &&
-           required_text(body, "password", &out->password, problem);
+    return field_required_text(body, "email", &out->email, problem) &&
+           field_required_text(body, "password", &out->password, problem);
 }
 
 bool parse_new_user(json_t *body, struct user_request *out, struct problem *problem)
@@ -98,7 +92,7 @@ bool parse_new_api_key(json_t *body, int64_t now, struct api_key_request *out,
 {
     *out = (struct api_key_request){0};
     return ONLY(body, problem, "name", "role", "expires_in", "expires_at", "trusted") &&
-           required_text(body, "name", &out->name, problem) &&
+           field_required_text(body, "name", &out->name, problem) &&
            field_role(body, &out->role, problem) &&
            field_flag(body, "trusted", &out->trusted, problem) &&
            parse_expiry(body, now, &out->expires_at, problem);

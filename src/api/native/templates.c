@@ -101,7 +101,7 @@ static bool put_tag(struct call *call)
     const char *target = NULL;
     char digest[DIGEST_SIZE];
     if (!call_read_json(call, &body) || !fields_only(body, "the body", fields, problem) ||
-        !field_required(body, "target", problem) || !field_text(body, "target", &target, problem) ||
+        !field_required_text(body, "target", &target, problem) ||
         !check_template_name_free(call->control, &call->caller, call->template_name, problem))
         return false;
     if (!control_tag_release(call->control, &call->caller, target, call->template_name, tags,
@@ -118,8 +118,7 @@ static bool delete_template(struct call *call)
     if (!control_remove_template(call->control, &call->caller, call->template_reference,
                                  &call->problem.why))
         return release_refused(call);
-    exchange_respond(call->exchange, STATUS_NO_CONTENT, NULL, (struct slice){0});
-    return true;
+    return call_respond_with_nothing(call);
 }
 
 static bool prune_templates(struct call *call)

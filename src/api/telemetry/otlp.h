@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 MUST_USE bool otlp_check_endpoint(const char *url, struct error *err);
-/* Before any thread is in a trace. `url` is borrowed, and is what /v1/traces follows. */
+/* Before any thread is in a trace. `url` is what /v1/traces follows. */
 MUST_USE bool otlp_start(const char *url, struct error *err);
 /* Once no thread is in a trace. Sends what is left. Does nothing unless it was started. */
 void otlp_stop(void);

@@ -67,3 +67,8 @@ export function plural(count, one, many = `${one}s`) {
 export function shape({ vcpu, memory_mib }) {
   return `${vcpu} vCPU · ${mebibytes(memory_mib)}`;
 }
+
+/** @param {string} role */
+export function roleName(role) {
+  return role.replace("_", "-");
+}

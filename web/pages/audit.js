@@ -39,8 +39,8 @@ const PERIODS = [
 ];
 const HOUR_MS = 3600 * 1000;
 
-/** @param {string} text @param {string} [style] */
-const aside = (text, style = "") => h("small", { class: `muted below ${style}` }, text);
+/** @param {string} text */
+const aside = (text) => h("small", { class: "muted below" }, text);
 
 /** @type {import("../ui/table.js").Layout<Entry>["columns"]} */
 const COLUMNS = [

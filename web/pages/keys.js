@@ -1,6 +1,7 @@
 // Service keys.
 import { api, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { roleName } from "../lib/format.js";
 import { may, ROLES, session } from "../lib/session.js";
 import { confirmDialog, formDialog, infoDialog } from "../ui/dialog.js";
 import { field, input, select } from "../ui/form.js";
@@ -35,8 +36,6 @@ const DEFAULT_DAYS = 90;
 const LIVES_IN_DAYS = [7, 30, DEFAULT_DAYS, 365];
 
 const keysPath = () => path`/admin/api/v1/orgs/${session.me.org.id}/api-keys`;
-/** @param {string} role */
-const roleName = (role) => role.replace("_", "-");
 
 /** A member's key can make none, or it could outlive itself. */
 function mayCreate() {

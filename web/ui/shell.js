@@ -1,6 +1,7 @@
 // The frame around every page: navigation, the account, and the page that the address names.
 import { api, connection, hasStatus } from "../lib/api.js";
 import { fill, h, update } from "../lib/dom.js";
+import { roleName } from "../lib/format.js";
 import { poll } from "../lib/live.js";
 import { match } from "../lib/router.js";
 import { may, session } from "../lib/session.js";
@@ -32,7 +33,7 @@ export function identity({ user, key, org, role }) {
     "p",
     { class: "identity" },
     h("strong", null, oneLine(user?.email ?? (key ? `Key ${key.name}` : "Local login"))),
-    h("span", null, `Organisation ${oneLine(org.name)} · ${role.replace("_", "-")}`),
+    h("span", null, `Organisation ${oneLine(org.name)} · ${roleName(role)}`),
   );
 }
 

@@ -18,9 +18,12 @@ static struct wait client_wait(struct http_exchange *exchange)
     return wait_until_canceled(exchange_cancel_fd(exchange));
 }
 
+/* By whole lines, since another header's value may hold the name. */
 static void add_once(struct http_exchange *exchange, const char *name, const char *value)
 {
-    if (!strstr(buf_text(&exchange->response_headers), name))
+    const char *added = buf_text(&exchange->response_headers);
+    autofree char *line = must_format("\n%s:", name);
+    if (!text_starts(added, line + 1) && !strstr(added, line))
         exchange_add_header(exchange, name, value);
 }
 

@@ -8,6 +8,7 @@
 #define REQUEST_ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
 #define ORG_HEADER "X-Space-Federated-Org-Id"
 #define USER_HEADER "X-Space-Federated-User-Id"
+#define CUT_MARK "..."
 
 static bool take_request_id(struct guard *guard, const char *header)
 {
@@ -97,25 +98,33 @@ bool guard_identify(struct guard *guard, const char *token, struct problem *prob
 }
 
 /* A sandbox has one spelling in the log, whichever API named it. */
-static void add_target(struct guard *guard, const char *text, bool is_sandbox)
+static const char *spell_target(const char *text, bool is_sandbox, char id[ID_SIZE])
 {
-    char id[ID_SIZE];
-    if (is_sandbox && id_expand(text, SANDBOX_ID_PREFIX, id))
-        text = id;
-    if (!strstr(guard->deed.entry.target, text))
-        deed_add_target(&guard->deed, text);
+    return is_sandbox && id_expand(text, SANDBOX_ID_PREFIX, id) ? id : text;
 }
 
-static void note_captures(struct guard *guard, const struct guarded_route *route,
-                          const char *const *captures)
+/* What a client can pad, such as a team before a name or zeros before a port, comes first. */
+static void add_end_of(struct deed *deed, const char *text, size_t room)
 {
-    for (const char *at = strchr(route->path, '{'); at; captures++) {
-        const char *next = strchr(at + 1, '{');
-        size_t action_size = !next && route->action ? 1 + strlen(route->action) : 0;
-        autofree char *text = must_strndup(*captures, strlen(*captures) - action_size);
-        add_target(guard, text, text_starts(at, "{sandbox"));
-        at = next;
+    size_t size = strlen(text);
+    autofree char *end =
+        size > room ? must_format(CUT_MARK "%s", text + size - room + strlen(CUT_MARK)) : NULL;
+    deed_add_target(deed, end ? end : text);
+}
+
+/* If they do not all fit, each gets an equal share, so that none can push another out. */
+static void note_captures(struct guard *guard, const char *path, const char *const *captures)
+{
+    char ids[ROUTE_MAX_CAPTURES][ID_SIZE];
+    const char *targets[ROUTE_MAX_CAPTURES];
+    size_t count = 0, total = 0;
+    for (const char *at = strchr(path, '{'); at; at = strchr(at + 1, '{'), count++) {
+        targets[count] = spell_target(captures[count], text_starts(at, "{sandbox"), ids[count]);
+        total += strlen(targets[count]) + 1;
     }
+    for (size_t i = 0; i < count; i++)
+        add_end_of(&guard->deed, targets[i],
+                   total > AUDIT_TARGET_SIZE ? AUDIT_TARGET_SIZE / count - 1 : SIZE_MAX);
 }
 
 bool guard_admit(struct guard *guard, const struct guarded_route *route,
@@ -126,7 +135,7 @@ bool guard_admit(struct guard *guard, const struct guarded_route *route,
     if (!control_meter(guard->control, &guard->deed.who, route->personal, &problem->why))
         return false;
     guard_describe(guard, route);
-    note_captures(guard, route, captures);
+    note_captures(guard, route->path, captures);
     guard->audited = !gets && !route->only_reads;
     watch_response(guard);
     return role_check(&guard->deed.who.caller, route->role ? route->role : usual, &problem->why);
@@ -139,8 +148,11 @@ void guard_note_result(struct guard *guard, const json_t *body)
         "snapshot_id", "snapshotID", "secretID",     "job_id",     "buildID",
     };
     for (size_t i = 0; guard->audited && i < COUNT_OF(keys); i++) {
-        const char *id = json_text_at(body, keys[i]);
-        if (id)
-            add_target(guard, id, text_starts(keys[i], "sandbox"));
+        char id[ID_SIZE];
+        const char *given = json_text_at(body, keys[i]);
+        const char *target =
+            given ? spell_target(given, text_starts(keys[i], "sandbox"), id) : NULL;
+        if (target && !strstr(guard->deed.entry.target, target))
+            deed_add_target(&guard->deed, target);
     }
 }

@@ -31,7 +31,10 @@ void guard_close(struct guard *guard);
 MUST_USE bool guard_identify(struct guard *guard, const char *token, struct problem *problem);
 /* Describes the request in `deed.entry`. */
 void guard_describe(struct guard *guard, const struct guarded_route *route);
-/* That, with the rate limit and the role. The response then goes into the audit log, if it must. */
+/*
+ * That, with the rate limit and the role. The response then goes into the audit log, if it must.
+ * `captures` are without the action.
+ */
 MUST_USE bool guard_admit(struct guard *guard, const struct guarded_route *route,
                           const char *const *captures, struct problem *problem);
 /* Before a response: adds to the target the ids of what the request has made. */

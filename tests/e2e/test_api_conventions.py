@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from support import wait_until
 from support.shapes import UNUSED_UUID
+from support.teams import organisations
 
 MIB = 1024 * 1024
 NO_SANDBOX = f"/v1/sandboxes/sbx_{UNUSED_UUID}"
@@ -182,3 +184,24 @@ def test_info_describes_the_server(api, sandbox):
     assert 512 <= info["memory"]["reserved_mib"] <= info["memory"]["capacity_mib"]
     assert info["pool"]["target"] == 1
     assert info["pool"]["hits"] + info["pool"]["misses"] >= 1
+
+
+@pytest.mark.core
+def test_no_part_of_a_path_keeps_another_out_of_the_audit_log(api):
+    pad = "0" * 300
+    cases = [
+        ("PUT", "/v1/templates/app-v1/tags/v1", "app-v1 v1"),
+        ("POST", f"{NO_SANDBOX}/processes/b:kill", f"sbx_{UNUSED_UUID} b"),
+        ("POST", f"{NO_SANDBOX}/ports/{pad}8080/open", rf"sbx_{UNUSED_UUID} \.\.\.0+8080"),
+        ("DELETE", f"/templates/{pad}/absent", r"\.\.\.0+ absent"),
+        ("DELETE", f"/templates/{pad}%2Fabsent", r"\.\.\.0+/absent"),
+    ]
+    with organisations(api) as new_org:
+        org = new_org()
+        member = org.client("member")
+        for number, (method, path, _) in enumerate(cases):
+            member.request(method, path, headers={"X-Request-Id": f"case-{number}"})
+        wait_until(lambda: len(org.audit("request_id=case-4")), "the audit log")
+        for number, (_, _, target) in enumerate(cases):
+            (entry,) = org.audit(f"request_id=case-{number}")
+            assert re.fullmatch(target, entry["target"])

@@ -45,6 +45,9 @@ def test_a_file_goes_up_and_comes_down(files, folder):
     assert got.headers["Content-Disposition"] == "attachment; filename*=UTF-8''f"
     head = files.get(f"{folder}/d/f", method="HEAD")
     assert (head.status, head.headers["Content-Length"], head.body) == (200, str(size), b"")
+    files.put(f"{folder}/Cache-Control", b"").expect(200)
+    headers = files.get(f"{folder}/Cache-Control").headers
+    assert (headers["Cache-Control"], headers["X-Content-Type-Options"]) == ("no-store", "nosniff")
 
 
 @pytest.mark.parametrize("size", [100, 100_000, 3 * MIB + 5])

@@ -85,11 +85,13 @@ static const struct route *const tables[] = {
 struct match {
     const struct route *route; /* if the method and the action fit too */
     const char *captures[ROUTE_MAX_CAPTURES];
+    char *before_action;         /* owns the last capture of a route that has an action */
     struct buf methods, actions; /* as lists for people */
 };
 
 static void match_free(struct match *match)
 {
+    free(match->before_action);
     buf_free(&match->methods);
     buf_free(&match->actions);
 }
@@ -120,6 +122,20 @@ static const struct route *next_route(struct route_walk *walk)
     return *walk->table ? &(*walk->table)[walk->index++] : NULL;
 }
 
+/* The action came along with the last capture. */
+static void cut_action(struct match *match)
+{
+    size_t count = 0;
+    for (const char *at = match->route->path; *at; at++)
+        count += *at == '{';
+    if (!count)
+        return;
+    const char *capture = match->captures[count - 1];
+    match->before_action =
+        must_strndup(capture, strlen(capture) - strlen(match->route->action) - 1);
+    match->captures[count - 1] = match->before_action;
+}
+
 static void find_route(const struct http_exchange *exchange, const struct route *const *among,
                        struct match *out)
 {
@@ -144,6 +160,8 @@ static void find_route(const struct http_exchange *exchange, const struct route 
         else if (same_method && !has_action)
             buf_printf(&out->actions, "%s:%s", out->actions.size ? ", " : "", route->action);
     }
+    if (out->route && out->route->action)
+        cut_action(out);
 }
 
 static bool reject_unrouted(struct call *call, const struct match *match)
@@ -245,19 +263,11 @@ static bool take_capture(struct call *call, const char *placeholder, const char 
                   PROCESS_ID_SIZE - 1);
 }
 
-static bool take_captures(struct call *call, const struct match *match)
+static bool take_captures(struct call *call, const char *path, const char *const *captures)
 {
-    const struct route *route = match->route;
-    const char *placeholder = strchr(route->path, '{');
-    for (size_t i = 0; placeholder; i++) {
-        const char *next = strchr(placeholder + 1, '{');
-        size_t action_size = !next && route->action ? 1 + strlen(route->action) : 0;
-        const char *capture = match->captures[i];
-        autofree char *text = must_strndup(capture, strlen(capture) - action_size);
-        if (!take_capture(call, placeholder, text))
+    for (const char *at = strchr(path, '{'); at; at = strchr(at + 1, '{'), captures++)
+        if (!take_capture(call, at, *captures))
             return false;
-        placeholder = next;
-    }
     return true;
 }
 
@@ -295,8 +305,9 @@ static bool dispatch(struct call *call)
     if (!match.route)
         return reject_unrouted(call, &match);
     call->route = match.route;
-    return (is_public || admit(call, &match)) && take_captures(call, &match) &&
-           call_check_key(call) && match.route->handle(call);
+    return (is_public || admit(call, &match)) &&
+           take_captures(call, match.route->path, match.captures) && call_check_key(call) &&
+           match.route->handle(call);
 }
 
 /* False if that has already answered the request. */

@@ -51,7 +51,10 @@ def configure_links(commands: str) -> None:
 def running(command: list[str], folder: Path, fds: list[int]) -> Iterator[Clone]:
     started = time.perf_counter()
     quiet = subprocess.DEVNULL
-    vmm = subprocess.Popen(command, cwd=folder, pass_fds=fds, stdin=quiet, stdout=quiet)
+    # As in a jail: Linux may share the CPU out by session.
+    vmm = subprocess.Popen(
+        command, cwd=folder, pass_fds=fds, stdin=quiet, stdout=quiet, start_new_session=True
+    )
     try:
         yield Clone(vmm.pid, started)
     finally:

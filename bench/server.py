@@ -112,7 +112,7 @@ class Airlock:
             for children in Path(f"/proc/{parents.pop()}/task").glob("*/children"):
                 with contextlib.suppress(OSError, IndexError):
                     for pid in map(int, children.read_text().split()):
-                        words = command_line_of(pid)
+                        words = " ".join(command_line_of(pid)).split()
                         role = words[1] if words[0] == "airlock" else "VMM"
                         roles.setdefault(role, []).append(pid)
                         parents.append(pid)
@@ -129,7 +129,8 @@ class Airlock:
 
     def in_new_organisation(self) -> "Airlock":
         """A client of the same server."""
-        org = self.call("POST", ORGS, {"name": f"bench-{uuid.uuid4().hex}", "rate_limit": 10**6})
+        org = self.call("POST", ORGS, {"name": f"bench-{uuid.uuid4().hex}"})
+        self.call("PATCH", f"{ORGS}/{org['id']}", {"rate_limit": 10**6})
         key = self.call("POST", f"{ORGS}/{org['id']}/api-keys", {"name": "bench", "role": "member"})
         return Airlock(self.state, self.env | {"AIRLOCK_TOKEN": key["token"]}, self.pid)
 

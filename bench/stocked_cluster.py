@@ -84,7 +84,7 @@ class Tenant(NamedTuple):
     sandbox_ids: list[str]  # a random sample, the oldest first
 
     def cursor_at(self, sandbox_id: str) -> str:
-        """As src/api/native/cursor.c makes it. Paging there would take longer than the rest."""
+        """As src/api/cursor.c makes it. Paging there would take longer than the rest."""
         checksum = hashlib.sha256(f"sandboxes {self.org_id} \n{sandbox_id}".encode()).hexdigest()
         parts = (base64.urlsafe_b64encode(part.encode()) for part in (sandbox_id, checksum[:18]))
         return "pc1_" + ".".join(part.decode().rstrip("=") for part in parts)

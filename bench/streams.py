@@ -44,7 +44,7 @@ def drain(stream: socket.socket) -> None:
 def attach(airlock: Airlock, session: Report) -> socket.socket:
     plane = urlsplit(airlock.env["SPACE_DATA_PLANE_URL"])
     stream = socket.create_connection((plane.hostname, plane.port or 0), PATIENCE_S)
-    head = f"GET /v1/sessions/{session['id']}/events HTTP/1.1\r\nHost: {plane.netloc}\r\n"
+    head = f"GET /v1/sessions/{session['session_id']}/events HTTP/1.1\r\nHost: {plane.netloc}\r\n"
     stream.sendall(f"{head}Authorization: Bearer {session['attach']['token']}\r\n\r\n".encode())
     read_until(stream, b"event: attached")
     return stream

@@ -6,6 +6,7 @@
 #include "node/boot.h"
 #include "node/layout.h"
 #include "node/machine.h"
+#include "node/machine_files.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -296,10 +297,8 @@ static uint64_t space_taken(int folder)
     struct error unreadable;
     IGNORE(folder_list(folder, &files, &unreadable));
     uint64_t size = 0;
-    struct stat status;
     for (size_t i = 0; i < files.count; i++)
-        if (fstatat(folder, files.name[i], &status, 0) == 0)
-            size += (uint64_t)status.st_blocks * S_BLKSIZE;
+        size += machine_file_size(folder, files.name[i]);
     return size;
 }
 

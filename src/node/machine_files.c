@@ -65,10 +65,16 @@ bool machine_copy_disk(int from, int to, struct error *err)
 
 bool machine_share_file(int from, int to, const char *name, struct error *err)
 {
+    return machine_share_file_as(from, name, to, name, err);
+}
+
+bool machine_share_file_as(int from, const char *source, int to, const char *name,
+                           struct error *err)
+{
     autoclose int file = -1;
     /* Not every filesystem has links, and each limits their number. */
-    return linkat(from, name, to, name, 0) == 0 ||
-           (file_open(from, name, O_RDONLY, &file, err) &&
+    return linkat(from, source, to, name, 0) == 0 ||
+           (file_open(from, source, O_RDONLY, &file, err) &&
             machine_copy_in(file, to, name, JAIL_MAY_READ, err) &&
             machine_sync_file(to, name, err));
 }

@@ -19,6 +19,8 @@ MUST_USE bool machine_copy_in(int source, int folder, const char *name, mode_t m
 MUST_USE bool machine_copy_disk(int from, int to, struct error *err);
 /* For a file that never changes: both folders then hold it. */
 MUST_USE bool machine_share_file(int from, int to, const char *name, struct error *err);
+MUST_USE bool machine_share_file_as(int from, const char *source, int to, const char *name,
+                                    struct error *err);
 /*
  * A guest's root could grow its filesystem. The jail's limit on file size stops that, except under
  * a VMM that must also write a file as large as the memory. For that, this cuts the disk's file.

@@ -67,13 +67,8 @@ bool memory_receive(int machines, const char *base_id, const struct file_source 
 bool memory_share(const char *base_id, int folder, struct error *err)
 {
     autoclose int memories = -1;
-    autoclose int file = -1;
-    /* Not every filesystem has links, and each limits their number. */
     return open_folder(base_id, &memories, err) &&
-           (linkat(memories, base_id, folder, MEMORY_FILE, 0) == 0 ||
-            (file_open(memories, base_id, O_RDONLY, &file, err) &&
-             machine_copy_in(file, folder, MEMORY_FILE, JAIL_MAY_READ, err) &&
-             machine_sync_file(folder, MEMORY_FILE, err)));
+           machine_share_file_as(memories, base_id, folder, MEMORY_FILE, err);
 }
 
 void memories_drop(bool short_of_room)

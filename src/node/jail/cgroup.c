@@ -44,7 +44,8 @@ static bool root_is_busy(void)
     return file_exists(AT_FDCWD, CGROUP_ROOT "/cgroup.type") && read(members, &first, 1) == 1;
 }
 
-struct cgroups cgroups_probe(void)
+/* Which controllers the host offers. Changes nothing, and leaves `parent` at -1. */
+static struct cgroups cgroups_probe(void)
 {
     if (root_is_busy())
         return (struct cgroups){.parent = -1};

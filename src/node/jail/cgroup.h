@@ -14,8 +14,6 @@ struct cgroups {
     bool cpu, memory, pids;
 };
 
-/* Which controllers the host offers. Changes nothing, and leaves `parent` at -1. */
-struct cgroups cgroups_probe(void);
 /* Whether it offers all three. */
 bool cgroups_are_complete(void);
 /* Makes the parent, with the controllers that can really be had. */

@@ -69,8 +69,7 @@ struct upload_source {
     const char *digest; /* NULL, or what it must hash to */
 };
 
-/* Keeps a file for plans to name by its digest, for a day after its last use. ERR_LIMIT if too
- * large. */
+/* Keeps a file, which plans name by digest, for a day after its last use. Too large: ERR_LIMIT. */
 MUST_USE bool control_put_upload(struct control *control, const struct caller *caller,
                                  const struct upload_source *source, char digest[DIGEST_SIZE],
                                  uint64_t *size, struct refusal *why);

@@ -1,4 +1,4 @@
-/* Starting and stopping the controller, and its plain reads. */
+/* Starting and stopping the controller, and the thread that tidies up for it. */
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -190,27 +190,7 @@ void control_status(struct control *control, struct control_status *out)
     control->node->op->usage(control->node, &out->usage);
 }
 
-bool load_sandbox(struct control *control, const char *org_id, const char *id, struct sandbox *out,
-                  struct error *err)
+bool is_own_node(const struct control *control, const char *node_id)
 {
-    autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_READ, &tx, err) &&
-           store_get_sandbox(&tx, org_id, id, out, err);
-}
-
-/* A client may rely on a state that it has read, so the two reads below sync as well. */
-bool control_get_sandbox(struct control *control, const struct caller *caller, const char *id,
-                         struct sandbox *out, struct error *err)
-{
-    return load_sandbox(control, caller->org_id, id, out, err) && store_sync(control->store, err);
-}
-
-bool control_list_sandboxes(struct control *control, const struct caller *caller,
-                            const struct sandbox_filter *filter, sandbox_visitor *visit,
-                            void *context, struct error *err)
-{
-    autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_READ, &tx, err) &&
-           store_list_sandboxes(&tx, caller->org_id, filter, visit, context, err) &&
-           store_commit(&tx, err) && store_sync(control->store, err);
+    return !control->cluster || (control->node && text_equal(node_id, control->node->info.id));
 }

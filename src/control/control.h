@@ -51,6 +51,7 @@ void control_stop(struct control *control);
 struct control_status {
     struct node_info node;
     struct node_usage usage;
+    char runtime[WORD_SIZE]; /* in a cluster, what `node.runtime` points to */
 };
 
 void control_status(struct control *control, struct control_status *out);

@@ -23,7 +23,8 @@ void deadline_follow(struct sandbox *sandbox, enum sandbox_state origin, int64_t
     deadline->next_run_ms = deadline->rested_at = 0;
 }
 
-int64_t deadline_run_end(const struct sandbox *sandbox)
+/* When its present run is ended, or 0. */
+static int64_t deadline_run_end(const struct sandbox *sandbox)
 {
     /* A run that a crash or the host's reboot cut short still has to be cleared away. */
     bool applies = !deadline_at_rest(sandbox) || sandbox->deadline.goal == SANDBOX_DELETED;

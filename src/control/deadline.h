@@ -7,13 +7,11 @@
 bool deadline_at_rest(const struct sandbox *sandbox);
 /* For an operation that has brought the sandbox from `origin` to its present state. */
 void deadline_follow(struct sandbox *sandbox, enum sandbox_state origin, int64_t now);
-/* When its present run is ended, or 0. */
-int64_t deadline_run_end(const struct sandbox *sandbox);
 /* When it came to rest, or its retention was last set, if later. */
 int64_t deadline_rest_start(const struct sandbox *sandbox);
 /* When it is deleted if it rests on, or 0. */
 int64_t deadline_rest_end(const struct sandbox *sandbox);
-/* The sooner of the two ends, or 0, and what is done then. */
+/* The sooner of that and the end of its present run, or 0, and what is done then. */
 int64_t deadline_next(const struct sandbox *sandbox, enum verb *verb);
 
 /* What a fork's children take over. `first_run_ms` may be 0, for the source's usual run. */

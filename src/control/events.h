@@ -41,8 +41,7 @@ MUST_USE bool control_open_sandbox_events(struct control *control, const struct 
 MUST_USE bool control_open_operation_events(struct control *control,
                                             const struct operation *operation, int64_t after,
                                             struct event_reader *out, struct refusal *why);
-/* Gives the new events, oldest first. `*ended` once the operation has ended, or the sandbox is
- * gone. */
+/* Gives the new events, oldest first. `*ended` once the operation ends, or the sandbox is gone. */
 MUST_USE bool event_reader_next(struct event_reader *reader, event_visitor *visit, void *context,
                                 bool *ended, struct error *err);
 /* Returns when there may be more. */

@@ -34,8 +34,8 @@ static bool make_room(struct transaction *tx, const struct sandbox *sandbox, str
 static bool revise(struct transaction *tx, const struct sandbox *sandbox,
                    enum visibility visibility, struct exposure *exposure, struct refusal *why)
 {
-    if (sandbox->desired == SANDBOX_DELETED || sandbox->forget_at)
-        return refuse_not_running(why, sandbox->forget_at ? SANDBOX_FAILED : SANDBOX_DELETING);
+    if (!check_changeable(sandbox, why))
+        return false;
     exposure->updated_at = clock_wall_ms();
     if (!exposure->created_at) {
         exposure->created_at = exposure->updated_at;

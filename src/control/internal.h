@@ -104,6 +104,10 @@ MUST_USE bool cache_yield_room(struct control *control, struct error *err);
 /* Sets `result_id` to what the key first gave, or to "". */
 MUST_USE bool key_recall(struct transaction *tx, const char *org_id, const struct request_key *key,
                          char result_id[ID_SIZE], struct refusal *why);
+MUST_USE bool key_remember_until(struct transaction *tx, const char *org_id,
+                                 const struct request_key *key, const char *result_id,
+                                 int64_t expires_at, struct error *err);
+/* For KEY_KEPT_MS. */
 MUST_USE bool key_remember(struct transaction *tx, const char *org_id,
                            const struct request_key *key, const char *result_id, struct error *err);
 
@@ -112,7 +116,7 @@ MUST_USE bool teams_start(struct control *control, struct error *err);
 /* While the store is still open. NULL is ignored. */
 void teams_stop(struct teams *teams);
 
-/* tokens.c */
+/* teams/tokens.c */
 void token_new(char token[TOKEN_SIZE], char hash[DIGEST_SIZE], const char *prefix, size_t bytes);
 
 /* session.c */
@@ -154,5 +158,10 @@ bool blame_guest(struct control *control, const char *org_id, const char *sandbo
                  struct refusal *why);
 
 /* control.c */
+
+/* Whether this process runs that node. On a single machine there is no other. */
+bool is_own_node(const struct control *control, const char *node_id);
+
+/* sandboxes.c */
 MUST_USE bool load_sandbox(struct control *control, const char *org_id, const char *id,
                            struct sandbox *out, struct error *err);

@@ -19,12 +19,18 @@ bool key_recall(struct transaction *tx, const char *org_id, const struct request
     return true;
 }
 
-bool key_remember(struct transaction *tx, const char *org_id, const struct request_key *key,
-                  const char *result_id, struct error *err)
+bool key_remember_until(struct transaction *tx, const char *org_id, const struct request_key *key,
+                        const char *result_id, int64_t expires_at, struct error *err)
 {
-    struct key_record record = {.expires_at = clock_wall_ms() + KEY_KEPT_MS};
+    struct key_record record = {.expires_at = expires_at};
     text_copy(record.key, DIGEST_SIZE, key->key);
     text_copy(record.request, DIGEST_SIZE, key->request);
     text_copy(record.result_id, ID_SIZE, result_id);
     return !key->key[0] || store_put_key(tx, org_id, &record, err);
+}
+
+bool key_remember(struct transaction *tx, const char *org_id, const struct request_key *key,
+                  const char *result_id, struct error *err)
+{
+    return key_remember_until(tx, org_id, key, result_id, clock_wall_ms() + KEY_KEPT_MS, err);
 }

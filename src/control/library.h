@@ -96,6 +96,8 @@ MUST_USE bool loan_share(struct loan *loan, const char *digest, struct error *er
 MUST_USE bool loan_remember(const struct loan *loan, struct cache_key key,
                             const struct cache_entry *entry, struct refusal *why);
 
+/* claims.c */
+
 /* The sole right to make what a key stands for, so that those who want the same do it once. */
 struct claim {
     struct library *library;

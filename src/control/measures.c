@@ -29,10 +29,13 @@ bool control_measure_node(struct control *control, struct node_measures *out)
 bool control_measure_records(struct control *control, struct backlog_size *queue,
                              usage_visitor *visit, void *context, struct error *err)
 {
+    autobacklogs struct backlogs backlogs = {0};
     autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_READ, &tx, err) &&
-           store_count_assigned(&tx, NULL, queue, err) &&
-           store_list_usage(&tx, visit, context, err);
+    if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
+        !store_load_backlogs(&tx, &backlogs, err))
+        return false;
+    *queue = backlog_of(&backlogs, NULL);
+    return store_list_usage(&tx, visit, context, err);
 }
 
 void measure_enter(const struct operation *operation, struct trace_span *out)

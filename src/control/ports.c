@@ -12,7 +12,8 @@ enum {
 
 const char *const visibility_names[VISIBILITY_COUNT] = {"none", "private", "public"};
 
-enum visibility visibility_named(const char *name)
+/* VISIBILITY_NONE for NULL and for any other word. */
+static enum visibility visibility_named(const char *name)
 {
     for (enum visibility each = 0; name && each < VISIBILITY_COUNT; each++)
         if (text_equal(name, visibility_names[each]))

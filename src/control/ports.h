@@ -18,8 +18,6 @@ enum visibility {
 };
 
 extern const char *const visibility_names[VISIBILITY_COUNT];
-/* VISIBILITY_NONE for NULL and for any other word. */
-enum visibility visibility_named(const char *name);
 
 /* What holds for the ports of a sandbox that have no exposure of their own. {0} shows none. */
 struct ingress {

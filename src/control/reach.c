@@ -1,6 +1,7 @@
 #include "control/reach.h"
 
 #include "base/clock.h"
+#include "control/cluster/member.h"
 #include "control/cluster/peers.h"
 #include "control/internal.h"
 
@@ -8,12 +9,6 @@ enum {
     /* A long wait for decisions is asked for in parts, so that a worker's silence shows. */
     DECISIONS_PATIENCE_MS = 5 * 1000
 };
-
-static bool is_here(const struct control *control, const struct sandbox *sandbox)
-{
-    return !control->cluster ||
-           (control->node && text_equal(sandbox->node_id, control->node->info.id));
-}
 
 static bool has_machine(const struct control *control, const struct sandbox *sandbox)
 {
@@ -42,7 +37,7 @@ bool reach_dial(struct control *control, const struct sandbox *sandbox, struct w
     struct error *err = &why->error;
     if (!has_machine(control, sandbox))
         return fail(err, ERR_CLOSED, "the VM is not running");
-    if (is_here(control, sandbox))
+    if (is_own_node(control, sandbox->node_id))
         return control->node->op->dial(control->node, sandbox->machine_id, out, wait, err);
 
     struct peer_request request = request_about(sandbox, PEER_DIAL);
@@ -70,7 +65,7 @@ bool reach_measure(struct control *control, const struct sandbox *sandbox,
 {
     if (!has_machine(control, sandbox))
         return fail(err, ERR_CLOSED, "the VM is not running");
-    if (is_here(control, sandbox))
+    if (is_own_node(control, sandbox->node_id))
         return control->node->op->measure(control->node, sandbox->machine_id, out, wait, err);
 
     const struct peer_request request = request_about(sandbox, PEER_MEASURE);
@@ -108,7 +103,7 @@ bool reach_decisions(struct control *control, const struct sandbox *sandbox, uin
 {
     if (!has_machine(control, sandbox))
         return fail(err, ERR_NOT_FOUND, "the sandbox has no machine");
-    if (is_here(control, sandbox))
+    if (is_own_node(control, sandbox->node_id))
         return control->node->op->read_decisions(control->node, sandbox->machine_id, after, limit,
                                                  out, wait, err);
 
@@ -128,11 +123,9 @@ bool reach_decisions(struct control *control, const struct sandbox *sandbox, uin
 static void choose_workers(struct control *control, struct template_scout *scout)
 {
     autoworkers struct worker_list workers = {0};
-    autorollback struct transaction tx = {0};
     struct error none;
     scout->chosen = true;
-    if (!store_begin(control->store, ACCESS_READ, &tx, &none) ||
-        !store_list_workers(&tx, &workers, &none))
+    if (!workers_list(control, &workers, &none))
         return;
     for (size_t i = 0; i < workers.count && scout->count < SCOUTED_WORKERS_MAX; i++)
         if (workers.worker[i].state == WORKER_READY)

@@ -87,10 +87,7 @@ static void on_crash(void *context, const char *machine_id)
             upkeep_find_crashes(control->member);
         return;
     }
-    struct job job = {.kind = JOB_RECONCILE};
-    text_copy(job.org_id, ID_SIZE, sandbox.org_id);
-    text_copy(job.sandbox_id, ID_SIZE, sandbox.id);
-    scheduler_add(control->scheduler, &job);
+    scheduler_add_for(control->scheduler, JOB_RECONCILE, sandbox.org_id, sandbox.id);
 }
 
 /* The first two lists go together. */

@@ -30,3 +30,14 @@ bool refusal_is_quota(const struct refusal *why)
             return true;
     return false;
 }
+
+bool is_beyond_change(const struct sandbox *sandbox)
+{
+    return sandbox->desired == SANDBOX_DELETED || sandbox->forget_at;
+}
+
+bool check_changeable(const struct sandbox *sandbox, struct refusal *why)
+{
+    return !is_beyond_change(sandbox) ||
+           refuse_not_running(why, sandbox->forget_at ? SANDBOX_FAILED : SANDBOX_DELETING);
+}

@@ -1,4 +1,4 @@
-/* Like fail(), each of these is false. */
+/* Filling in refusals. */
 #pragma once
 
 #include "store/records.h"
@@ -10,6 +10,12 @@ void refusal_set_wrong_state(struct refusal *why, enum verb verb, enum sandbox_s
 /* Whether waiting would not help, as the organisation has to give something up. */
 bool refusal_is_quota(const struct refusal *why);
 
+/* Whether the sandbox has a delete coming, or its create has failed. */
+bool is_beyond_change(const struct sandbox *sandbox);
+/* REASON_NOT_RUNNING if it is. */
+MUST_USE bool check_changeable(const struct sandbox *sandbox, struct refusal *why);
+
+/* Like fail(), each of these is false. */
 #define refuse(why, kind, reason, ...)                                                             \
     (refusal_set_reason(why, reason), fail(&(why)->error, kind, __VA_ARGS__))
 #define refuse_field(why, name, ...)                                                               \

@@ -136,6 +136,15 @@ void scheduler_add(struct scheduler *scheduler, const struct job *job)
         event_raise(lane->worker->cancel_fd);
 }
 
+void scheduler_add_for(struct scheduler *scheduler, enum job_kind kind, const char *org_id,
+                       const char *sandbox_id)
+{
+    struct job job = {.kind = kind};
+    text_copy(job.org_id, ID_SIZE, org_id);
+    text_copy(job.sandbox_id, ID_SIZE, sandbox_id);
+    scheduler_add(scheduler, &job);
+}
+
 void scheduler_add_operation(void *scheduler, const struct operation *operation)
 {
     const struct job job = job_for(operation);

@@ -51,6 +51,9 @@ void scheduler_free(struct scheduler *scheduler);
 
 /* An operation is left out if it is there already, and another job if its like is waiting. */
 void scheduler_add(struct scheduler *scheduler, const struct job *job);
+/* For any kind but JOB_OPERATION. */
+void scheduler_add_for(struct scheduler *scheduler, enum job_kind kind, const char *org_id,
+                       const char *sandbox_id);
 /* As an operation_visitor. */
 void scheduler_add_operation(void *scheduler, const struct operation *operation);
 struct job job_for(const struct operation *operation);

@@ -113,11 +113,8 @@ static bool claim_request_id(struct control *control, struct transaction *tx,
     const struct request_key key = key_for(&control->vault, request, secret);
     if (!key_recall(tx, secret->org_id, &key, earlier_id, why))
         return err->kind == ERR_CONFLICT && fail_wrap(err, "request_id");
-    struct key_record record = {.expires_at = INT64_MAX};
-    text_copy(record.key, DIGEST_SIZE, key.key);
-    text_copy(record.request, DIGEST_SIZE, key.request);
-    text_copy(record.result_id, ID_SIZE, secret->id);
-    return earlier_id[0] || store_put_key(tx, secret->org_id, &record, err);
+    return earlier_id[0] ||
+           key_remember_until(tx, secret->org_id, &key, secret->id, INT64_MAX, err);
 }
 
 static bool record_secret(struct control *control, const struct secret_request *request,

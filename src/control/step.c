@@ -184,11 +184,9 @@ static void run_traced(struct step *step, struct wait wait)
 static void follow_up(const struct step *step)
 {
     struct control *control = step->control;
-    struct job rescan = *step->job;
-    rescan.kind = JOB_RESCAN;
     /* It may have come back meanwhile, and been left out for being queued still. */
     if (step->foreign)
-        scheduler_add(control->scheduler, &rescan);
+        scheduler_add_for(control->scheduler, JOB_RESCAN, step->job->org_id, step->job->sandbox_id);
     if (control->member)
         event_raise(control->member->report_event);
 }

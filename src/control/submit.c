@@ -58,11 +58,15 @@ pthread_mutex_t *submit_mutex_of(struct control *control, const char *org_id)
     return &control->submit_mutex[sum % SUBMIT_MUTEX_COUNT];
 }
 
-static bool measure_queue(struct control *control, struct transaction *tx, struct backlog_size *out,
-                          struct error *err)
+static bool measure_queue(struct control *control, struct transaction *tx,
+                          struct backlogs *backlogs, struct backlog_size *out, struct error *err)
 {
-    if (control->cluster)
-        return store_count_assigned(tx, NULL, out, err);
+    if (control->cluster) {
+        if (!store_load_backlogs(tx, backlogs, err))
+            return false;
+        *out = backlog_of(backlogs, NULL);
+        return true;
+    }
     struct scheduler_load load = scheduler_load(control->scheduler);
     *out = (struct backlog_size){(int64_t)load.jobs, (int64_t)load.creates};
     return true;
@@ -78,17 +82,19 @@ static bool check_creates(struct backlog_size queue, size_t count, struct refusa
 bool submit_check_creates(struct control *control, struct transaction *tx, size_t count,
                           struct refusal *why)
 {
+    autobacklogs struct backlogs backlogs = {0};
     struct backlog_size queue;
-    return measure_queue(control, tx, &queue, &why->error) && check_creates(queue, count, why);
+    return measure_queue(control, tx, &backlogs, &queue, &why->error) &&
+           check_creates(queue, count, why);
 }
 
-static bool check_room(struct control *control, struct transaction *tx, enum verb verb,
-                       size_t backlog, struct refusal *why)
+static bool check_room(struct control *control, struct transaction *tx, struct backlogs *backlogs,
+                       enum verb verb, size_t backlog, struct refusal *why)
 {
     struct backlog_size queue;
     if (verb == VERB_DELETE)
         return true;
-    if (!measure_queue(control, tx, &queue, &why->error) ||
+    if (!measure_queue(control, tx, backlogs, &queue, &why->error) ||
         (verb == VERB_CREATE && !check_creates(queue, 1, why)))
         return false;
     if (queue.operations >= OPERATION_QUEUE_MAX)
@@ -117,13 +123,13 @@ struct operation operation_after(const struct operation *last, const struct sand
 }
 
 /* What nobody waits for, and a delete, can wait for a worker to join. */
-static bool place(struct transaction *tx, const struct sandbox *sandbox,
+static bool place(struct transaction *tx, struct backlogs *backlogs, const struct sandbox *sandbox,
                   struct operation *operation, struct error *err)
 {
     struct placement placement;
     if (operation->node_id[0] || operation->position > 1)
         return true;
-    if (!placement_place(tx, sandbox, operation, &placement, err))
+    if (!placement_place(tx, backlogs, sandbox, operation, &placement, err))
         return false;
     text_copy(operation->node_id, ID_SIZE, placement.node_id);
     bool awaited = operation->trigger == TRIGGER_REQUEST || operation->trigger == TRIGGER_ACCESS;
@@ -131,17 +137,24 @@ static bool place(struct transaction *tx, const struct sandbox *sandbox,
            fail(err, ERR_CAPACITY, "no worker is ready; see `airlock node ls`");
 }
 
-bool submit_record(struct control *control, struct transaction *tx, struct sandbox *sandbox,
-                   struct operation *operation, struct error *err)
+static bool record(struct control *control, struct transaction *tx, struct backlogs *backlogs,
+                   struct sandbox *sandbox, struct operation *operation, struct error *err)
 {
     enum sandbox_state goal = lifecycle_goal(operation->verb);
     if (goal && sandbox->desired != SANDBOX_DELETED)
         sandbox->desired = goal;
     timekeeper_schedule(control, sandbox, 0);
-    return (!control->cluster || place(tx, sandbox, operation, err)) &&
+    return (!control->cluster || place(tx, backlogs, sandbox, operation, err)) &&
            store_put_sandbox(tx, sandbox, err) && store_put_operation(tx, operation, err) &&
            (operation->state == OPERATION_QUEUED ||
             store_notify(tx, TOPIC_WORK, operation->node_id, err));
+}
+
+bool submit_record(struct control *control, struct transaction *tx, struct sandbox *sandbox,
+                   struct operation *operation, struct error *err)
+{
+    autobacklogs struct backlogs backlogs = {0};
+    return record(control, tx, &backlogs, sandbox, operation, err);
 }
 
 void submit_queue(struct control *control, const struct operation *operation)
@@ -149,8 +162,7 @@ void submit_queue(struct control *control, const struct operation *operation)
     struct job job = job_for(operation);
     job.begun = operation->state == OPERATION_RUNNING;
     /* Any other worker hears of it from the database. */
-    if (!control->cluster ||
-        (control->node && text_equal(operation->node_id, control->node->info.id)))
+    if (is_own_node(control, operation->node_id))
         scheduler_add(control->scheduler, &job);
     watches_notify(&control->watches, job.sandbox_id);
 }
@@ -175,14 +187,15 @@ static bool record_order(struct control *control, struct transaction *tx, const 
     *is_new = true;
     *out = operation_after(&last, &sandbox, order->verb);
     out->trigger = order->trigger;
-    if (!check_room(control, tx, order->verb, backlog, why) ||
+    autobacklogs struct backlogs backlogs = {0};
+    if (!check_room(control, tx, &backlogs, order->verb, backlog, why) ||
         (order->prepare && !order->prepare(control, tx, order, &sandbox, out, why)))
         return false;
     /* A create has had no sandbox until now. */
     text_copy(out->org_id, ID_SIZE, sandbox.org_id);
     text_copy(out->sandbox_id, ID_SIZE, sandbox.id);
     return quota_admit_order(control, tx, &sandbox, out, why) &&
-           submit_record(control, tx, &sandbox, out, err);
+           record(control, tx, &backlogs, &sandbox, out, err);
 }
 
 bool submit_accept(struct control *control, const struct order *order,

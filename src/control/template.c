@@ -108,14 +108,19 @@ bool template_check_not_stock(const char *name, const char *tag, struct refusal 
                 "%s:%s is the stock template, which the server keeps as it is", name, tag);
 }
 
+bool template_check_name(const char *name, struct error *err)
+{
+    struct template_reference parts;
+    return template_parse_reference(name, &parts, err) &&
+           (text_equal(name, parts.name) ||
+            fail(err, ERR_INVALID, "name the template without a tag or a digest: %s", parts.name));
+}
+
 bool template_check_target(const char *name, const json_t *tags, struct refusal *why)
 {
     struct template_reference parts;
-    if (!template_parse_reference(name, &parts, &why->error))
+    if (!template_check_name(name, &why->error))
         return false;
-    if (!text_equal(name, parts.name))
-        return fail(&why->error, ERR_INVALID, "name the template without a tag or a digest: %s",
-                    parts.name);
     if (id_valid(name, CHECKPOINT_ID_PREFIX))
         return fail(&why->error, ERR_INVALID, "that name would be taken for a snapshot's id");
     if (!json_array_size(tags) || json_array_size(tags) > TEMPLATE_TAGS_AT_ONCE_MAX)

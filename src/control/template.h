@@ -31,6 +31,8 @@ void template_spell_reference(char out[TEMPLATE_REFERENCE_SIZE], const char *nam
 MUST_USE bool template_normal_reference(const char *reference, const char *digest,
                                         char out[TEMPLATE_REFERENCE_SIZE], struct error *err);
 
+/* Whether it is a name alone, with no tag or digest. */
+MUST_USE bool template_check_name(const char *name, struct error *err);
 /* Whether a release may be given this name and each of `tags`, an array. */
 MUST_USE bool template_check_target(const char *name, const json_t *tags, struct refusal *why);
 /* By the name that it starts with. */

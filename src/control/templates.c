@@ -80,12 +80,8 @@ bool control_list_templates(struct control *control, const struct caller *caller
 bool control_get_template(struct control *control, const struct caller *caller, const char *name,
                           template_visitor *visit, void *context, struct error *err)
 {
-    struct template_reference parts;
-    if (!template_parse_reference(name, &parts, err))
+    if (!template_check_name(name, err))
         return false;
-    if (!text_equal(name, parts.name))
-        return fail(err, ERR_INVALID, "name the template without a tag or a digest: %s",
-                    parts.name);
     autofree struct survey *survey = must_alloc(sizeof(*survey));
     bool found = read_records(control, caller->org_id, name, true, survey, err);
     if (!found && err->kind != ERR_NOT_FOUND)

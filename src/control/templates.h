@@ -40,8 +40,7 @@ MUST_USE bool control_get_template(struct control *control, const struct caller 
  * A new object for the release that `reference` leads to: {"name", "digest", "tags": [],
  * "created_at" (ms), "rootfs", "size", "config": {"user", "workdir", "env", "shell", "entrypoint",
  * "cmd", "start", "resources"}, "provenance": null or {"build_id", "source", "description",
- * "origins": [], "steps":
- * []}}
+ * "origins": [], "steps": []}}
  */
 MUST_USE bool control_inspect_release(struct control *control, const struct caller *caller,
                                       const char *reference, json_t **out, struct refusal *why);

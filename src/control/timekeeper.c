@@ -34,12 +34,6 @@ void timekeeper_announce(struct control *control, int64_t due_at)
     timekeeper_expect(&control->timekeeper, due_at);
 }
 
-static bool is_ours(const struct control *control, const struct sandbox *sandbox)
-{
-    return !control->cluster ||
-           (control->node && text_equal(sandbox->node_id, control->node->info.id));
-}
-
 void timekeeper_schedule(struct control *control, struct sandbox *sandbox, int64_t not_before)
 {
     int64_t due_at = sandbox->desired == SANDBOX_DELETED ? 0 : idle_next_time(sandbox);
@@ -51,7 +45,7 @@ void timekeeper_schedule(struct control *control, struct sandbox *sandbox, int64
     /* Every timekeeper looks again before any later time. */
     if (!due_at || due_at > clock_wall_ms() + 2 * (int64_t)SLEEP_MAX_MS)
         return;
-    if (is_ours(control, sandbox))
+    if (is_own_node(control, sandbox->node_id))
         timekeeper_expect(&control->timekeeper, due_at);
     else
         timekeeper_announce(control, due_at);
@@ -68,7 +62,7 @@ static struct sample take_sample(struct control *control, const struct job *job,
     struct machine_stats stats = {0};
     struct error err;
     if (!load_sandbox(control, job->org_id, job->sandbox_id, &sandbox, &err) ||
-        !is_ours(control, &sandbox) || !idle_sample_time(&sandbox) ||
+        !is_own_node(control, sandbox.node_id) || !idle_sample_time(&sandbox) ||
         sandbox.clocks.sampled_at > clock_wall_ms())
         return (struct sample){0};
     bool answered = control->node->op->measure(control->node, sandbox.machine_id, &stats,
@@ -107,7 +101,7 @@ static bool review(struct control *control, const struct job *job, const struct 
         !store_get_backlog(&tx, job->sandbox_id, &backlog, &operation, err))
         return err->kind == ERR_NOT_FOUND;
     /* It has moved, and only its worker knows whether it is in use. */
-    if (!is_ours(control, &sandbox) && sandbox.node_id[0] && !sandbox.stranded)
+    if (!is_own_node(control, sandbox.node_id) && sandbox.node_id[0] && !sandbox.stranded)
         return true;
     int64_t now = clock_wall_ms();
     if (sample->taken)
@@ -146,10 +140,7 @@ void timekeeper_review(struct control *control, const struct job *job, struct wa
 
 static void queue_review(void *scheduler, const char *org_id, const char *sandbox_id)
 {
-    struct job job = {.kind = JOB_REVIEW};
-    text_copy(job.org_id, ID_SIZE, org_id);
-    text_copy(job.sandbox_id, ID_SIZE, sandbox_id);
-    scheduler_add(scheduler, &job);
+    scheduler_add_for(scheduler, JOB_REVIEW, org_id, sandbox_id);
 }
 
 static bool queue_reviews(struct control *control, int64_t *sleep_ms, struct error *err)

@@ -20,12 +20,6 @@ static bool is_as_expected(const struct sandbox *sandbox, const json_t *tags)
     return !tags;
 }
 
-/* The operation will say that it is too late. */
-static bool is_beyond_change(const struct sandbox *sandbox)
-{
-    return sandbox->desired == SANDBOX_DELETED || sandbox->forget_at;
-}
-
 static void replace(json_t **field, json_t *value)
 {
     if (!value)
@@ -50,6 +44,7 @@ static bool revise(struct control *control, struct transaction *tx, const struct
     if (!is_as_expected(sandbox, update->expected_tags))
         return refuse(why, ERR_PRECONDITION, REASON_POLICY_CHANGED,
                       "the network policy has changed since you read it");
+    /* The operation will say that it is too late. */
     if (is_beyond_change(sandbox))
         return true;
     replace(&sandbox->metadata, update->metadata);
@@ -114,8 +109,8 @@ static bool revise_timeout(struct control *control, struct transaction *tx, stru
                            int64_t timeout_ms, struct refusal *why)
 {
     struct idle_policy policy = idle_policy_of(sandbox);
-    if (is_beyond_change(sandbox))
-        return refuse_not_running(why, sandbox->forget_at ? SANDBOX_FAILED : SANDBOX_DELETING);
+    if (!check_changeable(sandbox, why))
+        return false;
     if (!idle_policy_timeout(&policy))
         return fail(&why->error, ERR_PRECONDITION,
                     "the sandbox's idle policy is not one access_idle stage: change its "
@@ -165,8 +160,8 @@ static void time_run(struct sandbox *sandbox, enum deadline_change change, int64
 static bool revise_deadline(struct sandbox *sandbox, enum deadline_change change,
                             int64_t duration_ms, struct refusal *why)
 {
-    if (is_beyond_change(sandbox))
-        return refuse_not_running(why, sandbox->forget_at ? SANDBOX_FAILED : SANDBOX_DELETING);
+    if (!check_changeable(sandbox, why))
+        return false;
     if (change != DEADLINE_RETAIN) {
         if (sandbox->desired != SANDBOX_RUNNING)
             return refuse_not_running(why, sandbox->desired);

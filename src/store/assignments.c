@@ -14,56 +14,55 @@ bool store_assign_queue(struct transaction *tx, const char *sandbox_id, const ch
            store_notify(tx, TOPIC_WORK, node_id, err);
 }
 
-struct listing {
-    backlog_visitor *visit;
-    void *context;
+struct worker_backlog {
+    char node_id[ID_SIZE];
+    struct backlog_size size;
 };
+
+void backlogs_free(struct backlogs *backlogs)
+{
+    free(backlogs->item);
+    *backlogs = (struct backlogs){0};
+}
 
 static bool read_backlog(struct row *row, void *context)
 {
-    const struct listing *listing = context;
-    char node_id[ID_SIZE];
-    struct backlog_size size;
-    ROW_TEXT(row, node_id);
-    size.operations = row_number(row);
-    size.creates = row_number(row);
-    size.starts = row_number(row);
-    if (!row->bad)
-        listing->visit(listing->context, node_id, size);
+    struct backlogs *all = context;
+    all->item = must_realloc(all->item, (all->count + 1) * sizeof(*all->item));
+    struct worker_backlog *backlog = &all->item[all->count++];
+    ROW_TEXT(row, backlog->node_id);
+    backlog->size.operations = row_number(row);
+    backlog->size.creates = row_number(row);
+    backlog->size.starts = row_number(row);
     return true;
 }
 
-bool store_list_backlogs(struct transaction *tx, backlog_visitor *visit, void *context,
-                         struct error *err)
+bool store_load_backlogs(struct transaction *tx, struct backlogs *backlogs, struct error *err)
 {
-    return query_rows(
+    if (backlogs->loaded)
+        return true;
+    backlogs->count = 0;
+    backlogs->loaded = query_rows(
         tx,
         "SELECT node_id, count(*), count(*) FILTER (WHERE verb = 'create'),"
         " count(*) FILTER (WHERE verb IN ('create', 'wake', 'restore', 'start', 'migrate'))"
         " FROM operations WHERE completed_at = 0 AND position > 0 GROUP BY node_id",
-        SQL_NO_VALUES, read_backlog, &(struct listing){visit, context}, err);
+        SQL_NO_VALUES, read_backlog, backlogs, err);
+    return backlogs->loaded;
 }
 
-struct tally {
-    const char *node_id;
-    struct backlog_size *sum;
-};
-
-static void add_backlog(void *context, const char *node_id, struct backlog_size size)
+struct backlog_size backlog_of(const struct backlogs *backlogs, const char *node_id)
 {
-    const struct tally *tally = context;
-    if (tally->node_id && !text_equal(tally->node_id, node_id))
-        return;
-    tally->sum->operations += size.operations;
-    tally->sum->creates += size.creates;
-    tally->sum->starts += size.starts;
-}
-
-bool store_count_assigned(struct transaction *tx, const char *node_id, struct backlog_size *out,
-                          struct error *err)
-{
-    *out = (struct backlog_size){0};
-    return store_list_backlogs(tx, add_backlog, &(struct tally){node_id, out}, err);
+    struct backlog_size sum = {0};
+    for (size_t i = 0; i < backlogs->count; i++) {
+        const struct worker_backlog *each = &backlogs->item[i];
+        if (node_id && !text_equal(node_id, each->node_id))
+            continue;
+        sum.operations += each->size.operations;
+        sum.creates += each->size.creates;
+        sum.starts += each->size.starts;
+    }
+    return sum;
 }
 
 bool store_count_sandboxes_on(struct transaction *tx, const char *node_id, int64_t *count,

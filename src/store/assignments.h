@@ -22,14 +22,20 @@ struct backlog_size {
     int64_t starts;  /* those that will add a VM, creates too */
 };
 
-/* Of one worker, or with NULL of all. */
-MUST_USE bool store_count_assigned(struct transaction *tx, const char *node_id,
-                                   struct backlog_size *out, struct error *err);
+/* Of each worker that has any. Start from {0}. */
+struct backlogs {
+    bool loaded;
+    struct worker_backlog *item;
+    size_t count;
+};
 
-typedef void backlog_visitor(void *context, const char *node_id, struct backlog_size size);
-
-/* Of each worker that has any. */
-MUST_USE bool store_list_backlogs(struct transaction *tx, backlog_visitor *visit, void *context,
+#define autobacklogs __attribute__((cleanup(backlogs_free)))
+void backlogs_free(struct backlogs *backlogs);
+/* Does nothing the second time, so that the parts of one transaction can share the query. */
+MUST_USE bool store_load_backlogs(struct transaction *tx, struct backlogs *backlogs,
                                   struct error *err);
+/* Of one worker, or with NULL of all. */
+struct backlog_size backlog_of(const struct backlogs *backlogs, const char *node_id);
+
 MUST_USE bool store_count_sandboxes_on(struct transaction *tx, const char *node_id, int64_t *count,
                                        struct error *err);

@@ -2,11 +2,7 @@
 #pragma once
 
 #include "base/wait.h"
-
-enum {
-    BUCKET_KEY_SIZE = 32,
-    OBJECT_FILES_MAX = 16,
-};
+#include "store/s3/object.h"
 
 struct bucket;
 
@@ -19,12 +15,6 @@ MUST_USE bool bucket_open(const char *url, const uint8_t key[BUCKET_KEY_SIZE], s
 void bucket_close(struct bucket *bucket);
 /* Whether it is there and takes the login. ERR_UNAVAILABLE if it is out of reach. */
 MUST_USE bool bucket_check(struct bucket *bucket, struct wait wait, struct error *err);
-
-/* What one object holds. The descriptors are borrowed; -1 stands for a file that is absent. */
-struct object_files {
-    const int *fd;
-    size_t count;
-};
 
 /* The files must not change meanwhile. `*size` is that of the object. */
 MUST_USE bool bucket_put(struct bucket *bucket, const char *name, struct object_files files,

@@ -59,10 +59,9 @@ static bool put_record(struct transaction *tx, const struct checkpoint *checkpoi
     return query_run(
         tx,
         "INSERT INTO checkpoints (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10,"
-        " $11, $12, $13, $14, $15, $16, $17, $18) ON CONFLICT (org_id, id) DO UPDATE SET state = "
-        "$6,"
-        " has_memory = $7, machine_id = $8, size = $9, template_digest = $11, vcpus = $12,"
-        " memory_mib = $13, archive_id = $18",
+        " $11, $12, $13, $14, $15, $16, $17, $18) ON CONFLICT (org_id, id) DO UPDATE"
+        " SET state = $6, has_memory = $7, machine_id = $8, size = $9, template_digest = $11,"
+        " vcpus = $12, memory_mib = $13, archive_id = $18",
         SQL_VALUES(SQL_TEXT(checkpoint->org_id), SQL_TEXT(checkpoint->id),
                    SQL_TEXT(checkpoint->sandbox_id), SQL_TEXT(checkpoint->name),
                    SQL_TEXT(checkpoint_tier_names[checkpoint->tier]),

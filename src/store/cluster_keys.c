@@ -11,14 +11,8 @@ bool store_put_cluster_keys(struct transaction *tx, const json_t *sealed, struct
                      SQL_VALUES(sql_json(&text, sealed)), err);
 }
 
-static bool read_sealed(struct row *row, void *context)
-{
-    row_json(row, context);
-    return true;
-}
-
 bool store_get_cluster_keys(struct transaction *tx, json_t **sealed, struct error *err)
 {
-    return query_one(tx, "SELECT sealed FROM cluster_keys", SQL_NO_VALUES, read_sealed,
+    return query_one(tx, "SELECT sealed FROM cluster_keys", SQL_NO_VALUES, read_json,
                      (void *)sealed, "cluster", err);
 }

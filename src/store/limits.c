@@ -81,16 +81,10 @@ bool store_list_usage(struct transaction *tx, usage_visitor *visit, void *contex
                       read_listed, &(struct listing){visit, context}, err);
 }
 
-static bool read_bounds(struct row *row, void *out)
-{
-    row_json(row, out);
-    return true;
-}
-
 bool store_get_bounds(struct transaction *tx, const char *org_id, json_t **out, struct error *err)
 {
     return query_one(tx, "SELECT bounds FROM orgs WHERE id = $1", SQL_VALUES(SQL_TEXT(org_id)),
-                     read_bounds, (void *)out, "organisation", err);
+                     read_json, (void *)out, "organisation", err);
 }
 
 bool store_put_bounds(struct transaction *tx, const char *org_id, const json_t *bounds,
@@ -101,17 +95,9 @@ bool store_put_bounds(struct transaction *tx, const char *org_id, const json_t *
                      SQL_VALUES(SQL_TEXT(org_id), sql_json(&text, bounds)), err);
 }
 
-static bool collect_id(struct row *row, void *ids)
-{
-    char id[ID_SIZE];
-    ROW_TEXT(row, id);
-    json_array_append_new(ids, json_string(id));
-    return true;
-}
-
 bool store_list_active_sandboxes(struct transaction *tx, const char *org_id, json_t *ids,
                                  struct error *err)
 {
     return query_rows(tx, "SELECT id FROM sandboxes WHERE org_id = $1 AND charged_vcpus > 0",
-                      SQL_VALUES(SQL_TEXT(org_id)), collect_id, ids, err);
+                      SQL_VALUES(SQL_TEXT(org_id)), collect_text, ids, err);
 }

@@ -24,9 +24,7 @@ static bool read_pool(struct row *row, void *context)
     struct stored_pool *pool = (*next)++;
     ROW_TEXT(row, pool->org_id);
     ROW_TEXT(row, pool->template_reference);
-    pool->resources.vcpus = (uint32_t)row_number(row);
-    pool->resources.memory_mib = (uint32_t)row_number(row);
-    pool->resources.disk_mib = (uint32_t)row_number(row);
+    row_resources(row, &pool->resources);
     pool->size = (uint32_t)row_number(row);
     return true;
 }

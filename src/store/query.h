@@ -38,6 +38,10 @@ struct sql_value sql_json(struct buf *text, const json_t *value);
 
 /* Readers for a row of one column, into an int64_t, a char[ID_SIZE] and a char[DIGEST_SIZE]. */
 row_reader read_number, read_id, read_digest;
+/* Likewise, as row_json. */
+row_reader read_json;
+/* Appends the next column to a JSON array. */
+row_reader collect_text;
 /* Adds the next column, an id or a digest, to a struct names, unless it is empty. */
 row_reader collect_name;
 /* Adds 1 to a uint64_t. */

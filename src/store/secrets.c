@@ -33,15 +33,13 @@ bool store_put_secret(struct transaction *tx, const struct stored_secret *secret
     autobuf struct buf hosts = {0};
     autobuf struct buf sealed = {0};
     autobuf struct buf metadata = {0};
-    json_append(&hosts, secret->hosts);
-    json_append(&sealed, secret->sealed);
     return query_run(tx,
                      "INSERT INTO secrets (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
                      " ON CONFLICT (org_id, id) DO UPDATE SET sealed = $5, version = $6,"
                      " updated_at = $8, metadata = $9",
                      SQL_VALUES(SQL_TEXT(secret->org_id), SQL_TEXT(secret->id),
-                                SQL_TEXT(secret->name), SQL_TEXT(buf_text(&hosts)),
-                                SQL_TEXT(buf_text(&sealed)), SQL_NUMBER(secret->version),
+                                SQL_TEXT(secret->name), sql_json(&hosts, secret->hosts),
+                                sql_json(&sealed, secret->sealed), SQL_NUMBER(secret->version),
                                 SQL_NUMBER(secret->created_at), SQL_NUMBER(secret->updated_at),
                                 sql_json(&metadata, secret->metadata)),
                      err);
@@ -103,20 +101,12 @@ bool store_clear_secret_uses(struct transaction *tx, const struct sandbox *sandb
                      SQL_VALUES(SQL_TEXT(sandbox->id)), err);
 }
 
-static bool read_user(struct row *row, void *sandbox_ids)
-{
-    char id[ID_SIZE];
-    ROW_TEXT(row, id);
-    json_array_append_new(sandbox_ids, json_string(id));
-    return true;
-}
-
 bool store_list_secret_users(struct transaction *tx, const struct stored_secret *secret,
                              json_t *sandbox_ids, struct error *err)
 {
     return query_rows(tx,
                       "SELECT sandbox_id FROM secret_uses WHERE org_id = $1 AND secret_id = $2"
                       " ORDER BY sandbox_id",
-                      SQL_VALUES(SQL_TEXT(secret->org_id), SQL_TEXT(secret->id)), read_user,
+                      SQL_VALUES(SQL_TEXT(secret->org_id), SQL_TEXT(secret->id)), collect_text,
                       sandbox_ids, err);
 }

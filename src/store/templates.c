@@ -53,20 +53,12 @@ bool store_delete_tag(struct transaction *tx, const char *org_id, const char *na
                      SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(name), SQL_TEXT(tag)), err);
 }
 
-static bool collect_tag(struct row *row, void *tags)
-{
-    char tag[TEMPLATE_TAG_MAX + 1];
-    ROW_TEXT(row, tag);
-    json_array_append_new(tags, json_string(tag));
-    return true;
-}
-
 bool store_list_tags(struct transaction *tx, struct release_key key, json_t *tags,
                      struct error *err)
 {
     return query_rows(
         tx, "SELECT tag FROM tags WHERE org_id = $1 AND name = $2 AND digest = $3 ORDER BY tag",
-        SQL_VALUES(RELEASE_KEY(key)), collect_tag, tags, err);
+        SQL_VALUES(RELEASE_KEY(key)), collect_text, tags, err);
 }
 
 bool store_get_tag(struct transaction *tx, const char *org_id, const char *name, const char *tag,
@@ -104,17 +96,11 @@ bool store_match_releases(struct transaction *tx, const char *org_id, const char
     return ok;
 }
 
-static bool read_manifest(struct row *row, void *context)
-{
-    row_json(row, context);
-    return true;
-}
-
 bool store_get_manifest(struct transaction *tx, const char *org_id, const char *digest,
                         json_t **out, struct error *err)
 {
     return query_one(tx, "SELECT manifest FROM releases WHERE org_id = $1 AND digest = $2",
-                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(digest)), read_manifest, (void *)out,
+                     SQL_VALUES(SQL_TEXT(org_id), SQL_TEXT(digest)), read_json, (void *)out,
                      "template release", err);
 }
 

@@ -16,12 +16,9 @@ enum {
 
 void workshop_close(struct work *work)
 {
-    autonames struct names machines = {0};
-    if (work->machine_id[0])
-        names_add(&machines, work->machine_id);
-    destroy_garbage(work->control, &machines);
+    destroy_machine(work->control, work->machine_id);
     struct error refunded_at_the_end;
-    if (machines.count)
+    if (work->machine_id[0])
         IGNORE(quota_hold_for_build(work->control, &work->build, (struct resources){0},
                                     &refunded_at_the_end));
     work->machine_id[0] = work->machine_state[0] = 0;

@@ -40,7 +40,7 @@ static bool ship(struct library *library, struct archive *archive,
                  const struct machine_parts *parts, struct wait wait, struct error *err)
 {
     for (size_t i = 0; i < parts->blobs.count; i++)
-        if (!object_ship_blob(library, parts->blobs.name[i], -1, SHARED_LINGER_MS, wait, err))
+        if (!object_ship_blob(library, parts->blobs.name[i], SHARED_LINGER_MS, wait, err))
             return false;
     struct shipment memory = {"memories",
                               archive->base_id,

@@ -36,7 +36,7 @@ void dispatch_hear(void *context, enum topic topic, const char *subject)
             timekeeper_expect(&control->timekeeper, (int64_t)due_at);
         return;
     case TOPIC_WORK:
-        if (control->node && text_equal(subject, control->node->info.id))
+        if (is_own_node(control, subject))
             dispatch_rescan(member);
         return;
     case TOPIC_DRAIN:

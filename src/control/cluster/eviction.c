@@ -111,19 +111,13 @@ static bool evict(struct control *control, const struct worker_record *seen, str
     return fork_advance_all(control, err);
 }
 
-static bool list_workers(struct control *control, struct worker_list *out, struct error *err)
-{
-    autorollback struct transaction tx = {0};
-    return store_begin(control->store, ACCESS_READ, &tx, err) && store_list_workers(&tx, out, err);
-}
-
 /* `*since` has, by id, generation and count of renewals, the time at which each was first read. */
 static bool look(struct control *control, json_t **since, struct error *err)
 {
     autoworkers struct worker_list list = {0};
     json_auto_t *earlier = *since;
     *since = json_object();
-    if (!list_workers(control, &list, err))
+    if (!workers_list(control, &list, err))
         return false;
     int64_t now = clock_steady_ms();
     for (size_t i = 0; i < list.count; i++) {

@@ -140,7 +140,7 @@ static bool ship_blobs(struct import *import, const struct names *blobs, struct 
             continue;
         }
         import->options->tell(news);
-        if (!object_ship_blob(&import->library, digest, -1, 0, import->options->wait, err))
+        if (!object_ship_blob(&import->library, digest, 0, import->options->wait, err))
             return fail_wrap(err, "copy the blob %s", digest);
         import->totals->blobs++;
     }

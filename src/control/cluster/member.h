@@ -75,6 +75,7 @@ void upkeep_find_crashes(struct member *member);
 void upkeep_shed(struct control *control, const struct job *job, struct wait wait);
 
 /* workers.c */
+MUST_USE bool workers_list(struct control *control, struct worker_list *out, struct error *err);
 /* Those that take work. */
 MUST_USE bool workers_list_ready(struct control *control, struct worker_list *out,
                                  struct error *err);

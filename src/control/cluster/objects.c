@@ -64,7 +64,7 @@ static void give_up(struct library *library, const char *name)
            store_commit(&tx, &err));
 }
 
-static bool upload(struct library *library, struct shipment *shipment, const char *name,
+static bool upload(struct library *library, const struct shipment *shipment, const char *name,
                    struct wait wait, struct error *err)
 {
     wait = wait_within(wait, UPLOAD_MAX_MS);
@@ -84,7 +84,7 @@ static bool upload(struct library *library, struct shipment *shipment, const cha
     return fail(err, ERR_UNAVAILABLE, "the upload of %s took too long", name);
 }
 
-bool object_ship(struct library *library, struct shipment *shipment, struct wait wait,
+bool object_ship(struct library *library, const struct shipment *shipment, struct wait wait,
                  struct error *err)
 {
     struct stored_object object;
@@ -108,14 +108,13 @@ bool object_ship(struct library *library, struct shipment *shipment, struct wait
     return true;
 }
 
-bool object_ship_blob(struct library *library, const char *digest, int fd, int64_t linger_ms,
+bool object_ship_blob(struct library *library, const char *digest, int64_t linger_ms,
                       struct wait wait, struct error *err)
 {
-    autoclose int own = -1;
-    if (fd < 0 && !blob_open(library->folder, digest, &own, err) && err->sys != ENOENT)
+    autoclose int fd = -1;
+    if (!blob_open(library->folder, digest, &fd, err) && err->sys != ENOENT)
         return false;
-    const int file = MAX_OF(fd, own);
-    struct shipment shipment = {BLOB_OBJECTS, digest, {&file, file >= 0}, linger_ms};
+    const struct shipment shipment = {BLOB_OBJECTS, digest, {&fd, fd >= 0}, linger_ms};
     return object_ship(library, &shipment, wait, err);
 }
 

@@ -23,11 +23,11 @@ struct shipment {
 };
 
 /* Uploads a subject that the caller holds, unless the bucket has it. */
-MUST_USE bool object_ship(struct library *library, struct shipment *shipment, struct wait wait,
-                          struct error *err);
-/* The same for a blob, from this file or with -1 from the library's folder. */
-MUST_USE bool object_ship_blob(struct library *library, const char *digest, int fd,
-                               int64_t linger_ms, struct wait wait, struct error *err);
+MUST_USE bool object_ship(struct library *library, const struct shipment *shipment,
+                          struct wait wait, struct error *err);
+/* The same for a blob, from the library's folder. */
+MUST_USE bool object_ship_blob(struct library *library, const char *digest, int64_t linger_ms,
+                               struct wait wait, struct error *err);
 MUST_USE bool object_find(struct library *library, const char *subject, struct stored_object *out,
                           struct error *err);
 /* As bucket_get. */

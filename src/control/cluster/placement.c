@@ -4,7 +4,6 @@
 #include "control/gather.h"
 #include "node/traits.h"
 #include "store/archives.h"
-#include "store/assignments.h"
 #include "store/checkpoints.h"
 
 /* The worker will find the same fault in the request, and record it. */
@@ -52,39 +51,25 @@ static bool demand_memory(struct transaction *tx, const struct sandbox *sandbox,
     return true;
 }
 
-struct field {
-    struct candidate *candidate;
-    size_t count;
-};
-
-static void note_backlog(void *context, const char *node_id, struct backlog_size size)
-{
-    const struct field *field = context;
-    for (size_t i = 0; i < field->count; i++)
-        if (text_equal(field->candidate[i].worker->id, node_id))
-            field->candidate[i].starts = size.starts;
-}
-
-static bool choose(struct transaction *tx, const struct demand *demand, struct placement *out,
-                   struct error *err)
+static bool choose(struct transaction *tx, struct backlogs *backlogs, const struct demand *demand,
+                   struct placement *out, struct error *err)
 {
     autoworkers struct worker_list workers = {0};
-    if (!store_list_workers(tx, &workers, err))
+    if (!store_list_workers(tx, &workers, err) || !store_load_backlogs(tx, backlogs, err))
         return false;
     autofree struct candidate *candidate = must_alloc((workers.count + 1) * sizeof(*candidate));
     for (size_t i = 0; i < workers.count; i++)
-        candidate[i].worker = &workers.worker[i];
-    if (!store_list_backlogs(tx, note_backlog, &(struct field){candidate, workers.count}, err))
-        return false;
+        candidate[i] = (struct candidate){&workers.worker[i],
+                                          backlog_of(backlogs, workers.worker[i].id).starts};
     struct choice choice = rank_workers(demand, candidate, workers.count);
     text_copy(out->node_id, ID_SIZE, choice.worker ? choice.worker->id : "");
     out->fits = choice.fits;
     return true;
 }
 
-bool placement_choose(struct transaction *tx, const struct sandbox *sandbox,
-                      const struct operation *operation, const char *avoided_id,
-                      struct placement *out, struct error *err)
+static bool choose_for(struct transaction *tx, struct backlogs *backlogs,
+                       const struct sandbox *sandbox, const struct operation *operation,
+                       const char *avoided_id, struct placement *out, struct error *err)
 {
     struct demand demand = {
         .spec.memory_mib = sandbox->allocated.memory_mib,
@@ -93,18 +78,28 @@ bool placement_choose(struct transaction *tx, const struct sandbox *sandbox,
     };
     /* A fork is to spread, and not to gather where its template is. */
     return (operation->trigger == TRIGGER_FORK || demand_template(tx, sandbox, &demand, err)) &&
-           demand_memory(tx, sandbox, operation, &demand, err) && choose(tx, &demand, out, err);
+           demand_memory(tx, sandbox, operation, &demand, err) &&
+           choose(tx, backlogs, &demand, out, err);
 }
 
-bool placement_place(struct transaction *tx, const struct sandbox *sandbox,
-                     const struct operation *operation, struct placement *out, struct error *err)
+bool placement_choose(struct transaction *tx, const struct sandbox *sandbox,
+                      const struct operation *operation, const char *avoided_id,
+                      struct placement *out, struct error *err)
+{
+    autobacklogs struct backlogs backlogs = {0};
+    return choose_for(tx, &backlogs, sandbox, operation, avoided_id, out, err);
+}
+
+bool placement_place(struct transaction *tx, struct backlogs *backlogs,
+                     const struct sandbox *sandbox, const struct operation *operation,
+                     struct placement *out, struct error *err)
 {
     autoworker struct worker_record owner = {.state = WORKER_LOST};
     if (sandbox->stranded && !store_get_worker(tx, sandbox->node_id, &owner, err) &&
         err->kind != ERR_NOT_FOUND)
         return false;
     if (owner.state == WORKER_LOST)
-        return placement_choose(tx, sandbox, operation, NULL, out, err);
+        return choose_for(tx, backlogs, sandbox, operation, NULL, out, err);
     /* It has joined again, and is about to let the old VM go on. */
     *out = (struct placement){.fits = true};
     text_copy(out->node_id, ID_SIZE, owner.id);
@@ -118,7 +113,8 @@ bool placement_choose_like(struct transaction *tx, const struct sandbox *sandbox
                                   .restores_memory = true,
                                   .needs = saver->traits,
                                   .avoided_id = saver->id};
-    return choose(tx, &demand, out, err);
+    autobacklogs struct backlogs backlogs = {0};
+    return choose(tx, &backlogs, &demand, out, err);
 }
 
 /* `*placed` is false if no worker takes work. */

@@ -119,20 +119,13 @@ static void round_free(struct round *round)
     names_free(&round->sandbox_ids);
 }
 
-static void queue_job(const struct round *round, enum job_kind kind, const struct sandbox *sandbox)
-{
-    struct job job = {.kind = kind};
-    text_copy(job.org_id, ID_SIZE, sandbox->org_id);
-    text_copy(job.sandbox_id, ID_SIZE, sandbox->id);
-    scheduler_add(round->control->scheduler, &job);
-}
-
 static bool consider(void *context, const struct sandbox *sandbox)
 {
     struct round *round = context;
+    struct scheduler *scheduler = round->control->scheduler;
     round->moving += sandbox->state == SANDBOX_MIGRATING;
     if (round->seeks_crashes && !is_at_rest(sandbox))
-        queue_job(round, JOB_RECONCILE, sandbox);
+        scheduler_add_for(scheduler, JOB_RECONCILE, sandbox->org_id, sandbox->id);
     if (round->draining && has_vm(sandbox)) {
         names_add(&round->org_ids, sandbox->org_id);
         names_add(&round->sandbox_ids, sandbox->id);
@@ -140,7 +133,7 @@ static bool consider(void *context, const struct sandbox *sandbox)
     if (is_sheddable(round->control, sandbox) &&
         (round->draining || round->short_of_disk || !sandbox->archived ||
          round->now - sandbox->updated_at > CACHED_SANDBOX_KEPT_MS))
-        queue_job(round, JOB_SHED, sandbox);
+        scheduler_add_for(scheduler, JOB_SHED, sandbox->org_id, sandbox->id);
     return true;
 }
 

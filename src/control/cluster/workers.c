@@ -11,19 +11,19 @@ enum {
     LEAVE_LOOK_MS = 200
 };
 
-static bool describe(struct transaction *tx, const struct worker_record *worker,
-                     struct worker_status *out, struct error *err)
+static bool describe(struct transaction *tx, struct backlogs *backlogs,
+                     const struct worker_record *worker, struct worker_status *out,
+                     struct error *err)
 {
-    struct backlog_size backlog;
     int64_t builds = 0;
     *out =
         (struct worker_status){worker, report_node(worker->report), report_usage(worker->report)};
     out->node.id = worker->id;
     if (!store_count_sandboxes_on(tx, worker->id, &out->sandboxes, err) ||
-        !store_count_assigned(tx, worker->id, &backlog, err) ||
+        !store_load_backlogs(tx, backlogs, err) ||
         !store_count_builds_on(tx, worker->id, &builds, err))
         return false;
-    out->operations = backlog.operations + builds;
+    out->operations = backlog_of(backlogs, worker->id).operations + builds;
     return true;
 }
 
@@ -35,8 +35,10 @@ static bool list_own_node(struct control *control, worker_visitor *visit, void *
     struct worker_status status;
     text_copy(self.id, ID_SIZE, control->node->info.id);
     gethostname(self.name, sizeof(self.name) - 1);
+    autobacklogs struct backlogs backlogs = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_READ, &tx, err) || !describe(&tx, &self, &status, err))
+    if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
+        !describe(&tx, &backlogs, &self, &status, err))
         return false;
     status.operations = (int64_t)scheduler_load(control->scheduler).jobs;
     visit(context, &status);
@@ -49,22 +51,28 @@ bool control_list_workers(struct control *control, worker_visitor *visit, void *
     if (!control->cluster)
         return list_own_node(control, visit, context, err);
     autoworkers struct worker_list list = {0};
+    autobacklogs struct backlogs backlogs = {0};
     autorollback struct transaction tx = {0};
     if (!store_begin(control->store, ACCESS_READ, &tx, err) || !store_list_workers(&tx, &list, err))
         return false;
     for (size_t i = 0; i < list.count; i++) {
         struct worker_status status;
-        if (!describe(&tx, &list.worker[i], &status, err))
+        if (!describe(&tx, &backlogs, &list.worker[i], &status, err))
             return false;
         visit(context, &status);
     }
     return true;
 }
 
-bool workers_list_ready(struct control *control, struct worker_list *out, struct error *err)
+bool workers_list(struct control *control, struct worker_list *out, struct error *err)
 {
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_READ, &tx, err) || !store_list_workers(&tx, out, err))
+    return store_begin(control->store, ACCESS_READ, &tx, err) && store_list_workers(&tx, out, err);
+}
+
+bool workers_list_ready(struct control *control, struct worker_list *out, struct error *err)
+{
+    if (!workers_list(control, out, err))
         return false;
     size_t kept = 0;
     for (size_t i = 0; i < out->count; i++)
@@ -78,18 +86,15 @@ bool workers_list_ready(struct control *control, struct worker_list *out, struct
 
 void workers_sum(struct control *control, struct control_status *out)
 {
-    /* The status outlives the reports. */
-    static const char *const runtimes[] = {"firecracker", "qemu-kvm", "qemu-tcg"};
     autoworkers struct worker_list list = {0};
     struct error counted_as_none;
-    *out = (struct control_status){.node = {.id = "", .runtime = "none"}};
+    *out = (struct control_status){.node = {.id = "", .runtime = out->runtime}, .runtime = "none"};
     IGNORE(workers_list_ready(control, &list, &counted_as_none));
     for (size_t i = 0; i < list.count; i++) {
         const struct node_info node = report_node(list.worker[i].report);
         const struct node_usage usage = report_usage(list.worker[i].report);
-        for (size_t j = 0; j < COUNT_OF(runtimes); j++)
-            if (!out->node.emulated && text_equal(node.runtime, runtimes[j]))
-                out->node.runtime = runtimes[j];
+        if (!out->node.emulated && node.runtime[0])
+            text_copy(out->runtime, sizeof(out->runtime), node.runtime);
         out->node.emulated |= node.emulated;
         out->node.copies_memory |= node.copies_memory;
         out->node.machine_overhead_mib =
@@ -151,8 +156,10 @@ static bool is_empty(struct control *control, bool *empty, struct error *err)
     struct worker_record self = {0};
     struct worker_status status;
     text_copy(self.id, ID_SIZE, control->node->info.id);
+    autobacklogs struct backlogs backlogs = {0};
     autorollback struct transaction tx = {0};
-    if (!store_begin(control->store, ACCESS_READ, &tx, err) || !describe(&tx, &self, &status, err))
+    if (!store_begin(control->store, ACCESS_READ, &tx, err) ||
+        !describe(&tx, &backlogs, &self, &status, err))
         return false;
     *empty = !status.sandboxes && !status.operations;
     return true;
@@ -178,9 +185,10 @@ bool control_remove_worker(struct control *control, const char *reference, struc
     autoworkers struct worker_list list = {0};
     struct worker_record *worker = NULL;
     struct worker_status status;
+    autobacklogs struct backlogs backlogs = {0};
     autorollback struct transaction tx = {0};
     if (!begin_change(control, &tx, err) || !find_worker(&tx, reference, &list, &worker, err) ||
-        !describe(&tx, worker, &status, err))
+        !describe(&tx, &backlogs, worker, &status, err))
         return false;
     if (worker->state == WORKER_STARTING || worker->state == WORKER_READY)
         return fail(err, ERR_CONFLICT, "the worker runs: drain it, and stop its server");

@@ -35,6 +35,8 @@ struct teams {
 
 /* audit.c */
 MUST_USE bool audit_queue_start(struct audit_queue *queue, struct store *store, struct error *err);
+/* Writes what is queued now. The writer logs a failure too. */
+bool audit_queue_flush(struct audit_queue *queue, struct error *err);
 /* Writes what is left. Also after a failed start. */
 void audit_queue_stop(struct audit_queue *queue);
 /* Records the deed in `org_id`'s log, commits, and makes that durable. */

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "store/bucket.h"
+#include "store/s3/object.h"
 #include "store/s3/request.h"
 
 #include <openssl/types.h>

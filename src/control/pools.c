@@ -231,12 +231,16 @@ static bool identify(struct pools *pools, struct transaction *tx, const char *re
     return false;
 }
 
-static bool check_count(const struct pool_list *list, const struct stored_pool *setting,
+/* By the records: another replica may have stored a pool that this one has yet to hear of. */
+static bool check_count(struct transaction *tx, const struct stored_pool *setting,
                         struct refusal *why)
 {
-    size_t others = 0;
-    for (size_t i = 0; i < list->count; i++)
-        others += !list->pool[i].from_flag && !same_pool(&list->pool[i].setting, setting);
+    struct stored_pool stored[STORED_POOLS_MAX];
+    size_t count = 0, others = 0;
+    if (!store_list_pools(tx, STORED_POOLS_MAX, stored, &count, &why->error))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        others += !same_pool(&stored[i], setting);
     return !setting->size || others < STORED_POOLS_MAX ||
            refuse(why, ERR_PRECONDITION, REASON_POOL_LIMIT,
                   "this server has %d pools, and takes no more: set the size of one to 0",
@@ -283,8 +287,7 @@ static bool change(struct pools *pools, const char *reference, const struct cont
     HOLD(&pools->mutex);
     autorollback struct transaction tx = {0};
     if (!store_begin(pools->control->store, ACCESS_PROMISE, &tx, err) ||
-        !identify(pools, &tx, reference, pool, why) ||
-        !check_count(&pools->in_force, setting, why) ||
+        !identify(pools, &tx, reference, pool, why) || !check_count(&tx, setting, why) ||
         !quota_admit_pool(pools->control, &tx, setting, why))
         return false;
     struct stored_pool flag = pools->flag;

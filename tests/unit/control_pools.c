@@ -192,6 +192,19 @@ static void the_number_of_pools_is_limited(void **unused)
     set("base", 0, 1);
 }
 
+static void pools_that_another_replica_has_just_stored_count(void **unused)
+{
+    (void)unused;
+    struct error err;
+    struct transaction tx = {0};
+    struct stored_pool pool = {.org_id = "org_other", "seed:latest", .size = 1};
+    assert_true(store_begin(fake.control->store, ACCESS_PROMISE, &tx, &err));
+    while (pool.resources.vcpus++ < STORED_POOLS_MAX)
+        assert_true(store_put_pool(&tx, &pool, &err));
+    assert_true(store_commit(&tx, &err));
+    assert_string_equal(refused("seed", 0, 1).reason, REASON_POOL_LIMIT);
+}
+
 static void what_cannot_fit_is_refused_and_changes_nothing(void **unused)
 {
     (void)unused;
@@ -262,6 +275,7 @@ int main(void)
         pool_test(references_to_one_spec_add_up),
         pool_test(a_client_overrides_the_flag),
         pool_test(the_number_of_pools_is_limited),
+        pool_test(pools_that_another_replica_has_just_stored_count),
         pool_test(what_cannot_fit_is_refused_and_changes_nothing),
         pool_test(a_pool_that_became_unusable_is_empty_and_can_be_removed),
         pool_test(another_organisation_sees_none),

@@ -109,14 +109,19 @@ bool store_find_belongings(struct transaction *tx, const char *org_id, const cha
     return true;
 }
 
-/* Its other records expire by themselves. */
+/* Its other records expire by themselves. The key of a secret's request never would. */
 bool store_delete_org(struct transaction *tx, const char *org_id, struct error *err)
 {
     static const char *const statements[] = {
-        "DELETE FROM tokens WHERE org_id = $1",       "DELETE FROM tags WHERE org_id = $1",
-        "DELETE FROM releases WHERE org_id = $1",     "DELETE FROM cache_entries WHERE org_id = $1",
-        "DELETE FROM pools WHERE org_id = $1",        "DELETE FROM audit_counts WHERE org_id = $1",
-        "DELETE FROM blob_charges WHERE org_id = $1", "DELETE FROM orgs WHERE id = $1",
+        "DELETE FROM tokens WHERE org_id = $1",
+        "DELETE FROM tags WHERE org_id = $1",
+        "DELETE FROM releases WHERE org_id = $1",
+        "DELETE FROM cache_entries WHERE org_id = $1",
+        "DELETE FROM pools WHERE org_id = $1",
+        "DELETE FROM audit_counts WHERE org_id = $1",
+        "DELETE FROM blob_charges WHERE org_id = $1",
+        "DELETE FROM request_keys WHERE org_id = $1",
+        "DELETE FROM orgs WHERE id = $1",
     };
     for (size_t i = 0; i < COUNT_OF(statements); i++)
         if (!query_run(tx, statements[i], SQL_VALUES(SQL_TEXT(org_id)), err))

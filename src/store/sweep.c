@@ -17,8 +17,15 @@ bool store_sweep(struct transaction *tx, int64_t now, bool *more, struct error *
         {"DELETE FROM sessions WHERE id IN (SELECT id FROM sessions"
          " WHERE expires_at <= $1 LIMIT $2) RETURNING 1",
          0},
-        {"DELETE FROM sandboxes WHERE (org_id, id) IN (SELECT org_id, id FROM sandboxes"
+        /* A create that failed may have inherited some. Its record goes after the last of them. */
+        {"DELETE FROM exposures WHERE (sandbox_id, port) IN (SELECT sandbox_id, port"
+         " FROM sandboxes JOIN exposures ON sandbox_id = id"
          " WHERE forget_at > 0 AND forget_at <= $1 LIMIT $2) RETURNING 1",
+         0},
+        {"DELETE FROM sandboxes WHERE (org_id, id) IN (SELECT org_id, id FROM sandboxes"
+         " WHERE forget_at > 0 AND forget_at <= $1"
+         " AND NOT EXISTS (SELECT 1 FROM exposures WHERE sandbox_id = sandboxes.id)"
+         " LIMIT $2) RETURNING 1",
          0},
         {"DELETE FROM operations WHERE (org_id, id) IN (SELECT org_id, id FROM operations"
          " WHERE completed_at > 0 AND completed_at <= $1 LIMIT $2) RETURNING 1",

@@ -3,8 +3,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "store/exposures.h"
 #include "store/query.h"
 #include "store/sessions.h"
+#include "store/teams.h"
 
 #include <sqlite3.h>
 #include <sys/stat.h>
@@ -239,6 +241,32 @@ static void the_sweep_takes_only_what_has_expired(void **unused)
     assert_true(has_sandbox(live.id));
 }
 
+static void a_failed_create_leaves_no_exposures(void **unused)
+{
+    (void)unused;
+    struct sandbox sandboxes[] = {{.forget_at = 1}, {.forget_at = 1}, {.forget_at = 0}};
+    for (size_t i = 0; i < COUNT_OF(sandboxes); i++) {
+        put_sandbox(&sandboxes[i]);
+        for (struct exposure each = {1}; each.port < EXPOSURES_MAX; each.port++)
+            assert_true(store_put_exposure(&tx, sandboxes[i].id, &each, &err));
+    }
+    assert_true(sweep_at(1));
+    assert_false(sweep_at(1));
+    assert_int_equal(count_rows("SELECT count(*) FROM sandboxes"), 1);
+    assert_int_equal(count_rows("SELECT count(*) FROM exposures"), EXPOSURES_MAX - 1);
+}
+
+static void keys_that_never_expire_go_with_their_organisation(void **unused)
+{
+    (void)unused;
+    struct key_record key = {"key", .expires_at = INT64_MAX};
+    assert_true(store_put_key(&tx, ORG, &key, &err));
+    assert_true(store_put_key(&tx, "org_other", &key, &err));
+    assert_true(store_delete_org(&tx, ORG, &err));
+    assert_false(store_get_key(&tx, ORG, "key", &key, &err));
+    assert_true(store_get_key(&tx, "org_other", "key", &key, &err));
+}
+
 static bool ignore_sandbox(void *context, const struct sandbox *sandbox)
 {
     (void)context, (void)sandbox;
@@ -348,6 +376,8 @@ int main(void)
         store_test(a_newer_schema_and_a_damaged_record_are_refused),
         store_test(lists_are_newest_first_and_find_by_name_or_id),
         store_test(the_sweep_takes_only_what_has_expired),
+        store_test(a_failed_create_leaves_no_exposures),
+        store_test(keys_that_never_expire_go_with_their_organisation),
         store_test(a_filter_looks_past_its_first_page),
         store_test(queries_do_not_grow_with_the_tables),
     };

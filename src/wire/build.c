@@ -5,28 +5,11 @@
 
 #include <inttypes.h>
 
-static bool receive_news(int fd, struct wire_inbox *inbox, struct wire_message *out,
-                         struct wait wait, struct error *err)
-{
-    while (files_receive(fd, inbox, out, wait, err))
-        if (out->type != FILE_BUSY)
-            return true;
-    return false;
-}
-
-static bool ask(int fd, struct buf *request, struct wait wait, struct error *err)
-{
-    autoinbox struct wire_inbox inbox = {0};
-    struct wire_message reply;
-    return files_send(fd, request, wait, err) && files_receive(fd, &inbox, &reply, wait, err) &&
-           files_decode_reply(&reply, err);
-}
-
 static bool next_piece(struct download *layer, struct slice *out, struct wait wait,
                        struct error *err)
 {
     struct wire_message message;
-    if (!layer->chunk_left && (!receive_news(layer->fd, &layer->inbox, &message, wait, err) ||
+    if (!layer->chunk_left && (!files_receive_news(layer->fd, &layer->inbox, &message, wait, err) ||
                                !files_decode_progress(&message, layer, err)))
         return false;
     return download_next(layer, out, wait, err);
@@ -99,7 +82,7 @@ bool guest_copy(int fd, const struct copy_request *request, int from, struct wai
         return false;
     autoupload struct upload upload = {.fd = fd};
     struct wire_message message;
-    for (int rounds = 0; receive_news(fd, &upload.inbox, &message, wait, err); rounds++) {
+    for (int rounds = 0; files_receive_news(fd, &upload.inbox, &message, wait, err); rounds++) {
         if (rounds && (message.type != FILE_OPENED || rounds == COPY_ROUNDS_MAX))
             return files_decode_reply(&message, err);
         if (!files_decode_type(&message, FILE_OPENED, err) || !send_file(&upload, from, wait, err))
@@ -114,12 +97,13 @@ bool guest_make_workdir(int fd, const char *path, const char *owner, struct wait
     autobuf struct buf request = {0};
     wire_begin(&request, BUILD_MAKE_WORKDIR);
     return files_put_path(&request, FILE_TAG_PATH, path, err) &&
-           files_put_path(&request, BUILD_TAG_OWNER, owner, err) && ask(fd, &request, wait, err);
+           files_put_path(&request, BUILD_TAG_OWNER, owner, err) &&
+           files_call(fd, &request, wait, err);
 }
 
 bool guest_end_workload(int fd, struct wait wait, struct error *err)
 {
     autobuf struct buf request = {0};
     wire_begin(&request, BUILD_END_WORKLOAD);
-    return ask(fd, &request, wait, err);
+    return files_call(fd, &request, wait, err);
 }

@@ -1,6 +1,7 @@
 #include "wire/files_call.h"
 
 #include "base/clock.h"
+#include "wire/agent_call.h"
 
 #include <string.h>
 
@@ -24,9 +25,7 @@ bool files_begin(struct buf *out, uint16_t type, const struct file_place *place,
 
 bool files_send(int fd, struct buf *request, struct wait wait, struct error *err)
 {
-    wire_end(request, 0);
-    return io_write_all(fd, request->data, request->size, wait_within(wait, TRANSFER_STALL_MS),
-                        err);
+    return agent_send(fd, request, wait_within(wait, TRANSFER_STALL_MS), err);
 }
 
 bool files_await(int fd, struct wait wait, struct error *err)
@@ -43,16 +42,30 @@ bool files_receive(int fd, struct wire_inbox *inbox, struct wire_message *out, s
            wire_read(fd, inbox, out, wait_within(wait, TRANSFER_STALL_MS), err);
 }
 
+bool files_call(int fd, struct buf *request, struct wait wait, struct error *err)
+{
+    autoinbox struct wire_inbox inbox = {0};
+    struct wire_message reply;
+    return files_send(fd, request, wait, err) && files_receive(fd, &inbox, &reply, wait, err) &&
+           files_decode_reply(&reply, err);
+}
+
+bool files_receive_news(int fd, struct wire_inbox *inbox, struct wire_message *out,
+                        struct wait wait, struct error *err)
+{
+    while (files_receive(fd, inbox, out, wait, err))
+        if (out->type != FILE_BUSY)
+            return true;
+    return false;
+}
+
 bool files_receive_info(int fd, struct wire_inbox *inbox, const struct file_visitor *visitor,
                         struct wait wait, struct error *err)
 {
     struct wire_message message;
     struct file_info info;
-    do {
-        if (!files_receive(fd, inbox, &message, wait, err))
-            return false;
-    } while (message.type == FILE_BUSY);
-    if (!files_decode_type(&message, FILE_INFO, err) || !files_decode_info(&message, &info, err))
+    if (!files_receive_news(fd, inbox, &message, wait, err) ||
+        !files_decode_type(&message, FILE_INFO, err) || !files_decode_info(&message, &info, err))
         return false;
     if (visitor && visitor->visit)
         visitor->visit(visitor->context, &info);

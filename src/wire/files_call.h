@@ -14,6 +14,11 @@ MUST_USE bool files_send(int fd, struct buf *request, struct wait wait, struct e
 MUST_USE bool files_await(int fd, struct wait wait, struct error *err);
 MUST_USE bool files_receive(int fd, struct wire_inbox *inbox, struct wire_message *out,
                             struct wait wait, struct error *err);
+/* The same, passing over FILE_BUSY. */
+MUST_USE bool files_receive_news(int fd, struct wire_inbox *inbox, struct wire_message *out,
+                                 struct wait wait, struct error *err);
+/* A request whose whole answer is WIRE_OK. */
+MUST_USE bool files_call(int fd, struct buf *request, struct wait wait, struct error *err);
 /* Sends what upload_write has held back, and FILE_END. */
 MUST_USE bool files_end_upload(struct upload *upload, struct wait wait, struct error *err);
 /* One FILE_INFO, then the end of the answer. */

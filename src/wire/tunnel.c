@@ -1,6 +1,6 @@
 #include "wire/tunnel.h"
 
-#include "wire/agent_decode.h"
+#include "wire/agent_call.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -34,8 +34,7 @@ bool tunnel_open(int fd, uint16_t port, struct wait wait, struct error *err)
     autobuf struct buf request = {0};
     wire_begin(&request, AGENT_TUNNEL_OPEN);
     wire_put_number(&request, AGENT_TAG_PORT, port);
-    wire_end(&request, 0);
-    return io_write_all(fd, request.data, request.size, wait, err) && read_reply(fd, wait, err);
+    return agent_send(fd, &request, wait, err) && read_reply(fd, wait, err);
 }
 
 /* 0 for a socket that is not TCP. */

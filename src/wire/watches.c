@@ -13,13 +13,6 @@ static bool call(int fd, struct buf *request, struct wire_inbox *inbox, struct w
     return files_send(fd, request, wait, err) && files_receive(fd, inbox, reply, wait, err);
 }
 
-static bool call_for_ok(int fd, struct buf *request, struct wait wait, struct error *err)
-{
-    autoinbox struct wire_inbox inbox = {0};
-    struct wire_message reply;
-    return call(fd, request, &inbox, &reply, wait, err) && files_decode_reply(&reply, err);
-}
-
 static bool begin_watch(struct buf *out, uint16_t type, const struct file_place *place,
                         const struct folder_watch_request *request, struct error *err)
 {
@@ -68,7 +61,7 @@ bool watcher_create(int fd, const struct file_place *place,
     if (!begin_watch(&frame, AGENT_WATCHER_CREATE, place, request, err))
         return false;
     wire_put_text(&frame, WATCH_TAG_WATCHER_ID, id);
-    return call_for_ok(fd, &frame, wait, err);
+    return files_call(fd, &frame, wait, err);
 }
 
 static bool begin_about_watcher(struct buf *out, uint16_t type, const char *id, struct error *err)
@@ -119,7 +112,7 @@ bool watcher_remove(int fd, const char *id, struct wait wait, struct error *err)
 {
     autobuf struct buf frame = {0};
     return begin_about_watcher(&frame, AGENT_WATCHER_REMOVE, id, err) &&
-           call_for_ok(fd, &frame, wait, err);
+           files_call(fd, &frame, wait, err);
 }
 
 static bool put_list(struct buf *out, uint16_t tag, const char *const *texts, struct error *err)
@@ -147,7 +140,7 @@ bool changes_disable(int fd, struct wait wait, struct error *err)
 {
     autobuf struct buf frame = {0};
     wire_begin(&frame, AGENT_CHANGES_DISABLE);
-    return call_for_ok(fd, &frame, wait, err);
+    return files_call(fd, &frame, wait, err);
 }
 
 bool changes_list(int fd, const struct change_query *query, file_change_visitor *visit,

@@ -38,7 +38,7 @@ bool files_await(int fd, struct wait wait, struct error *err)
 bool files_receive(int fd, struct wire_inbox *inbox, struct wire_message *out, struct wait wait,
                    struct error *err)
 {
-    return (inbox->start < inbox->bytes.size || files_await(fd, wait, err)) &&
+    return (!inbox_needs_bytes(inbox) || files_await(fd, wait, err)) &&
            wire_read(fd, inbox, out, wait_within(wait, TRANSFER_STALL_MS), err);
 }
 

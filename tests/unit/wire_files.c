@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "base/text.h"
-#include "wire/files_messages.h"
+#include "wire/files_call.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -104,6 +104,36 @@ static void the_end_of_an_upload_waits_for_it_too(void **state)
     assert_int_equal(count, 1);
 }
 
+/* Each read ends within a frame, so the inbox is never empty and the socket never dry. */
+static enum error_kind end_of_flood(struct wait wait)
+{
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    autoclose int ours = ends[0];
+    autoclose int theirs = ends[1];
+    autobuf struct buf busy = {0};
+    wire_put_empty(&busy, FILE_BUSY);
+    wire_put_empty(&busy, FILE_BUSY);
+    autoinbox struct wire_inbox inbox = {0};
+    buf_append(&inbox.bytes, busy.data, 1);
+    const size_t size = busy.size / 2;
+    assert_int_equal(write(theirs, busy.data + 1, size), size);
+    struct wire_message message;
+    struct error err;
+    return files_receive(ours, &inbox, &message, wait, &err) ? ERR_NONE : err.kind;
+}
+
+static void a_flood_cannot_outlast_a_wait(void **state)
+{
+    (void)state;
+    autoclose int cancel = -1;
+    assert_true(event_open(&cancel, &(struct error){0}));
+    assert_int_equal(end_of_flood(wait_until_canceled(cancel)), ERR_NONE);
+    event_raise(cancel);
+    assert_int_equal(end_of_flood(wait_until_canceled(cancel)), ERR_CANCELED);
+    assert_int_equal(end_of_flood(wait_for(-1)), ERR_TIMEOUT);
+}
+
 static bool list_20_mib(size_t limit, size_t *count, struct error *err)
 {
     autofree char *path = must_format("/%4000s", "");
@@ -132,6 +162,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(an_upload_waits_for_a_guest_that_is_busy),
         TEST(the_end_of_an_upload_waits_for_it_too),
+        TEST(a_flood_cannot_outlast_a_wait),
         TEST(a_listing_may_be_as_large_as_its_limit_suggests),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,23 +1,15 @@
 /* The input is all that a guest sends. Each of the host's calls reads it, and keeps its promises.
  */
+#include "fake_guest.h"
 #include "fuzz.h"
 
 #include "wire/agent_messages.h"
 
 #include <string.h>
-#include <sys/socket.h>
 
 enum {
-    INPUT_MAX_SIZE = 64 * KIB, /* fits a socket's buffer */
     LIST_LIMIT = 3,
-    WAIT_MS = 10000,
 };
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static void check_exit(const struct process_exit *exit)
 {
@@ -34,14 +26,14 @@ static void visit(void *count, const struct process_info *info)
     check_exit(&info->exit);
 }
 
-static bool hear_out(struct process_stream *stream, struct error *err)
+static bool hear_out(struct process_stream *stream, struct wait wait, struct error *err)
 {
     const struct process_control control = {.type = PROCESS_CONTROL_CLOSE_STDIN};
-    if (!process_send(stream, &control, wait_for(WAIT_MS), err))
+    if (!process_send(stream, &control, wait, err))
         return false;
     uint64_t last_seq = 0;
     bool exited = false;
-    for (struct process_event event; process_next(stream, &event, wait_for(WAIT_MS), err);) {
+    for (struct process_event event; process_next(stream, &event, wait, err);) {
         require(!exited);
         exited = event.type == PROCESS_EVENT_EXITED;
         check_exit(&event.exit);
@@ -53,31 +45,36 @@ static bool hear_out(struct process_stream *stream, struct error *err)
     return false;
 }
 
-static bool follow(int fd, struct error *err)
+static bool follow(int fd, struct wait wait, struct error *err)
 {
     autostream struct process_stream stream = {0};
-    return process_attach(fd, "a", NULL, 0, &stream, wait_for(WAIT_MS), err) &&
-           hear_out(&stream, err);
+    return process_attach(fd, "a", NULL, 0, &stream, wait, err) && hear_out(&stream, wait, err);
 }
 
-static bool join(int fd, struct error *err)
+static bool join(int fd, struct wait wait, struct error *err)
 {
     autostream struct process_stream stream = {0};
-    return process_join(fd, (struct process_selector){.pid = 1}, PROCESS_READER, &stream,
-                        wait_for(WAIT_MS), err) &&
-           hear_out(&stream, err);
+    return process_join(fd, (struct process_selector){.pid = 1}, PROCESS_READER, &stream, wait,
+                        err) &&
+           hear_out(&stream, wait, err);
 }
 
-static bool list(int fd, struct error *err)
+static bool list(int fd, struct wait wait, struct error *err)
 {
     size_t count = 0;
-    return process_list(fd, "", LIST_LIMIT, visit, &count, wait_for(WAIT_MS), err);
+    return process_list(fd, "", LIST_LIMIT, visit, &count, wait, err);
 }
 
-static bool get(int fd, struct error *err)
+static bool list_all(int fd, struct wait wait, struct error *err)
 {
     size_t count = 0;
-    return process_get(fd, "a", visit, &count, wait_for(WAIT_MS), err);
+    return process_list_all(fd, "", LIST_LIMIT, visit, &count, wait, err);
+}
+
+static bool get(int fd, struct wait wait, struct error *err)
+{
+    size_t count = 0;
+    return process_get(fd, "a", visit, &count, wait, err);
 }
 
 static void take(void *count, const struct process_event *event)
@@ -87,23 +84,43 @@ static void take(void *count, const struct process_event *event)
             event->type == PROCESS_EVENT_STDERR);
 }
 
-static bool read_output(int fd, struct error *err)
+static bool read_output(int fd, struct wait wait, struct error *err)
 {
     size_t count = 0;
     struct output_reader reader = {.describe = visit, .take = take, .context = &count};
-    return process_read_output(fd, "a", &reader, wait_for(WAIT_MS), err);
+    return process_read_output(fd, "a", &reader, wait, err);
 }
 
-static bool freeze(int fd, struct error *err)
+static bool send_signal(int fd, struct wait wait, struct error *err)
 {
-    return agent_freeze(fd, wait_for(WAIT_MS), err);
+    return process_signal(fd, "a", 1, wait, err);
 }
 
-static bool measure(int fd, struct error *err)
+static bool warm_up(int fd, struct wait wait, struct error *err)
+{
+    return agent_warm_up(fd, WARM_UP_SPAWN, wait, err);
+}
+
+static bool activate(int fd, struct wait wait, struct error *err)
+{
+    return agent_activate(fd, &(struct agent_activation){0}, wait, err);
+}
+
+static bool trust(int fd, struct wait wait, struct error *err)
+{
+    return agent_trust(fd, &(struct agent_trust){0}, wait, err);
+}
+
+static bool freeze(int fd, struct wait wait, struct error *err)
+{
+    return agent_freeze(fd, wait, err);
+}
+
+static bool measure(int fd, struct wait wait, struct error *err)
 {
     uint64_t figures[sizeof(struct agent_stats) / sizeof(uint64_t)];
     struct agent_stats stats;
-    if (!agent_measure(fd, &stats, wait_for(WAIT_MS), err))
+    if (!agent_measure(fd, &stats, wait, err))
         return false;
     memcpy(figures, &stats, sizeof(figures));
     for (size_t i = 0; i < COUNT_OF(figures); i++)
@@ -113,18 +130,9 @@ static bool measure(int fd, struct error *err)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    bool (*const calls[])(int, struct error *) = {follow,      join,   list,   get,
-                                                  read_output, freeze, measure};
-    size = MIN_OF(size, (size_t)INPUT_MAX_SIZE);
-    for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        int ends[2];
-        require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-        autoclose int host = ends[0];
-        autoclose int guest = ends[1];
-        require(write(guest, data, size) == (ssize_t)size && shutdown(guest, SHUT_WR) == 0);
-        struct error err;
-        require(calls[i](host, &err) ||
-                (err.kind != ERR_NONE && err.kind != ERR_TIMEOUT && err.kind != ERR_CANCELED));
-    }
+    static host_call *const calls[] = {follow,   join,        list,        list_all,
+                                       get,      read_output, send_signal, warm_up,
+                                       activate, trust,       freeze,      measure};
+    answer_and_hang_up(calls, COUNT_OF(calls), (struct slice){data, size});
     return 0;
 }

@@ -1,24 +1,16 @@
 /* The input is all that a guest sends. Each file call reads it, and keeps its promises. */
+#include "fake_guest.h"
 #include "fuzz.h"
 
+#include "base/text.h"
 #include "wire/files.h"
 
-#include <string.h>
-#include <sys/socket.h>
-
 enum {
-    INPUT_MAX_SIZE = 64 * KIB, /* fits a socket's buffer */
     LIST_LIMIT = 3,
     LENGTH = 5,
 };
 
 static const struct file_place place = {"a"};
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static void visit(void *count, const struct file_info *info)
 {
@@ -47,38 +39,65 @@ static bool fetch(int fd, struct download_request request, struct wait wait, str
     return false;
 }
 
-static bool call(int which, int fd, struct wait wait, struct error *err)
+static bool fetch_all(int fd, struct wait wait, struct error *err)
+{
+    return fetch(fd, (struct download_request){0}, wait, err);
+}
+
+static bool fetch_part(int fd, struct wait wait, struct error *err)
+{
+    return fetch(fd, (struct download_request){-LENGTH - 1, LENGTH}, wait, err);
+}
+
+static bool fetch_tar(int fd, struct wait wait, struct error *err)
+{
+    return fetch(fd, (struct download_request){.tar = true}, wait, err);
+}
+
+static bool describe(int fd, struct wait wait, struct error *err)
 {
     size_t count = 0;
-    const struct file_visitor visitor = {visit, &count};
+    return guest_stat(fd, &place, &(struct file_visitor){visit, &count}, wait, err) &&
+           (require(count == 1), true);
+}
+
+static bool list(int fd, struct wait wait, struct error *err)
+{
+    size_t count = 0;
+    return guest_list(fd, &place, 1, LIST_LIMIT, &(struct file_visitor){visit, &count}, wait, err);
+}
+
+static bool make_folder(int fd, struct wait wait, struct error *err)
+{
+    size_t count = 0;
+    return guest_make_folder(fd, &place, true, &(struct file_visitor){visit, &count}, wait, err);
+}
+
+static bool move(int fd, struct wait wait, struct error *err)
+{
+    size_t count = 0;
+    return guest_rename(fd, &place, "b", true, &(struct file_visitor){visit, &count}, wait, err);
+}
+
+static bool remove_tree(int fd, struct wait wait, struct error *err)
+{
+    return guest_remove(fd, &place, true, wait, err);
+}
+
+static bool put(int fd, struct wait wait, struct error *err)
+{
+    size_t count = 0;
     autoupload struct upload upload = {0};
-    switch (which) {
-    case 0:
-        return guest_stat(fd, &place, &visitor, wait, err) && (require(count == 1), true);
-    case 1:
-        return guest_list(fd, &place, 1, LIST_LIMIT, &visitor, wait, err);
-    case 2:
-        return fetch(fd, (struct download_request){0}, wait, err);
-    case 3:
-        return fetch(fd, (struct download_request){-LENGTH - 1, LENGTH}, wait, err);
-    default:
-        return upload_begin(fd, &place, &(struct upload_request){0}, &upload, wait, err) &&
-               upload_finish(&upload, &visitor, wait, err);
-    }
+    return upload_begin(fd, &place, &(struct upload_request){0}, &upload, wait, err) &&
+           upload_write(&upload, text_slice("c"), wait, err) &&
+           upload_finish(&upload, &(struct file_visitor){visit, &count}, wait, err);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    size = MIN_OF(size, (size_t)INPUT_MAX_SIZE);
-    for (int which = 0; which <= 4; which++) {
-        int ends[2];
-        require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-        autoclose int host = ends[0];
-        autoclose int guest = ends[1];
-        require(write(guest, data, size) == (ssize_t)size && shutdown(guest, SHUT_WR) == 0);
-        struct error err;
-        require(call(which, host, wait_until_canceled(-1), &err) ||
-                (err.kind != ERR_NONE && err.kind != ERR_TIMEOUT && err.kind != ERR_CANCELED));
-    }
+    static host_call *const calls[] = {fetch_all,   fetch_part, fetch_tar,   describe, list,
+                                       make_folder, move,       remove_tree, put};
+    answer_and_hang_up(calls, COUNT_OF(calls), (struct slice){data, size});
+    answer_and_fall_silent(put, (struct slice){data, size});
     return 0;
 }

@@ -42,18 +42,12 @@ static void add(struct buf *out, struct entry entry)
     align(out);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static bool add_modules(struct buf *out, int modules_dir, struct error *err)
 {
     autonames struct names modules = {0};
     if (!folder_list(modules_dir, &modules, err))
         return false;
-    if (modules.count)
-        qsort(modules.name, modules.count, sizeof(char *), compare_names);
+    names_sort(&modules);
     autobuf struct buf module = {0};
     for (size_t i = 0; i < modules.count; i++) {
         if (!file_read(modules_dir, modules.name[i], MODULE_MAX_SIZE, &module, err))

@@ -5,6 +5,7 @@
 #include "fuzz.h"
 
 #include "base/text.h"
+#include "image/clean_path.h"
 #include "image/dockerfile/ignore.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -16,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     autofree char *written = must_strndup((const char *)data, (size_t)(end - data));
     autobuf struct buf path = {0};
-    context_path_clean(&path, written);
+    path_append_clean(&path, written);
     const char *slash = strrchr(buf_text(&path), '/');
     if (ignore_excludes(&rules, buf_text(&path)) || !slash)
         return 0;

@@ -2,9 +2,9 @@
 #include "fuzz.h"
 
 #include "base/text.h"
-#include "image/imager/imager.h"
 #include "image/oci/challenge.h"
 #include "image/oci/location.h"
+#include "image/oci/reference.h"
 
 /* A name has one spelling, and nothing in it can change the URL that it becomes. */
 static void check_reference(const char *text)

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/text.h"
-#include "image/imager/imager.h"
+#include "image/oci/reference.h"
 
 #define HEX "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 

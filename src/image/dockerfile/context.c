@@ -1,6 +1,7 @@
 #include "image/dockerfile/context.h"
 
 #include "base/text.h"
+#include "image/clean_path.h"
 #include "image/dockerfile/ignore.h"
 #include "image/plan/plan.h"
 
@@ -89,7 +90,7 @@ static bool follow(struct search *search, struct buf *at, const char *path, int 
     for (char *rest = copy; rest;) {
         autofree char *joined = join(buf_text(at), strsep(&rest, "/"));
         autobuf struct buf next = {0};
-        context_path_clean(&next, joined);
+        path_append_clean(&next, joined);
         ssize_t size =
             next.size ? readlinkat(context->folder, buf_text(&next), target, PATH_MAX - 1) : 0;
         if (size < 0 && errno != EINVAL)
@@ -239,7 +240,7 @@ static bool find_sources(struct search *search, json_t *patterns)
     for (size_t i = 0; i < json_array_size(sources); i++) {
         const char *source = json_string_value(json_array_get(sources, i));
         autobuf struct buf clean = {0};
-        context_path_clean(&clean, source);
+        path_append_clean(&clean, source);
         autofree char *pattern = must_strdup(buf_text(&clean));
         for (char *stars = pattern; (stars = strstr(stars, "**"));)
             memmove(stars, stars + 1, strlen(stars));

@@ -1,6 +1,7 @@
 #include "image/dockerfile/ignore.h"
 
 #include "base/text.h"
+#include "image/clean_path.h"
 #include "image/dockerfile/reader.h"
 
 #include <limits.h>
@@ -10,25 +11,6 @@ enum {
     EXCLUDES = '-',
     EXCEPTS = '+',
 };
-
-void context_path_clean(struct buf *out, const char *path)
-{
-    autofree char *copy = must_strdup(path);
-    autofree char *clean = must_alloc(strlen(path) + 1);
-    size_t size = 0;
-    for (char *rest = copy; rest;) {
-        const char *name = strsep(&rest, "/");
-        if (text_equal(name, "..")) {
-            const char *slash = memrchr(clean, '/', size);
-            size = slash ? (size_t)(slash - clean) : 0;
-        } else if (*name && !text_equal(name, ".")) {
-            if (size)
-                clean[size++] = '/';
-            size = (size_t)(stpcpy(clean + size, name) - clean);
-        }
-    }
-    buf_append(out, clean, size);
-}
 
 /* Its bytes as one number, which keeps UTF-8's order. `*text` is not at its end. */
 static uint32_t take_character(const char **text)
@@ -100,7 +82,7 @@ bool ignore_parse(struct slice text, const char *file_name, struct names *rules,
         pattern = trim_blanks(pattern + excepts);
         autobuf struct buf rule = {0};
         buf_printf(&rule, "%c", excepts ? EXCEPTS : EXCLUDES);
-        context_path_clean(&rule, pattern);
+        path_append_clean(&rule, pattern);
         if (!*pattern || !is_well_formed(buf_text(&rule) + 1))
             return fail(err, ERR_INVALID,
                         "%s:%zu: this is no pattern: a '!', a '[' or a '\\' lacks what must follow",

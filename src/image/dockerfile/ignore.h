@@ -7,9 +7,6 @@ enum {
     IGNORE_MAX_SIZE = MIB
 };
 
-/* Appends the path without "." and "..", and with single slashes between its names alone. */
-void context_path_clean(struct buf *out, const char *path);
-
 /* Adds to `rules`. An error starts with `file_name` and the line. */
 MUST_USE bool ignore_parse(struct slice text, const char *file_name, struct names *rules,
                            struct error *err);

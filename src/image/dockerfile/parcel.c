@@ -1,8 +1,7 @@
 #include "base/text.h"
+#include "image/archives.h"
 #include "image/dockerfile/context.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -21,21 +20,6 @@ struct packer {
     bool failed; /* and `err` says why */
 };
 
-static void archive_drop(struct archive **archive)
-{
-    archive_free(*archive);
-}
-
-static void entry_drop(struct archive_entry **entry)
-{
-    archive_entry_free(*entry);
-}
-
-static const char *reason_of(struct archive *archive)
-{
-    return archive_error_string(archive) ? archive_error_string(archive) : "it is damaged";
-}
-
 static la_ssize_t write_block(struct archive *archive, void *context, const void *data, size_t size)
 {
     (void)archive;
@@ -48,7 +32,7 @@ static la_ssize_t write_block(struct archive *archive, void *context, const void
 static bool archive_failed(const struct packer *packer, const char *path)
 {
     return !packer->failed && fail(packer->err, ERR_INVALID, "cannot archive %s: %s", path,
-                                   reason_of(packer->archive));
+                                   reason_of(packer->archive, "it is damaged"));
 }
 
 static bool pack_contents(struct packer *packer, int fd, const char *path, off_t size)
@@ -71,9 +55,7 @@ static bool pack_entry(struct packer *packer, const struct context_entry *from)
         (S_ISREG(status.st_mode) &&
          (fd = context_open(packer->context, from->path, O_RDONLY | O_NONBLOCK)) < 0))
         return fail_errno(packer->err, "cannot read %s", from->path);
-    __attribute__((cleanup(entry_drop))) struct archive_entry *entry = archive_entry_new();
-    if (!entry)
-        abort();
+    autoentry struct archive_entry *entry = entry_new();
     off_t size = fd < 0 ? 0 : status.st_size;
     archive_entry_copy_pathname(entry, from->name);
     archive_entry_set_mode(entry, status.st_mode);
@@ -92,7 +74,7 @@ static bool pack_entry(struct packer *packer, const struct context_entry *from)
 
 static bool pack_entries(struct packer *packer, const struct parcel *parcel)
 {
-    __attribute__((cleanup(archive_drop))) struct archive *archive = archive_write_new();
+    autoarchive struct archive *archive = archive_write_new();
     packer->archive = archive;
     /* GNU's format keeps names as bytes, where pax would want to know their character set. */
     if (!archive || archive_write_set_format_gnutar(archive) != ARCHIVE_OK ||
@@ -137,8 +119,7 @@ bool context_is_archive(const struct context *context, const char *path)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
-    __attribute__((cleanup(archive_drop))) struct archive *archive =
-        new_reader(archive_read_support_format_tar);
+    autoarchive struct archive *archive = new_reader(archive_read_support_format_tar);
     return read_first_header(archive, fd);
 }
 
@@ -147,15 +128,14 @@ static bool decompress(struct packer *packer, const char *path)
     autoclose int fd = context_open(packer->context, path, O_RDONLY | O_NONBLOCK);
     if (fd < 0)
         return fail_errno(packer->err, "cannot read %s", path);
-    __attribute__((cleanup(archive_drop))) struct archive *archive =
-        new_reader(archive_read_support_format_raw);
+    autoarchive struct archive *archive = new_reader(archive_read_support_format_raw);
     la_ssize_t got = -1;
     if (read_first_header(archive, fd))
         while ((got = archive_read_data(archive, packer->block, BLOCK_SIZE)) > 0)
             if (write_block(archive, packer, packer->block, (size_t)got) < 0)
                 return false;
-    return got == 0 ||
-           fail(packer->err, ERR_INVALID, "cannot unpack %s: %s", path, reason_of(archive));
+    return got == 0 || fail(packer->err, ERR_INVALID, "cannot unpack %s: %s", path,
+                            reason_of(archive, "it is damaged"));
 }
 
 bool parcel_write(const struct context *context, const struct parcel *parcel, struct byte_sink sink,

@@ -26,7 +26,6 @@ struct instruction {
     struct heredoc heredoc[HEREDOCS_MAX];
 };
 
-#define autoinstruction __attribute__((cleanup(instruction_free)))
 void instruction_free(struct instruction *instruction);
 
 /* It borrows the text. After a failure, `line` is the one at fault. */

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "image/dockerfile/parser.h"
 #include "image/dockerfile/quoting.h"
-#include "image/imager/imager.h"
+#include "image/oci/reference.h"
 #include "image/plan/plan.h"
 
 #include <ctype.h>

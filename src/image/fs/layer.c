@@ -1,13 +1,12 @@
 /* Reads a layer's tar into changes, and its files' contents into the spool. */
 #include "base/tar.h"
 #include "base/text.h"
+#include "image/archives.h"
 #include "image/fs/changes.h"
 #include "image/fs/paths.h"
 #include "image/fs/plain.h"
 #include "image/fs/spool.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <locale.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
@@ -69,9 +68,8 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
 
 static bool malformed(const struct layer *layer)
 {
-    const char *reason = archive_error_string(layer->archive);
     return !layer->read_failed && fail(layer->err, ERR_INVALID, "cannot read the layer's tar: %s",
-                                       reason ? reason : "it is damaged or truncated");
+                                       reason_of(layer->archive, "it is damaged or truncated"));
 }
 
 /* With `file` NULL, they are passed over. */

@@ -7,27 +7,6 @@ enum {
     BLAMED_PATH_SIZE = 200,
 };
 
-bool path_clean(const char *path, char out[PATH_MAX], struct error *err)
-{
-    size_t used = 0;
-    for (size_t length = 0; *path; path += length + (path[length] == '/')) {
-        length = strcspn(path, "/");
-        if (length == 2 && text_starts(path, "..")) {
-            const char *slash = memrchr(out, '/', used);
-            used = slash ? (size_t)(slash - out) : 0;
-        } else if (length > 1 || (length && *path != '.')) {
-            if (used + (used > 0) + length >= PATH_MAX)
-                return fail(err, ERR_LIMIT, "the path is longer than %d bytes", PATH_MAX - 1);
-            if (used)
-                out[used++] = '/';
-            memcpy(out + used, path, length);
-            used += length;
-        }
-    }
-    out[used] = 0;
-    return true;
-}
-
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -1,6 +1,7 @@
 /* Paths within a tree, resolved as in a chroot. */
 #pragma once
 
+#include "image/clean_path.h"
 #include "image/fs/inodes.h"
 
 enum {
@@ -9,8 +10,6 @@ enum {
     PATH_MAX_STEPS = 4096,
 };
 
-/* As "a/b", or "" for the root. ".." undoes the name before it, and stops at the root. */
-MUST_USE bool path_clean(const char *path, char out[PATH_MAX], struct error *err);
 /* These split a clean path. */
 const char *path_name(const char *path);
 struct slice path_folder(const char *path);

@@ -1,9 +1,8 @@
 /* What COPY --from takes of a tree, as a tar. */
 #include "base/text.h"
+#include "image/archives.h"
 #include "image/fs/paths.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 
@@ -68,9 +67,8 @@ static la_ssize_t write_block(struct archive *archive, void *context, const void
 
 static bool archive_failed(const struct selector *selector)
 {
-    const char *reason = archive_error_string(selector->archive);
     return !selector->failed && fail(selector->err, ERR_INVALID, "cannot archive it: %s",
-                                     reason ? reason : "unknown error");
+                                     reason_of(selector->archive, "unknown error"));
 }
 
 /* Up to `end` in the file: from `run`, or with NULL a hole. */
@@ -173,11 +171,6 @@ static bool link_to_first(struct selector *selector, const struct inode *inode,
     return true;
 }
 
-static void entry_drop(struct archive_entry **entry)
-{
-    archive_entry_free(*entry);
-}
-
 /* Under the current path. A folder's contents are left as a new level. */
 static bool put_inode(struct selector *selector, const struct inode *inode)
 {
@@ -187,9 +180,7 @@ static bool put_inode(struct selector *selector, const struct inode *inode)
         return too_much(selector);
     if (selector->path.size >= PATH_MAX)
         return fail(selector->err, ERR_LIMIT, "the path is longer than %d bytes", PATH_MAX - 1);
-    __attribute__((cleanup(entry_drop))) struct archive_entry *entry = archive_entry_new();
-    if (!entry)
-        abort();
+    autoentry struct archive_entry *entry = entry_new();
     archive_entry_copy_pathname(entry, buf_text(&selector->path));
     if (inode->has_hard_links && !link_to_first(selector, inode, entry))
         return false;

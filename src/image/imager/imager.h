@@ -6,17 +6,16 @@
  */
 #pragma once
 
-#include "base/digest.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/wait.h"
+#include "image/oci/info.h"
+#include "image/oci/reference.h"
 
 /* In the server's working folder: what imagers write to their standard error. */
 #define IMAGER_NOTES_FILE "imager.log"
 
 enum {
-    IMAGE_MAX_LAYERS = 256,
-    IMAGE_REFERENCE_SIZE = 768,
     IMAGE_MAX_ENTRIES = 4 * 1000 * 1000,
     IMAGE_DEFAULT_MAX_MIB = 64 * 1024,
     /* No deadline ends work that moves; this ends an imager that does not. */
@@ -40,47 +39,6 @@ int imager_serve(int socket);
 /* For the node, first: lets it pull. `roots` is a file of PEM certificates. */
 MUST_USE bool imager_allow_network(int socket, int dialler_channel, int roots, const json_t *bounds,
                                    struct wait wait, struct error *err);
-
-/* Start from {0}. */
-struct image_info {
-    char digest[DIGEST_SIZE];        /* of its manifest; without one, of its configuration */
-    char config_digest[DIGEST_SIZE]; /* it covers the diff_ids, and so all of the image */
-    /*
-     * Checked: {"env": {NAME: TEXT}, "user": TEXT, "workdir": TEXT, "entrypoint": [], "cmd": [],
-     * "shell": [], "onbuild": []}
-     */
-    json_t *config;
-    size_t layer_count;
-    struct image_layer {
-        char digest[DIGEST_SIZE], diff_id[DIGEST_SIZE];
-        uint64_t size;
-    } layer[IMAGE_MAX_LAYERS];
-};
-
-#define autoimageinfo __attribute__((cleanup(image_info_free)))
-void image_info_free(struct image_info *info);
-
-/* As Docker reads it: "debian" is "docker.io/library/debian:latest". No I/O. */
-struct image_reference {
-    char registry[IMAGE_REFERENCE_SIZE]; /* a host in lower case, maybe with a port */
-    char repository[IMAGE_REFERENCE_SIZE];
-    char tag[IMAGE_REFERENCE_SIZE];  /* "" only beside a digest */
-    char digest[DIGEST_SIZE];        /* or "" */
-    char text[IMAGE_REFERENCE_SIZE]; /* all of it, in its one spelling */
-};
-
-MUST_USE bool image_reference_parse(const char *text, struct image_reference *out,
-                                    struct error *err);
-
-/* HOST[:PORT], in the spelling that a reference's `registry` has. */
-MUST_USE bool image_registry_parse(const char *text, char out[IMAGE_REFERENCE_SIZE],
-                                   struct error *err);
-
-struct pull_request {
-    const char *reference;
-    const char *username, *password; /* NULL for none */
-    bool plain_http;
-};
 
 /* Finds the linux/amd64 image. */
 MUST_USE bool imager_resolve(struct imager *imager, const struct pull_request *request,

@@ -40,12 +40,6 @@ bool imager_receive(int socket, struct wire_packet *out, struct wait wait, struc
     return false;
 }
 
-void image_info_free(struct image_info *info)
-{
-    json_decref(info->config);
-    info->config = NULL;
-}
-
 static void put_setting(void *out, enum setting setting, const char *text)
 {
     wire_put_text(out, (uint16_t)(TAG_IMAGE_SETTING + setting), text);

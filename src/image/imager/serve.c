@@ -58,7 +58,7 @@ static void say(void *service, const char *line)
 /* "" if it is missing. */
 static char *copy_text(struct slice text)
 {
-    return must_strndup(text.size ? (const char *)text.data : "", text.size);
+    return must_strndup((const char *)text.data, text.size);
 }
 
 static bool whole_file(int fd, struct extent *out, struct error *err)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "image/fs/tree.h"
-#include "image/imager/imager.h"
+#include "image/oci/info.h"
 
 #define OCI_SHA256 "sha256:"
 #define OCI_MAX_BLOB_SIZE ((uint64_t)1 << 44)

@@ -1,9 +1,9 @@
 #include "image/oci/members.h"
 
 #include "base/text.h"
+#include "image/archives.h"
+#include "image/clean_path.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <sys/stat.h>
 
 enum {
@@ -37,26 +37,13 @@ static la_int64_t skip(struct archive *archive, void *context, la_int64_t size)
     return skipped;
 }
 
-static void archive_drop(struct archive **archive)
-{
-    archive_read_free(*archive);
-}
-
 /* "/a/b", however it was spelled. */
 static char *normal_name(const char *name)
 {
-    autofree char *copy = must_strdup(name);
-    char *normal = must_alloc(strlen(name) + sizeof("/"));
-    char *end = normal, *rest = NULL;
-    for (char *part = strtok_r(copy, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
-        if (text_equal(part, "..")) {
-            end = end == normal ? normal : strrchr(normal, '/');
-            *end = 0;
-        } else if (!text_equal(part, ".")) {
-            end = stpcpy(stpcpy(end, "/"), part);
-        }
-    }
-    return normal;
+    struct buf normal = {0};
+    buf_append_text(&normal, "/");
+    path_append_clean(&normal, name);
+    return (char *)normal.data;
 }
 
 static json_t *link_to(const char *name, const char *target, bool from_top)
@@ -96,7 +83,7 @@ bool members_list(int fd, struct tree_pulse pulse, struct members *out, struct e
         return fail_errno(err, "examine the archive");
     *out = (struct members){fd, json_object()};
     struct cursor cursor = {fd, 0, status.st_size};
-    __attribute__((cleanup(archive_drop))) struct archive *archive = archive_read_new();
+    autoarchive struct archive *archive = archive_read_new();
     archive_read_support_format_tar(archive);
     if (archive_read_open2(archive, &cursor, NULL, read_block, skip, NULL) != ARCHIVE_OK)
         return fail(err, ERR_INVALID, "the file is not a tar archive, plain or with gzip or zstd");
@@ -106,11 +93,9 @@ bool members_list(int fd, struct tree_pulse pulse, struct members *out, struct e
         int result = archive_read_next_header(archive, &entry);
         if (result == ARCHIVE_EOF)
             return true;
-        if (result != ARCHIVE_OK && result != ARCHIVE_WARN) {
-            const char *reason = archive_error_string(archive);
+        if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
             return fail(err, ERR_INVALID, "the archive is cut short or damaged: %s",
-                        reason ? reason : "it cannot be read");
-        }
+                        reason_of(archive, "it cannot be read"));
         add(out, entry, archive_filter_bytes(archive, 0));
         if (!pulse.beat(pulse.context, err))
             return false;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "image/oci/descriptor.h"
 #include "image/oci/platform.h"
+#include "image/oci/reference.h"
 
 enum {
     MAX_TAGS_LISTED = 12

@@ -1,3 +1,5 @@
+#include "image/oci/reference.h"
+
 #include "base/text.h"
 #include "gateway/host.h"
 #include "image/oci/descriptor.h"

@@ -3,6 +3,7 @@
 
 #include "image/oci/descriptor.h"
 #include "image/oci/login.h"
+#include "image/oci/reference.h"
 
 /* Set the first two, but for the requester's `plain_http`, and zero the rest. */
 struct registry {

@@ -27,7 +27,7 @@ bool settings_add(struct settings *settings, enum setting setting, struct slice 
     if (text.size && (memchr(text.data, 0, text.size) || !utf8_valid(text)))
         return fail(err, ERR_INVALID, "it holds a NUL, or is not UTF-8");
 
-    autofree char *copy = must_strndup(text.size ? (const char *)text.data : "", text.size);
+    autofree char *copy = must_strndup((const char *)text.data, text.size);
     json_t *present = json_object_get(settings->config, keys[setting]);
     if (json_is_array(present)) {
         json_array_append_new(present, json_string(copy));

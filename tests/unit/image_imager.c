@@ -115,6 +115,21 @@ static void a_malformed_image_is_refused(void **state)
     }
 }
 
+static void an_imager_cannot_claim_what_the_server_acts_on(void **state)
+{
+    (void)state;
+    const enum error_kind kinds[] = {ERR_CANCELED, ERR_CAPACITY, ERR_UNUSABLE, ERR_UNAVAILABLE};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        struct buf frame = frame_of(WIRE_ERROR, TAG_ERROR_TEXT, "no");
+        wire_put_number(&frame, TAG_ERROR_KIND, kinds[i]);
+        queue(&frame);
+        autoimageinfo struct image_info got = {0};
+        struct error err;
+        assert_false(resolve(&got, wait_for(GUARD_MS), &err));
+        assert_int_equal(err.kind, ERR_SYSTEM);
+    }
+}
+
 static void a_fetched_layer_is_checked_whatever_the_imager_says(void **state)
 {
     (void)state;
@@ -163,6 +178,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(an_image_of_many_packets_arrives_after_its_notes),
         TEST(a_malformed_image_is_refused),
+        TEST(an_imager_cannot_claim_what_the_server_acts_on),
         TEST(a_fetched_layer_is_checked_whatever_the_imager_says),
         TEST(a_crash_points_to_the_notes),
         TEST(notes_do_not_hold_off_a_cancel_or_a_deadline),

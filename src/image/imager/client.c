@@ -47,7 +47,8 @@ static bool take_verdict(const struct wire_message *reply, struct error *err)
 {
     if (wire_expect(reply, WIRE_OK, err))
         return true;
-    if (err->kind == ERR_CANCELED || err->kind == ERR_CAPACITY || err->kind == ERR_UNUSABLE)
+    if (err->kind == ERR_CANCELED || err->kind == ERR_CAPACITY || err->kind == ERR_UNUSABLE ||
+        err->kind == ERR_UNAVAILABLE)
         err->kind = ERR_SYSTEM;
     return false;
 }

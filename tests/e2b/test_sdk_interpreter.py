@@ -270,6 +270,20 @@ def test_a_client_that_leaves_interrupts_its_cell(box, language):
     assert printed(box, PRINT[language] % "CALL", language=language) == "unset\n"
 
 
+MISSES_AN_INTERRUPT = {
+    "python": "import time\ntry: print(); time.sleep(3600)\nexcept BaseException: time.sleep(3600)",
+    "bash": "(trap 'exit 0' INT; echo; while :; do sleep 1; done); sleep 3600",
+}
+
+
+@pytest.mark.parametrize("language", MISSES_AN_INTERRUPT)
+def test_an_interrupt_that_is_missed_comes_again(box, language):
+    run(box, KEEP[language], language=language)
+    with pytest.raises(Leave):
+        box.run_code(MISSES_AN_INTERRUPT[language], language=language, on_stdout=leave)
+    assert printed(box, SHOW_KEPT[language], language=language) == "7\n"
+
+
 def test_an_interrupt_ends_an_await(box):
     with pytest.raises(TimeoutException):
         box.run_code("import asyncio; kept = 9; await asyncio.sleep(3600)", timeout=2)

@@ -25,6 +25,7 @@ from .process import Process
 START_SECONDS = 240
 GREETING_SECONDS = 0.2
 INTERRUPT_SECONDS = 20
+INTERRUPT_AGAIN_SECONDS = 5
 LAST_WORDS_MAX = 2000
 # The host relays requests for any port to 127.0.0.1, and none to this address.
 PRIVATE_ADDRESS = "127.0.0.2"
@@ -201,11 +202,15 @@ class Kernel:
             async with asyncio.timeout(INTERRUPT_SECONDS):
                 # Between cells, kernels ignore interrupts.
                 await request.begun.wait()
-                if self._language.interrupted_by_signal:
-                    self._process.signal_group(signal.SIGINT)
-                else:
-                    self._send("control", "interrupt_request", {})
-                await request.ended.wait()
+                # One can get lost, as when a shell is just starting a program.
+                while not request.ended.is_set():
+                    if self._language.interrupted_by_signal:
+                        self._process.signal_group(signal.SIGINT)
+                    else:
+                        self._send("control", "interrupt_request", {})
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(INTERRUPT_AGAIN_SECONDS):
+                            await request.ended.wait()
         except TimeoutError:
             await self.kill(f"a cell ran on for {INTERRUPT_SECONDS} s after it was interrupted")
 

@@ -20,7 +20,7 @@ static void note_signal(int number)
 
 bool interrupts_catch(struct error *err)
 {
-    if (pipe2(waiting, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (waiting[0] < 0 && pipe2(waiting, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(err, "create a pipe");
     for (size_t i = 0; i < COUNT_OF(interrupts); i++) {
         struct sigaction before = {0}, action = {.sa_handler = note_signal};
@@ -36,6 +36,8 @@ void interrupts_ignore(void)
 {
     for (size_t i = 0; i < COUNT_OF(interrupts); i++)
         signal(interrupts[i], SIG_IGN);
+    fd_drop(&waiting[0]);
+    fd_drop(&waiting[1]);
 }
 
 int interrupts_fd(void)

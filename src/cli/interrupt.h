@@ -3,8 +3,9 @@
 
 #include "base/error.h"
 
-/* From here on they end no process, and blocking calls fail with EINTR. */
+/* From here on they end no process, and blocking calls fail with EINTR. It may be called again. */
 MUST_USE bool interrupts_catch(struct error *err);
+/* For a forked child: nor do those of its parent cancel its waits. */
 void interrupts_ignore(void);
 /* Readable while a signal is waiting; -1 before interrupts_catch. */
 int interrupts_fd(void);

@@ -7,8 +7,7 @@
 #include <wchar.h>
 
 enum {
-    CELL_SIZE = KIB,
-    COLUMN_GAP = 3,
+    COLUMN_GAP = 3
 };
 
 void output_json(const json_t *value)
@@ -18,36 +17,46 @@ void output_json(const json_t *value)
     putchar('\n');
 }
 
-/* Returns how many columns of a terminal it takes. */
-static size_t make_cell(char cell[CELL_SIZE], const char *text)
+/* All of it: a list of rules or hosts that was cut short would look complete. */
+static char *printable_copy(const char *text)
 {
-    wchar_t wide[CELL_SIZE];
-    text_printable(cell, CELL_SIZE, text, strlen(text));
-    size_t count = mbstowcs(wide, cell, CELL_SIZE);
+    size_t size = strlen(text);
+    char *copy = must_alloc(size + 1);
+    text_printable(copy, size + 1, text, size);
+    return copy;
+}
+
+/* How many columns of a terminal it takes. */
+static size_t width_of(const char *cell)
+{
+    size_t size = strlen(cell);
+    autofree wchar_t *wide = must_alloc((size + 1) * sizeof(*wide));
+    size_t count = mbstowcs(wide, cell, size + 1);
     if (count == (size_t)-1)
-        return strlen(cell);
+        return size;
     int width = wcswidth(wide, count);
     return width < 0 ? count : (size_t)width;
 }
 
 void output_line(const char *text)
 {
-    char cell[CELL_SIZE];
-    make_cell(cell, text);
-    puts(cell);
+    autofree char *line = printable_copy(text);
+    puts(line);
 }
 
 void output_table(const struct names *cells, size_t columns)
 {
-    char cell[CELL_SIZE];
+
     autofree size_t *widths = must_alloc(columns * sizeof(*widths));
     setlocale(LC_CTYPE, "C.UTF-8");
     for (size_t i = 0; i < cells->count; i++) {
-        size_t width = make_cell(cell, cells->name[i]);
+        autofree char *cell = printable_copy(cells->name[i]);
+        size_t width = width_of(cell);
         widths[i % columns] = MAX_OF(widths[i % columns], width);
     }
     for (size_t i = 0; i < cells->count; i++) {
-        size_t padding = widths[i % columns] - make_cell(cell, cells->name[i]) + COLUMN_GAP;
+        autofree char *cell = printable_copy(cells->name[i]);
+        size_t padding = widths[i % columns] - width_of(cell) + COLUMN_GAP;
         if (i % columns == columns - 1)
             puts(cell);
         else

@@ -146,8 +146,7 @@ int template_order_run(struct template_order *order)
 {
     autotemplatejob struct template_job job = {&order->client, order->target.name};
     struct error err = {0};
-    if ((interrupts_fd() < 0 && !interrupts_catch(&err)) ||
-        !template_job_start(&job, order->request, &err))
+    if (!interrupts_catch(&err) || !template_job_start(&job, order->request, &err))
         return cli_fail(&err);
     if (!template_job_show(&job, order->quiet ? LOG_NOWHERE : LOG_STDERR, true, &err)) {
         if (err.kind == ERR_CANCELED)

@@ -37,6 +37,7 @@ bool mcp_protocol_open(struct mcp_protocol *protocol, struct mcp_session *sessio
         return false;
     protocol->session = session;
     protocol->catalogue = mcp_catalogue(MCP_2026_07_28);
+    protocol->instructions = mcp_instructions(session->settings);
     return true;
 }
 
@@ -140,8 +141,8 @@ static json_t *call_tool(struct mcp_protocol *protocol, json_t *message,
 
 static json_t *describe_server(const struct mcp_protocol *protocol)
 {
-    return json_pack("{s{s{}} so}", "capabilities", "tools", "instructions",
-                     mcp_instructions(protocol->session->settings));
+    return json_pack("{s{s{}} sO}", "capabilities", "tools", "instructions",
+                     protocol->instructions);
 }
 
 static json_t *initialize(struct mcp_protocol *protocol, struct mcp_request *request)
@@ -307,5 +308,6 @@ void mcp_protocol_close(struct mcp_protocol *protocol)
     if (!has_flights(protocol))
         fd_drop(&protocol->finished);
     json_decref(protocol->catalogue);
+    json_decref(protocol->instructions);
     buf_free(&protocol->outbox);
 }

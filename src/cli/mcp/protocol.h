@@ -14,6 +14,7 @@ struct mcp_flight;
 struct mcp_protocol {
     struct mcp_session *session;
     json_t *catalogue;
+    json_t *instructions; /* made at the start, from a request that the first call changes */
     enum mcp_revision agreed;
     struct mcp_flight *flights[MCP_CALLS_MAX];
     int finished;      /* an event: call mcp_protocol_collect */

@@ -34,6 +34,27 @@ json_t *mcp_idle_policy(const struct mcp_settings *settings)
                      "activity_source", "access", "stages", stages);
 }
 
+json_t *mcp_instructions(const struct mcp_settings *settings)
+{
+    const json_t *request = settings->creation->request;
+    autobuf struct buf text = {0};
+    buf_append_text(&text, "These tools work in a sandbox named \"" MCP_FIRST_NAME "\": a Linux VM "
+                           "of its own, which cannot see the user's files. ");
+    buf_printf(&text, "Relative paths start in %s. ",
+               settings->folder ? settings->folder : "its user's home folder");
+    if (!settings->keep)
+        buf_printf(&text, "%s deleted when this server ends, so hand over what matters. ",
+                   settings->attach_to ? "Its forks and checkpoints are" : "It is");
+    if (settings->attach_to || settings->creation->profiles.count)
+        buf_append_text(&text, "Call list_sandboxes to learn which hosts it may reach, and which "
+                               "secrets it has.");
+    else
+        mcp_describe_policy(&text, json_object_get(request, "network_policy"));
+    buf_append_text(&text, " Only " THE_PERSON " can change that: if you need a host that is "
+                           "refused, ask them.");
+    return json_repaired_string(buf_slice(&text));
+}
+
 struct chore {
     struct mcp_session *session;
     struct mcp_streams streams;

@@ -48,3 +48,5 @@ void mcp_session_free(struct mcp_session *session);
  * wakes by itself, or a call under way would undo the person's pause.
  */
 json_t *mcp_idle_policy(const struct mcp_settings *settings);
+/* The string that tells a model about its sandbox. Only before the first call. */
+json_t *mcp_instructions(const struct mcp_settings *settings);

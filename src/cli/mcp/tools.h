@@ -26,8 +26,6 @@ struct mcp_call {
 json_t *mcp_call_perform(struct mcp_call *call);
 void mcp_call_free(struct mcp_call *call);
 json_t *mcp_tool_error(const struct error *err);
-/* The string that tells a model about its sandbox. Needs no server. */
-json_t *mcp_instructions(const struct mcp_settings *settings);
 
 /* Sets `sandbox` to the one of this name, or to the first for NULL, and lets it run. */
 MUST_USE bool mcp_enter(struct mcp_call *call, const char *name, struct error *err);

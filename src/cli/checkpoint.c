@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "cli/change.h"
 #include "cli/checkpoints.h"
 #include "cli/cli.h"
@@ -105,11 +104,11 @@ static int list_main(int argc, char **argv)
 static bool remove_checkpoint(struct client *client, const char *sandbox, const char *ref,
                               struct error *err)
 {
-    json_auto_t *checkpoint = NULL, *nothing = NULL;
+    json_auto_t *checkpoint = NULL;
     if (!checkpoints_find(client, sandbox, ref, &checkpoint, err))
         return false;
     autofree char *path = checkpoint_path(reply_text(checkpoint, "id"));
-    return client_call(client, &(struct call){"DELETE", path}, &nothing, err) ||
+    return client_call(client, &(struct call){"DELETE", path}, NULL, err) ||
            fail_wrap(err, "%s", ref);
 }
 

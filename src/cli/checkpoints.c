@@ -3,7 +3,6 @@
 #include "base/id.h"
 #include "base/text.h"
 #include "cli/sandboxes.h"
-#include "http/url.h"
 
 enum {
     MIN_DIGITS = 4 /* or a name such as "2", once deleted, could be taken for an id */
@@ -11,9 +10,7 @@ enum {
 
 char *checkpoint_path(const char *id)
 {
-    autobuf struct buf encoded = {0};
-    url_encode(&encoded, id);
-    return must_format("/v1/snapshots/%s", buf_text(&encoded));
+    return item_path("/v1/snapshots", id, "");
 }
 
 bool checkpoints_list(struct client *client, const char *sandbox, json_t *into, struct error *err)

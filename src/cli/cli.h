@@ -35,7 +35,6 @@ int fork_main(int argc, char **argv);
 int inspect_main(int argc, char **argv);
 int key_main(int argc, char **argv);
 int kill_main(int argc, char **argv);
-int launcher_main(int argc, char **argv);
 int console_main(int argc, char **argv);
 int login_main(int argc, char **argv);
 int logout_main(int argc, char **argv);

@@ -23,6 +23,13 @@ void client_free(struct client *client)
     endpoint_free(&client->endpoint);
 }
 
+char *item_path(const char *collection, const char *item, const char *suffix)
+{
+    autobuf struct buf encoded = {0};
+    url_encode(&encoded, item);
+    return must_format("%s/%s%s", collection, buf_text(&encoded), suffix);
+}
+
 const char *reply_text(const json_t *object, const char *key)
 {
     const char *text = json_text_at(object, key);
@@ -40,8 +47,7 @@ const char *reply_detail(const json_t *problem, const char *key)
 
 static struct wait client_wait(const struct client *client, int64_t timeout_ms)
 {
-    return wait_within(wait_until_canceled(client->uninterruptible ? -1 : interrupts_fd()),
-                       timeout_ms);
+    return client->uninterruptible ? wait_for(timeout_ms) : wait_interruptibly(timeout_ms);
 }
 
 static size_t collect_reply(char *data, size_t size, size_t count, void *context)
@@ -190,7 +196,8 @@ bool client_call(struct client *client, const struct call *call, json_t **out, s
     json_auto_t *body = NULL;
     if (!json_parse(buf_slice(&reply), &body, &cause) || !json_is_object(body) || status / 100 != 2)
         return client_explain_refusal(client, status, body, err);
-    *out = json_incref(body);
+    if (out)
+        *out = json_incref(body);
     return true;
 }
 
@@ -241,16 +248,13 @@ static bool is_unfinished(const json_t *operation)
 
 bool client_finish(struct client *client, const json_t *accepted, json_t **out, struct error *err)
 {
-    autobuf struct buf path = {0};
-    buf_append_text(&path, "/v1/operations/");
-    url_encode(&path, reply_text(accepted, "operation_id"));
+    autofree char *path = item_path("/v1/operations", reply_text(accepted, "operation_id"), "");
     json_auto_t *operation = json_incref(json_object_get(accepted, "operation"));
     struct wait wait = client_wait(client, OPERATION_WAIT_MS);
     /* The server does the waiting. The pause is for one that is too busy to. */
     for (int64_t pause_ms = 0; is_unfinished(operation); pause_ms = POLL_PAUSE_MS) {
         json_decref(pointer_move(&operation));
-        if (!wait_sleep(pause_ms, wait, err) ||
-            !client_get(client, buf_text(&path), &operation, err))
+        if (!wait_sleep(pause_ms, wait, err) || !client_get(client, path, &operation, err))
             return false;
     }
     if (out)
@@ -261,6 +265,12 @@ bool client_finish(struct client *client, const json_t *accepted, json_t **out, 
     return text_equal(state, "succeeded") ||
            fail(err, ERR_INVALID, "%s%s", message ? message : state,
                 advice_on_state(reply_text(cause, "state")));
+}
+
+bool client_operate(struct client *client, const struct call *call, json_t **out, struct error *err)
+{
+    json_auto_t *accepted = NULL;
+    return client_call(client, call, &accepted, err) && client_finish(client, accepted, out, err);
 }
 
 bool client_find_data_plane(struct client *client, struct error *err)

@@ -32,7 +32,10 @@ void client_free(struct client *client);
 /* Fails only if no answer comes. */
 MUST_USE bool client_send(struct client *client, const struct call *call, long *status,
                           struct buf *reply, struct error *err);
-/* A 404 is ERR_NOT_FOUND, and any other refusal ERR_INVALID, with the server's message. */
+/*
+ * A 404 is ERR_NOT_FOUND, a refused token ERR_DENIED, and any other refusal ERR_INVALID, with the
+ * server's message. `out` may be NULL.
+ */
 MUST_USE bool client_call(struct client *client, const struct call *call, json_t **out,
                           struct error *err);
 /* The same, for an answer that is not JSON. */
@@ -47,6 +50,9 @@ MUST_USE bool client_list(struct client *client, const char *path, json_t *into,
 /* Waits for the operation that `accepted` names, and fails if that did. `out` may be NULL. */
 MUST_USE bool client_finish(struct client *client, const json_t *accepted, json_t **out,
                             struct error *err);
+/* Makes a call that starts an operation, and does the same. */
+MUST_USE bool client_operate(struct client *client, const struct call *call, json_t **out,
+                             struct error *err);
 /* Waits for a server that may be restarting, and takes its new address. */
 MUST_USE bool client_await_server(struct client *client, struct wait wait, struct error *err);
 /* False if a failed call may yet have reached the server, and taken effect. */
@@ -55,6 +61,9 @@ bool client_was_refused(const struct error *err);
 char *client_reply_header(struct client *client, const char *name);
 /* Sets `endpoint.data_url`, if it is not known yet. */
 MUST_USE bool client_find_data_plane(struct client *client, struct error *err);
+
+/* "COLLECTION/ITEM" with the item encoded, and then `suffix`. Free the result. */
+char *item_path(const char *collection, const char *item, const char *suffix);
 
 /* The string under `key`, or "". */
 const char *reply_text(const json_t *object, const char *key);

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "cli/encoding.h"
+#include "cli/lines.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 enum {
@@ -31,16 +31,9 @@ void cluster_access_free(struct cluster_access *access)
     names_free(&access->logins);
 }
 
-/* NULL if nothing is left. */
-static char *copy_trimmed(const char *text)
+static char *copy_value(const char *text)
 {
-    text += byte_order_mark_size(text);
-    while (isspace((uint8_t)*text))
-        text++;
-    size_t size = strlen(text);
-    while (size && isspace((uint8_t)text[size - 1]))
-        size--;
-    return size ? must_strndup(text, size) : NULL;
+    return trimmed_copy(text + byte_order_mark_size(text));
 }
 
 /* The memory of argv and of the environment is what ps shows. */
@@ -54,7 +47,7 @@ static char *take_variable(const char *name)
     char *value = getenv(name);
     if (!value)
         return NULL;
-    char *copy = copy_trimmed(value);
+    char *copy = copy_value(value);
     unsetenv(name);
     blot_out(value);
     return copy;
@@ -67,7 +60,7 @@ static char *take_url(const char *flag, const char *variable)
     if (!flag)
         return url;
     secret_text_free(&url);
-    url = copy_trimmed(flag);
+    url = copy_value(flag);
     char *scheme_end = strstr(flag, "://");
     blot_out(scheme_end ? scheme_end + strlen("://") : (char *)flag);
     return url;
@@ -91,7 +84,7 @@ bool join_token_read(const char *flag, const char *path, char **out, struct erro
                    ? fail(err, ERR_INVALID, "%s takes a file that holds the token", flag)
                    : fail_wrap(err, "%s", flag);
     secret_text_free(out);
-    *out = copy_trimmed(buf_text(&file));
+    *out = copy_value(buf_text(&file));
     return *out || fail(err, ERR_INVALID, "%s: %s is empty; `airlock cluster token` makes a token",
                         flag, path);
 }

@@ -1,6 +1,5 @@
 #include "cli/cluster_import.h"
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/cluster_access.h"
 #include "cli/config.h"

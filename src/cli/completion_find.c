@@ -196,8 +196,7 @@ static void search_group(const struct command_group *group, void *context)
     }
     const char *name = *search->word++;
     for (const struct subcommand *at = group->subcommands; at < end; at++)
-        if (catalog_has(at) &&
-            (text_equal(name, at->name) || (at->alias && text_equal(name, at->alias))))
+        if (catalog_has(at) && subcommand_is(at, name))
             catalog_visit(at, &(struct catalog_visitor){search_command, search_group, search});
 }
 

@@ -14,9 +14,8 @@ static bool create_and_print(struct creation *creation, struct client *client, b
         output_line(creation->sandbox_id);
         return true;
     }
-    autofree char *path = sandbox_path(creation->sandbox_id, "");
     json_auto_t *sandbox = NULL;
-    if (!client_get(client, path, &sandbox, err))
+    if (!sandboxes_get(client, creation->sandbox_id, &sandbox, err))
         return false;
     output_json(sandbox);
     return true;

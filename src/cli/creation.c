@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/checkpoints.h"
-#include "cli/destination.h"
 #include "cli/interrupt.h"
 #include "cli/sandboxes.h"
 #include "cli/template_image.h"
@@ -68,13 +67,9 @@ static bool add_image(struct creation *creation, struct error *err)
 static bool add_network(struct creation *creation, struct error *err)
 {
     json_auto_t *policy = NULL, *profiles = json_array();
-    autonames struct names names = {0};
-    if (!policy_options_build(&creation->policy, &policy, err))
+    if (!policy_options_build(&creation->policy, &policy, err) ||
+        !request_add_profiles(&creation->profiles, profiles, err))
         return false;
-    if (!destinations_split(&creation->profiles, &names, err))
-        return fail(err, ERR_INVALID, "--profile needs a name");
-    for (size_t i = 0; i < names.count; i++)
-        json_array_append_new(profiles, json_repaired_string(text_slice(names.name[i])));
     json_object_update_new(creation->request, json_pack("{s:O*,s:O}", "network_policy", policy,
                                                         "egress_profiles", profiles));
     policy_options_add_placeholders(&creation->policy, json_object_get(creation->request, "env"));
@@ -98,6 +93,14 @@ bool creation_prepare(struct creation *creation, struct error *err)
     id_new(creation->key, "cli_");
     return add_image(creation, err) && add_checkpoint(creation, err) &&
            add_lifetime(creation, err) && add_network(creation, err);
+}
+
+bool creation_is_plain(const struct creation *creation)
+{
+    autocreation struct creation plain = {0};
+    struct error ignored = {0};
+    return !creation->checkpoint && creation_prepare(&plain, &ignored) &&
+           json_equal(plain.request, creation->request);
 }
 
 bool creation_find_origin(struct creation *creation, struct client *client, struct error *err)

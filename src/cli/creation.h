@@ -56,6 +56,8 @@ void creation_free(struct creation *creation);
 
 /* Turns the options into the request. Needs no server. */
 MUST_USE bool creation_prepare(struct creation *creation, struct error *err);
+/* After that: whether it would make the same sandbox as no options would. */
+bool creation_is_plain(const struct creation *creation);
 /* Finds the checkpoint, or pulls the image if it is new. Leaves no connection open. */
 MUST_USE bool creation_find_origin(struct creation *creation, struct client *client,
                                    struct error *err);

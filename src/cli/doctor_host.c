@@ -1,7 +1,6 @@
 #include "cli/doctor.h"
 
 #include "base/program.h"
-#include "base/text.h"
 #include "cli/serve_state.h"
 #include "image/stock.h"
 #include "node/admission.h"

@@ -1,29 +1,19 @@
 #include "cli/endpoint.h"
-#include "cli/cluster_access.h"
 
-#include "base/file.h"
-#include "base/io.h"
-#include "base/json.h"
-#include "base/program.h"
 #include "base/text.h"
-#include "cli/cli.h"
 #include "cli/config.h"
-#include "cli/interrupt.h"
+#include "cli/lines.h"
+#include "cli/local_server.h"
 #include "cli/saved_login.h"
 #include "cli/transport.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <strings.h>
-#include <sys/socket.h>
 
 enum {
     APPEAR_WAIT_MS = 5 * 1000,
     APPEAR_RETRY_MS = 50,
-    SILENT_WAIT_MS = 3 * 1000,
     GLANCE_WAIT_MS = 1000,
-    READY_WAIT_MS = 30 * 60 * 1000, /* a first start makes the stock template */
-    ANSWER_MAX_SIZE = 4 * KIB,
 };
 
 void endpoint_free(struct endpoint *endpoint)
@@ -54,20 +44,9 @@ struct endpoint endpoint_copy(const struct endpoint *endpoint)
     return copy;
 }
 
-/* Values pick up a CR or a space when they are pasted. NULL if nothing is left. */
-static char *trim(const char *value)
-{
-    while (value && isspace((uint8_t)*value))
-        value++;
-    size_t size = value ? strlen(value) : 0;
-    while (size && isspace((uint8_t)value[size - 1]))
-        size--;
-    return size ? must_strndup(value, size) : NULL;
-}
-
 static char *read_variable(const char *name)
 {
-    return trim(getenv(name));
+    return trimmed_copy(getenv(name));
 }
 
 static void cut_suffix(char *text, const char *suffix)
@@ -79,7 +58,7 @@ static void cut_suffix(char *text, const char *suffix)
 
 static char *tidy_url(const char *text)
 {
-    autofree char *url = trim(text);
+    autofree char *url = trimmed_copy(text);
     if (!url)
         return NULL;
     cut_suffix(url, "/");
@@ -108,64 +87,6 @@ static bool complete_from_environment(struct endpoint *out, struct error *err)
     return true;
 }
 
-static bool no_server(const char *state, struct error *err)
-{
-    return fail(err, ERR_NOT_FOUND,
-                "no server is running in %s. Start one with 'sudo airlock serve', or set "
-                "AIRLOCK_URL and AIRLOCK_TOKEN, or use 'airlock login URL'",
-                state);
-}
-
-static bool connect_local(const char *state, int *out, struct error *err)
-{
-    /* By way of the descriptor, because a socket's path can be only 107 bytes long. */
-    autoclose int folder = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    autofree char *path = must_format("/proc/self/fd/%d/" CLI_LOCAL_SOCKET, folder);
-    if (folder < 0)
-        error_set_errno(err, "open %s", state);
-    else if (unix_connect(path, SOCK_STREAM, out, err))
-        return true;
-    if (err->sys == ENOENT || err->sys == ECONNREFUSED)
-        return no_server(state, err);
-    if (err->sys == EACCES)
-        return fail(err, ERR_DENIED, "this user may not use the server in %s: try sudo", state);
-    return false;
-}
-
-static bool read_answer(int fd, const char *state, int64_t timeout_ms, struct buf *out,
-                        struct error *err)
-{
-    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), timeout_ms);
-    if (timeout_ms > SILENT_WAIT_MS &&
-        !wait_fd(fd, POLLIN, wait_within(wait, SILENT_WAIT_MS), err) && err->kind == ERR_TIMEOUT)
-        cli_say("waiting for the server in %s to start", state);
-    while (!strchr(buf_text(out), '\n') && out->size < ANSWER_MAX_SIZE) {
-        size_t got = 0;
-        bool ok = io_read_some(fd, buf_reserve(out, KIB), KIB, &got, wait, err);
-        if (!ok && err->kind != ERR_CLOSED)
-            return fail_wrap(err, "ask the server in %s", state);
-        if (!got)
-            return no_server(state, err);
-        buf_commit(out, got);
-    }
-    return true;
-}
-
-static bool fetch_answer(const char *state, int64_t timeout_ms, json_t **out, struct error *err)
-{
-    autoclose int fd = -1;
-    autobuf struct buf line = {0};
-    if (!connect_local(state, &fd, err) || !read_answer(fd, state, timeout_ms, &line, err) ||
-        !json_parse(buf_slice(&line), out, err))
-        return false;
-    const char *refusal = json_text_at(*out, "error");
-    if (refusal)
-        return fail(err, ERR_DENIED, "%s", refusal);
-    return (json_text_at(*out, "url") && json_text_at(*out, "data_url") &&
-            json_text_at(*out, "token")) ||
-           fail(err, ERR_PROTOCOL, "the server in %s gave no address and token", state);
-}
-
 /* With the server's own address and key, we need neither DNS nor its certificate's authority. */
 static void take_local_route(const json_t *answer, struct endpoint *out)
 {
@@ -181,7 +102,7 @@ static void take_local_route(const json_t *answer, struct endpoint *out)
 static bool ask_local(const char *state, struct endpoint *out, struct error *err)
 {
     json_auto_t *answer = NULL;
-    if (!fetch_answer(state, READY_WAIT_MS, &answer, err))
+    if (!local_server_ask(state, READY_WAIT_MS, &answer, err))
         return false;
     *out = (struct endpoint){.token = must_strdup(json_text_at(answer, "token")),
                              .state = must_strdup(state),
@@ -199,67 +120,11 @@ static void recognise_local(struct endpoint *endpoint)
     struct error ignored = {0};
     if (strncasecmp(endpoint->url, "https:", strlen("https:")) == 0 &&
         config_find_state(NULL, &state, &ignored) &&
-        fetch_answer(state, GLANCE_WAIT_MS, &answer, &ignored) &&
+        local_server_ask(state, GLANCE_WAIT_MS, &answer, &ignored) &&
         strcasecmp(json_text_at(answer, "url"), endpoint->url) == 0) {
         endpoint->public_url = must_strdup(endpoint->url);
         take_local_route(answer, endpoint);
     }
-}
-
-static void add_setting(struct names *words, const char *name, const char *value)
-{
-    autofree char *setting = must_format("%s=%s", name, value);
-    if (!names_have(words, "env"))
-        names_add(words, "env");
-    names_add(words, setting);
-}
-
-/* sudo forgets the environment and has a PATH of its own, so the server's settings go by name. */
-static void add_sudo(struct names *words, bool unattended)
-{
-    names_add(words, "sudo");
-    if (unattended)
-        names_add(words, "-n");
-    const char *firecracker = getenv("AIRLOCK_FIRECRACKER");
-    if (firecracker && *firecracker) {
-        autofree char *path = program_find(firecracker);
-        add_setting(words, "AIRLOCK_FIRECRACKER", path ? path : firecracker);
-    }
-    const char *const passed[] = {"AIRLOCK_CACHE", CONFIG_VARIABLE};
-    for (size_t i = 0; i < COUNT_OF(passed); i++) {
-        const char *value = getenv(passed[i]);
-        if (value && *value)
-            add_setting(words, passed[i], value);
-    }
-}
-
-/* Without `state`, the server takes its folder from the configuration, which we may not read. */
-static bool start_server(const char *state, bool unattended, struct error *err)
-{
-    const char *variable = cluster_access_variable();
-    if (variable)
-        return fail(err, ERR_PRECONDITION,
-                    "no server runs here, and with %s set a new one would join that cluster: use "
-                    "`airlock login URL`, or unset it",
-                    variable);
-    autofree char *self = realpath("/proc/self/exe", NULL);
-    if (!self)
-        return fail_errno(err, "find this program");
-    bool root = geteuid() == 0;
-    autonames struct names words = {0};
-    if (!root)
-        add_sudo(&words, unattended);
-    const char *const serve[] = {self, "serve", "--detach", "--on-demand", "--state", state};
-    for (size_t i = 0; i < COUNT_OF(serve) - (state ? 0 : 2); i++)
-        names_add(&words, serve[i]);
-    cli_say("starting a server%s%s%s", state ? " in " : "", state ? state : "",
-            root ? "" : ", which needs root: running sudo");
-    return program_run((const char *const *)words.name, NULL, wait_for(READY_WAIT_MS), err) ||
-           fail_wrap(
-               err, "start a server%s",
-               unattended
-                   ? " (try 'airlock run -- true' in a terminal, where sudo can ask for a password)"
-                   : "");
 }
 
 /* Each call looks for the folder anew, since a server that starts may name another. */
@@ -282,8 +147,8 @@ bool endpoint_find_local(const char *state_option, enum if_absent if_absent, str
         if (!absent || if_absent == IF_ABSENT_FAIL)
             return false;
         if (if_absent != IF_ABSENT_WAIT)
-            return start_server(config_chosen_state(state_option),
-                                if_absent == IF_ABSENT_START_UNATTENDED, err) &&
+            return local_server_start(config_chosen_state(state_option),
+                                      if_absent == IF_ABSENT_START_UNATTENDED, err) &&
                    ask_configured(state_option, out, &absent, err);
         if (!wait_sleep(APPEAR_RETRY_MS, patience, &impatience))
             return false;
@@ -294,10 +159,10 @@ bool endpoint_find_local(const char *state_option, enum if_absent if_absent, str
 const char *endpoint_overriding_variable(void)
 {
     autofree char *url = read_variable("AIRLOCK_URL");
-    autofree char *state = read_variable("AIRLOCK_STATE");
+    autofree char *state = read_variable(STATE_VARIABLE);
     if (url)
         return "AIRLOCK_URL";
-    return state ? "AIRLOCK_STATE" : NULL;
+    return state ? STATE_VARIABLE : NULL;
 }
 
 bool endpoint_find_saved(enum if_absent if_absent, struct endpoint *out, bool *found,

@@ -14,9 +14,8 @@ enum {
 static bool perform(struct client *client, const struct call *call, struct names *children,
                     struct error *err)
 {
-    json_auto_t *accepted = NULL, *operation = NULL;
-    if (!client_call(client, call, &accepted, err) ||
-        !client_finish(client, accepted, &operation, err))
+    json_auto_t *operation = NULL;
+    if (!client_operate(client, call, &operation, err))
         return false;
     const json_t *results = json_object_get(json_object_get(operation, "result"), "results");
     for (size_t i = 0; i < json_array_size(results); i++)
@@ -40,9 +39,8 @@ static bool print_in_full(struct client *client, const struct names *children, s
 {
     json_auto_t *all = json_array();
     for (size_t i = 0; i < children->count; i++) {
-        autofree char *path = sandbox_path(children->name[i], "");
         json_t *child = NULL;
-        if (!client_get(client, path, &child, err))
+        if (!sandboxes_get(client, children->name[i], &child, err))
             return false;
         json_array_append_new(all, child);
     }

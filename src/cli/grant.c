@@ -40,14 +40,12 @@ bool grant_obtain(struct client *client, const struct call *call, struct grant *
 static bool open_socket(struct transport *transport, const char *url, const char *query,
                         const char *token, struct websocket **out, struct error *err)
 {
-    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), ATTACH_WAIT_MS);
+    struct wait wait = wait_interruptibly(ATTACH_WAIT_MS);
     if (!transport_connect(transport, url, wait, err))
         return false;
-    autofree char *host = transport_url_part(url, CURLUPART_HOST);
-    autofree char *port = transport_url_part(url, CURLUPART_PORT);
     autofree char *path = transport_url_part(url, CURLUPART_PATH);
     autofree char *target = must_format("%s%s", path, query);
-    autofree char *authority = must_format("%s%s%s", host, port ? ":" : "", port ? port : "");
+    autofree char *authority = transport_url_authority(url);
     autobuf struct buf refusal = {0};
     struct websocket_request request = {authority, target, token, .refusal_body = &refusal};
     if (websocket_connect(&transport->stream, &request, out, wait, err))

@@ -16,6 +16,11 @@ static void print_overview(const struct command_group *group, FILE *to)
     fprintf(to, "\n'airlock %s COMMAND --help' says more.\n", group->name);
 }
 
+bool subcommand_is(const struct subcommand *command, const char *name)
+{
+    return text_equal(name, command->name) || (command->alias && text_equal(name, command->alias));
+}
+
 int group_main(const struct command_group *group, int argc, char **argv)
 {
     if (catalog_take_group(group))
@@ -32,7 +37,7 @@ int group_main(const struct command_group *group, int argc, char **argv)
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < group->count; i++) {
         const struct subcommand *at = &group->subcommands[i];
-        if (text_equal(name, at->name) || (at->alias && text_equal(name, at->alias)))
+        if (subcommand_is(at, name))
             return at->main(argc - 1, argv + 1);
         suggestion_offer(&suggestion, at->name);
     }

@@ -1,6 +1,7 @@
 /* A command with subcommands, such as `net`. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct subcommand {
@@ -17,5 +18,7 @@ struct command_group {
     size_t count;
 };
 
+/* By its name or its alias. */
+bool subcommand_is(const struct subcommand *command, const char *name);
 /* As the functions of cli.h. */
 int group_main(const struct command_group *group, int argc, char **argv);

@@ -1,6 +1,9 @@
 #include "cli/input.h"
 
+#include "base/file.h"
 #include "base/io.h"
+#include "base/text.h"
+#include "cli/encoding.h"
 #include "cli/interrupt.h"
 
 #include <stdio.h>
@@ -26,16 +29,17 @@ static bool read_until(bool line_ends_it, size_t max_size, struct buf *out, stru
     return true;
 }
 
-bool read_input(size_t max_size, struct buf *out, struct error *err)
+bool read_file_or_input(const char *path, size_t max_size, struct buf *out, struct error *err)
 {
-    return read_until(false, max_size, out, err);
+    return text_equal(path, "-") ? read_until(false, max_size, out, err)
+                                 : file_read(AT_FDCWD, path, max_size, out, err);
 }
 
 bool read_hidden_input(const char *prompt, size_t max_size, struct buf *out, struct error *err)
 {
     struct termios before;
     if (tcgetattr(STDIN_FILENO, &before) < 0)
-        return read_input(max_size, out, err);
+        return read_until(false, max_size, out, err);
     struct termios hidden = before;
     hidden.c_lflag &= ~(tcflag_t)ECHO;
     if (!interrupts_catch(err))
@@ -47,4 +51,22 @@ bool read_hidden_input(const char *prompt, size_t max_size, struct buf *out, str
     tcsetattr(STDIN_FILENO, TCSAFLUSH, &before);
     fputc('\n', stderr);
     return ok;
+}
+
+bool read_hidden_string(const char *prompt, const char *noun, size_t max_size, json_t **out,
+                        struct error *err)
+{
+    autowipe struct buf input = {0}, text = {0};
+    if (!read_hidden_input(prompt, max_size, &input, err) ||
+        !decode_text(buf_slice(&input), &text, err))
+        return false;
+    const char *value = buf_text(&text);
+    size_t start = byte_order_mark_size(value), end = text.size;
+    while (end > start && (value[end - 1] == '\n' || value[end - 1] == '\r'))
+        end--;
+    if (end == start)
+        return fail(err, ERR_INVALID, "the %s is empty; it is read from standard input", noun);
+    /* As in UTF-16 without its mark, of which only the first letter would be used. */
+    *out = memchr(value, 0, end) ? NULL : json_stringn(value + start, end - start);
+    return *out || fail(err, ERR_INVALID, "the %s is not UTF-8", noun);
 }

@@ -51,6 +51,11 @@ void interrupts_redirect(int fd)
     substitute = fd;
 }
 
+struct wait wait_interruptibly(int64_t timeout_ms)
+{
+    return wait_within(wait_until_canceled(interrupts_fd()), timeout_ms);
+}
+
 int interrupts_take(void)
 {
     uint8_t byte = 0;

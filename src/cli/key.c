@@ -126,10 +126,7 @@ static int revoke_main(int argc, char **argv)
     struct error err = {0};
     if (!cli_parse(&syntax, argc, argv, &references, &status))
         return status;
-    if (!org_client_open(&client, &err))
-        return cli_fail(&err);
-    autofree char *path = must_format("%s" KEYS "?limit=1000", buf_text(&client.path));
-    if (!client_list(&client.client, path, keys, &err))
+    if (!org_client_open(&client, &err) || !org_list(&client, KEYS, keys, &err))
         return cli_fail(&err);
     for (size_t i = 0; i < references.count; i++) {
         const char *id = NULL;

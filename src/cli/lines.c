@@ -3,12 +3,24 @@
 #include "base/text.h"
 #include "cli/encoding.h"
 
+#include <ctype.h>
+
 char *line_trim(char *text)
 {
     text += strspn(text, BLANKS);
     for (size_t size = strlen(text); size && strchr(BLANKS, text[size - 1]); size--)
         text[size - 1] = '\0';
     return text;
+}
+
+char *trimmed_copy(const char *text)
+{
+    while (text && isspace((uint8_t)*text))
+        text++;
+    size_t size = text ? strlen(text) : 0;
+    while (size && isspace((uint8_t)text[size - 1]))
+        size--;
+    return size ? must_strndup(text, size) : NULL;
 }
 
 static bool starts_comment(const char *text)

@@ -16,5 +16,7 @@ typedef bool line_visitor(char *line, size_t number, void *context, struct error
 MUST_USE bool lines_visit(struct slice contents, line_visitor *visit, void *context,
                           struct error *err);
 char *line_trim(char *text);
+/* Without the CR or space that a pasted value picks up. NULL for NULL, or if nothing is left. */
+char *trimmed_copy(const char *text);
 /* Takes off a comment, blanks, and a pair of quotes around the whole value. */
 MUST_USE bool line_clean_value(char **value, struct error *err);

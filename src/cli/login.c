@@ -109,13 +109,12 @@ int logout_main(int argc, char **argv)
     if (!cli_parse(&syntax, argc, argv, NULL, &status))
         return status;
     autoclient struct client client = {0};
-    json_auto_t *nothing = NULL;
     struct error err = {0}, unsent = {0};
     bool found = false;
     bool ended =
         endpoint_find_saved(IF_ABSENT_FAIL, &client.endpoint, &found, &unsent) &&
         (!found ||
-         client_call(&client, &(struct call){"DELETE", "/auth/v1/session"}, &nothing, &unsent) ||
+         client_call(&client, &(struct call){"DELETE", "/auth/v1/session"}, NULL, &unsent) ||
          unsent.kind == ERR_DENIED);
     if (!saved_login_remove(&err))
         return cli_fail(&err);

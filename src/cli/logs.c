@@ -4,7 +4,6 @@
 #include "cli/cli.h"
 #include "cli/listing.h"
 #include "cli/sandboxes.h"
-#include "http/url.h"
 
 #include <signal.h>
 
@@ -135,13 +134,11 @@ static bool print_batch(struct logs *logs, const json_t *batch, struct error *er
 static bool catch_up(struct logs *logs, const char *id, struct error *err)
 {
     for (json_int_t goal = INT64_MAX;;) {
-        autobuf struct buf path = {0};
+        autofree char *suffix =
+            must_format("/output?after=%" JSON_INTEGER_FORMAT, number_at(logs->cursors, id));
+        autofree char *path = item_path(logs->processes_path, id, suffix);
         json_auto_t *batch = NULL;
-        buf_printf(&path, "%s/", logs->processes_path);
-        url_encode(&path, id);
-        buf_printf(&path, "/output?after=%" JSON_INTEGER_FORMAT, number_at(logs->cursors, id));
-        if (!client_get(&logs->client, buf_text(&path), &batch, err) ||
-            !print_batch(logs, batch, err))
+        if (!client_get(&logs->client, path, &batch, err) || !print_batch(logs, batch, err))
             return false;
         json_int_t reached = number_at(batch, "next_after"), last = number_at(batch, "last_seq");
         bool complete = reached >= last && has_ended(json_object_get(batch, "process"));

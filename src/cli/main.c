@@ -3,6 +3,7 @@
 #include "cli/completion.h"
 #include "cli/manual.h"
 #include "cli/suggest.h"
+#include "node/jail/launcher.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -56,7 +57,7 @@ static const struct subcommand commands[] = {
     {"manual", manual_main, "Print the manual page"},
     {"version", version_main, "Print the version", "--version"},
     {"help", help_main, "Show help for a command", "--help"},
-    {"launcher", launcher_main, NULL},
+    {"launcher", launcher_serve, NULL},
     {COMPLETION_COMMAND, offer_main, NULL},
 };
 
@@ -87,7 +88,7 @@ static int dispatch(int argc, char **argv)
     const char *name = text_equal(argv[0], "-h") ? "help" : argv[0];
     struct suggestion suggestion = {.typed = name};
     for (const struct subcommand *at = commands; at < commands + COUNT_OF(commands); at++) {
-        if (text_equal(name, at->name) || (at->alias && text_equal(name, at->alias)))
+        if (subcommand_is(at, name))
             return at->main(argc, argv);
         if (at->summary)
             suggestion_offer(&suggestion, at->name);

@@ -1,12 +1,12 @@
 #include "cli/manual.h"
 
-#include "base/text.h"
 #include "cli/catalog.h"
 #include "cli/cli.h"
 #include "cli/config.h"
 #include "image/stock.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct entry {
     const char *term, *meaning;

@@ -1,8 +1,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/interrupt.h"
-#include "cli/mcp/session.h"
-#include "cli/mcp/streams.h"
+#include "cli/mcp/loop.h"
 
 enum {
     USUAL_SANDBOXES = 8,
@@ -10,14 +9,6 @@ enum {
     MAX_SANDBOXES = 100,
     MAX_CHECKPOINTS = 1000,
 };
-
-static bool shapes_a_sandbox(const struct creation *creation)
-{
-    autocreation struct creation plain = {0};
-    struct error ignored = {0};
-    return creation->checkpoint || creation->queue.given || !creation_prepare(&plain, &ignored) ||
-           !json_equal(plain.request, creation->request);
-}
 
 static bool is_text(const char *option)
 {
@@ -86,7 +77,7 @@ int mcp_main(int argc, char **argv)
     struct error err = {0};
     if (!mcp_streams_take(&streams, &err) || !creation_prepare(&creation, &err))
         return cli_fail(&err);
-    if (settings.attach_to && shapes_a_sandbox(&creation))
+    if (settings.attach_to && (creation.queue.given || !creation_is_plain(&creation)))
         return cli_misused(&syntax, "--sandbox takes a sandbox as it is: leave out the options of "
                                     "a new one, and change its policy with 'airlock net'");
     return serve(&settings, &streams);

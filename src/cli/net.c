@@ -9,8 +9,6 @@
 #include "cli/policy_options.h"
 #include "cli/sandboxes.h"
 
-#include <stdio.h>
-
 enum {
     AMEND_ATTEMPTS = 64 /* each one that fails means that someone else's succeeded */
 };
@@ -24,9 +22,8 @@ void net_target_free(struct net_target *target)
 
 static int complain(const struct cli_syntax *syntax)
 {
-    cli_say("'%s' takes %s", syntax->command, syntax->operands);
-    fprintf(stderr, "See 'airlock %s --help'.\n", syntax->command);
-    return CLI_EXIT_USAGE;
+    autofree char *complaint = must_format("'%s' takes %s", syntax->command, syntax->operands);
+    return cli_misused(syntax, complaint);
 }
 
 bool net_target_open(struct net_target *target, const struct cli_syntax *syntax,
@@ -43,23 +40,11 @@ bool net_target_open(struct net_target *target, const struct cli_syntax *syntax,
     return *status == 0;
 }
 
-/* `policy` NULL takes the sandbox's own away. `tag` may be NULL. */
-static bool set_policy(struct net_target *target, json_t *policy, const char *tag,
-                       struct error *err)
-{
-    autofree char *path = sandbox_path(reply_text(target->sandbox, "id"), "");
-    json_auto_t *body = json_pack("{s{ss sO*}}", "network_policy", "mode",
-                                  policy ? "set" : "inherit_template_default", "policy", policy);
-    json_auto_t *accepted = NULL;
-    const struct call call = {"PATCH", path, body, .patient = true, .if_match = tag};
-    return client_call(&target->client, &call, &accepted, err) &&
-           client_finish(&target->client, accepted, NULL, err);
-}
-
 static bool amend_once(struct net_target *target, const struct policy_options *options,
                        struct error *err)
 {
-    autofree char *path = sandbox_path(reply_text(target->sandbox, "id"), "/network-policy");
+    const char *id = reply_text(target->sandbox, "id");
+    autofree char *path = sandbox_path(id, "/network-policy");
     json_auto_t *current = NULL, *amended = NULL;
     if (!client_get(&target->client, path, &current, err))
         return false;
@@ -67,7 +52,7 @@ static bool amend_once(struct net_target *target, const struct policy_options *o
     bool has_none = json_is_true(json_object_get(target->sandbox, "network_policy_inherited")) &&
                     json_equal(current, json_object_get(target->sandbox, "network_policy"));
     if (!policy_options_amend(options, has_none ? NULL : current, &amended, err) ||
-        !set_policy(target, amended, tag, err))
+        !sandboxes_set_policy(&target->client, id, amended, tag, err))
         return false;
     const json_t *egress = json_object_get(amended, "egress");
     if (options->deny.count && json_object_get(egress, "precedence") &&
@@ -182,7 +167,8 @@ static int set_main(int argc, char **argv)
         cli_say("'net set' needs either a policy, such as --policy FILE, or --default");
         return CLI_EXIT_USAGE;
     }
-    return set_policy(&target, built, NULL, &err) ? 0 : cli_fail(&err);
+    const char *id = reply_text(target.sandbox, "id");
+    return sandboxes_set_policy(&target.client, id, built, NULL, &err) ? 0 : cli_fail(&err);
 }
 
 static void add_rows(struct names *cells, const char *action, const json_t *rule, const char *note)

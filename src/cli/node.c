@@ -4,7 +4,6 @@
 #include "cli/listing.h"
 #include "cli/nodes.h"
 #include "cli/output.h"
-#include "http/url.h"
 
 enum {
     DRAIN_POLL_MS = 500,
@@ -80,15 +79,11 @@ static int list_main(int argc, char **argv)
 static bool act(struct client *client, const char *method, const char *reference,
                 const char *action, struct error *err)
 {
-    autobuf struct buf path = {0};
-    json_auto_t *reply = NULL;
     /* These would lead to another route. */
     if (!reference[strspn(reference, ".")] || strchr(reference, ':'))
         return fail(err, ERR_NOT_FOUND, "no such worker; `airlock node ls` lists them");
-    buf_append_text(&path, NODES_PATH "/");
-    url_encode(&path, reference);
-    buf_append_text(&path, action);
-    return client_call(client, &(struct call){method, buf_text(&path)}, &reply, err);
+    autofree char *path = item_path(NODES_PATH, reference, action);
+    return client_call(client, &(struct call){method, path}, NULL, err);
 }
 
 /* A host that lost its state folder comes back under its old name, beside its old record. */

@@ -35,11 +35,15 @@ bool org_call(struct org_client *client, const char *method, const char *below, 
               const json_t *body, json_t **out, struct error *err)
 {
     autobuf struct buf path = {0};
-    json_auto_t *unwanted = NULL;
     buf_printf(&path, "%s%s", buf_text(&client->path), below);
     return (!item || append_segment(&path, item, err)) &&
-           client_call(&client->client, &(struct call){method, buf_text(&path), body},
-                       out ? out : &unwanted, err);
+           client_call(&client->client, &(struct call){method, buf_text(&path), body}, out, err);
+}
+
+bool org_list(struct org_client *client, const char *below, json_t *into, struct error *err)
+{
+    autofree char *path = must_format("%s%s?limit=1000", buf_text(&client->path), below);
+    return client_list(&client->client, path, into, err);
 }
 
 int org_print_list(struct org_client *client, const char *below, const struct listing *listing,
@@ -47,10 +51,7 @@ int org_print_list(struct org_client *client, const char *below, const struct li
 {
     json_auto_t *items = json_array();
     struct error err = {0};
-    if (!org_client_open(client, &err))
-        return cli_fail(&err);
-    autofree char *path = must_format("%s%s?limit=1000", buf_text(&client->path), below);
-    if (!client_list(&client->client, path, items, &err))
+    if (!org_client_open(client, &err) || !org_list(client, below, items, &err))
         return cli_fail(&err);
     listing_print(listing, format, items);
     return 0;

@@ -26,7 +26,10 @@ MUST_USE bool org_client_open(struct org_client *client, struct error *err);
 /* Calls the organisation's path followed by `below`, and then by `item` unless that is NULL. */
 MUST_USE bool org_call(struct org_client *client, const char *method, const char *below,
                        const char *item, const json_t *body, json_t **out, struct error *err);
-/* Prints the list at `below`. Returns the exit status. */
+/* Appends the items of the list at `below`. */
+MUST_USE bool org_list(struct org_client *client, const char *below, json_t *into,
+                       struct error *err);
+/* Opens the client, and prints that list. Returns the exit status. */
 int org_print_list(struct org_client *client, const char *below, const struct listing *listing,
                    const struct listing_options *format);
 

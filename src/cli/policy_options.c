@@ -57,12 +57,10 @@ bool policy_file_parse(struct slice contents, json_t **out, struct error *err)
 bool policy_file_read(const char *option, const char *path, json_t **out, struct error *err)
 {
     autobuf struct buf contents = {0};
-    bool is_input = text_equal(path, "-");
-    if (!(is_input ? read_input(FILE_MAX_SIZE, &contents, err)
-                   : file_read(AT_FDCWD, path, FILE_MAX_SIZE, &contents, err)))
+    if (!read_file_or_input(path, FILE_MAX_SIZE, &contents, err))
         return fail_wrap(err, "%s", option);
     return policy_file_parse(buf_slice(&contents), out, err) ||
-           fail_wrap(err, "%s", is_input ? "standard input" : path);
+           fail_wrap(err, "%s", text_equal(path, "-") ? "standard input" : path);
 }
 
 static json_t *list_in(json_t *object, const char *key)

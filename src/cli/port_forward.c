@@ -92,7 +92,7 @@ static bool renew_grant(struct forwarder *forwarder, struct forwarded_port *port
 static bool next_grant(struct forwarder *forwarder, struct forwarded_port *port,
                        struct grant *grant, struct error *err)
 {
-    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), SERVER_PROBE_MS);
+    struct wait wait = wait_interruptibly(SERVER_PROBE_MS);
     HOLD(&forwarder->mutex);
     bool stale = clock_steady_ms() - port->granted_at >= GRANT_USED_MS ||
                  (grant->token && text_equal(grant->token, port->grant.token));

@@ -75,7 +75,7 @@ static bool reattach(const struct remote *remote, struct client *client, const c
     if (!remote->quiet)
         cli_say("lost the server; waiting up to %d s for it to return",
                 SERVER_RETURN_WAIT_MS / 1000);
-    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), SERVER_RETURN_WAIT_MS);
+    struct wait wait = wait_interruptibly(SERVER_RETURN_WAIT_MS);
     /* The pause lets a server that is stopping finish, and not answer as if it were back. */
     while (wait_sleep(RETURN_RETRY_MS, wait, err) && client_await_server(client, wait, err)) {
         transport_free(transport);

@@ -1,7 +1,9 @@
 #include "cli/request.h"
 
+#include "base/text.h"
+#include "cli/destination.h"
+
 #include <inttypes.h>
-#include <string.h>
 
 static void set_resource(json_t *resources, const char *key, uint32_t amount)
 {
@@ -28,6 +30,16 @@ bool request_add_labels(const struct arguments *labels, json_t *metadata, struct
             return fail(err, ERR_INVALID, "--label takes KEY=VALUE in UTF-8, not '%s'",
                         labels->item[i]);
     }
+    return true;
+}
+
+bool request_add_profiles(const struct arguments *profiles, json_t *array, struct error *err)
+{
+    autonames struct names names = {0};
+    if (!destinations_split(profiles, &names, err))
+        return fail(err, ERR_INVALID, "--profile needs a name");
+    for (size_t i = 0; i < names.count; i++)
+        json_array_append_new(array, json_repaired_string(text_slice(names.name[i])));
     return true;
 }
 

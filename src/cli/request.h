@@ -23,6 +23,8 @@ struct shape_options {
 json_t *request_resources(const struct shape_options *shape);
 MUST_USE bool request_add_labels(const struct arguments *labels, json_t *metadata,
                                  struct error *err);
+MUST_USE bool request_add_profiles(const struct arguments *profiles, json_t *array,
+                                   struct error *err);
 /* Sets nothing for 0. */
 void request_set_seconds(json_t *request, const char *key, uint32_t seconds);
 /* Sets nothing for NULL. */

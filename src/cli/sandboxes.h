@@ -1,4 +1,4 @@
-/* Finding sandboxes by what a person calls them. */
+/* The calls about sandboxes that several commands make. */
 #pragma once
 
 #include "cli/client.h"
@@ -13,6 +13,10 @@ MUST_USE bool sandboxes_list(struct client *client, const char *filter, const ch
  */
 MUST_USE bool sandboxes_find(struct client *client, const char *ref, json_t **out,
                              struct error *err);
+MUST_USE bool sandboxes_get(struct client *client, const char *id, json_t **out, struct error *err);
+/* Returns once it holds. `policy` NULL takes the sandbox's own away. `tag` is an ETag, or NULL. */
+MUST_USE bool sandboxes_set_policy(struct client *client, const char *id, json_t *policy,
+                                   const char *tag, struct error *err);
 /* Posts to an action such as ":rollback", and waits for its operation. */
 MUST_USE bool sandboxes_act(struct client *client, const char *ref, const char *action,
                             const json_t *body, json_t **operation, struct error *err);

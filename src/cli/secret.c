@@ -4,27 +4,18 @@
 #include "cli/cli.h"
 #include "cli/client.h"
 #include "cli/destination.h"
-#include "cli/encoding.h"
 #include "cli/group.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "control/network.h"
 #include "control/vault.h"
-#include "http/url.h"
 
 #define SECRETS_PATH "/v1/credential-references"
 
 enum {
     INPUT_MAX_SIZE = 4 * SECRET_VALUE_MAX, /* UTF-16 and line ends take more room */
 };
-
-static char *secret_path(const char *name)
-{
-    autobuf struct buf encoded = {0};
-    url_encode(&encoded, name);
-    return must_format(SECRETS_PATH "/%s", buf_text(&encoded));
-}
 
 static bool check_name(const char *name, struct error *err)
 {
@@ -54,27 +45,14 @@ static bool gather_hosts(const struct arguments *arguments, json_t **out, struct
 static bool read_value(const char *name, json_t **out, struct error *err)
 {
     autofree char *prompt = must_format("Value of %s (not shown): ", name);
-    autowipe struct buf input = {0};
-    autowipe struct buf text = {0};
-    if (!read_hidden_input(prompt, INPUT_MAX_SIZE, &input, err) ||
-        !decode_text(buf_slice(&input), &text, err))
-        return false;
-    const char *value = buf_text(&text);
-    size_t start = byte_order_mark_size(value);
-    size_t end = text.size;
-    while (end > start && (value[end - 1] == '\n' || value[end - 1] == '\r'))
-        end--;
-    if (end == start)
-        return fail(err, ERR_INVALID, "the value is empty; it is read from standard input");
-    *out = json_stringn(value + start, end - start);
-    return *out || fail(err, ERR_INVALID, "the value is not UTF-8");
+    return read_hidden_string(prompt, "value", INPUT_MAX_SIZE, out, err);
 }
 
 /* `hosts` may be NULL. */
 static bool store(struct client *client, const char *name, json_t *value, json_t *hosts,
                   json_t **out, struct error *err)
 {
-    autofree char *path = secret_path(name);
+    autofree char *path = item_path(SECRETS_PATH, name, "");
     json_auto_t *body = json_pack("{sO sO*}", "value", value, "hosts", hosts);
     if (client_call(client, &(struct call){"PUT", path, body}, out, err))
         return true;
@@ -196,10 +174,9 @@ static int list_main(int argc, char **argv)
 
 static bool remove_secret(struct client *client, const char *name, struct error *err)
 {
-    autofree char *path = secret_path(name);
-    json_auto_t *nothing = NULL;
+    autofree char *path = item_path(SECRETS_PATH, name, "");
     return (check_name(name, err) &&
-            client_call(client, &(struct call){"DELETE", path}, &nothing, err)) ||
+            client_call(client, &(struct call){"DELETE", path}, NULL, err)) ||
            fail_wrap(err, "%s", name);
 }
 

@@ -9,7 +9,6 @@
 #include "cli/serve_state.h"
 #include "control/control.h"
 #include "image/imager/imager.h"
-#include "node/jail/launcher.h"
 #include "node/pool.h"
 
 #include <pwd.h>
@@ -335,9 +334,4 @@ int serve_main(int argc, char **argv)
     else
         cli_say("%s", err.text);
     return err.kind == ERR_INVALID ? CLI_EXIT_USAGE : CLI_EXIT_FAILURE;
-}
-
-int launcher_main(int argc, char **argv)
-{
-    return launcher_serve(argc, argv);
 }

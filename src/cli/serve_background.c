@@ -69,14 +69,6 @@ static bool start_server(const struct serve_options *options, struct wait wait, 
            io_read_some(report, err, sizeof(*err), &failure_size, wait, err) && !failure_size;
 }
 
-/* A server speaks on its socket once it is ready. */
-static bool server_answers(const char *state, struct wait wait, struct error *err)
-{
-    autoclose int connection = -1;
-    char first = 0;
-    return state_connect(state, &connection, err) && io_read_all(connection, &first, 1, wait, err);
-}
-
 bool serve_detach(const struct serve_options *options, struct error *err)
 {
     /* Here, so that its progress is seen. */
@@ -89,12 +81,12 @@ bool serve_detach(const struct serve_options *options, struct error *err)
         if (!state_find_server(options->state, &other, err))
             return false;
         if (!other && start_server(options, wait, err))
-            return server_answers(options->state, wait, err) ||
+            return state_await_server(options->state, wait, err) ||
                    fail_wrap(err, "the server ended; see %s/" STATE_LOG_FILE, options->state);
         struct error ignored;
         if (!other && !(state_find_server(options->state, &other, &ignored) && other))
             return false;
-        if (server_answers(options->state, wait, err)) {
+        if (state_await_server(options->state, wait, err)) {
             cli_say(
                 "a server runs on %s already, and keeps its flags: to change them, stop it first",
                 options->state);

@@ -94,7 +94,7 @@ static bool seal_process(struct error *err)
            fail_errno(err, "give up privileges");
 }
 
-static bool give_up_root(struct server *server, bool with_launcher, struct error *err)
+bool server_give_up_root(struct server *server, bool with_launcher, struct error *err)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -116,7 +116,7 @@ static bool open_with_vms(struct server *server, struct error *err)
     return vmm_select(options->vmm, &server->vmm, err) && open_listeners(server, err) &&
            stock_prepare(false, err) &&
            stock_install(server->state.blobs, options->kernel, &server->stock, err) &&
-           catch_signals(server, err) && give_up_root(server, true, err) &&
+           catch_signals(server, err) && server_give_up_root(server, true, err) &&
            disk_make_blank(DISK_DEFAULT_MIB, &server->blanks.usual, err) &&
            disk_make_blank(DISK_MIN_MIB, &server->blanks.smallest, err);
 }
@@ -124,7 +124,7 @@ static bool open_with_vms(struct server *server, struct error *err)
 static bool open_without_vms(struct server *server, struct error *err)
 {
     return open_listeners(server, err) && catch_signals(server, err) &&
-           give_up_root(server, false, err);
+           server_give_up_root(server, false, err);
 }
 
 bool server_open(struct server *server, struct error *err)
@@ -137,38 +137,5 @@ bool server_open(struct server *server, struct error *err)
         return false;
     if (cluster->is_member)
         cluster_access_restore_logins(&cluster->access);
-    return true;
-}
-
-static bool end_jails(struct server *server, const struct names *ids, struct error *err)
-{
-    for (size_t i = 0; i < ids->count; i++)
-        if (!launcher_end(&server->launcher, ids->name[i], err))
-            return false;
-    return true;
-}
-
-bool serve_purge(const struct serve_options *options, struct error *err)
-{
-    __attribute__((cleanup(server_close))) struct server server = SERVER_CLOSED(options);
-    autonames struct names jails = {0};
-    autonames struct names files = {0};
-    if (!file_exists(AT_FDCWD, options->state))
-        return true;
-    if (!state_remove_scratch(options->state, err))
-        return false;
-    if (!state_has(options->state, STATE_DATA_FOLDER) &&
-        !state_has(options->state, STATE_JAILS_FOLDER))
-        return true;
-    server.state.operator_uid = options->owner;
-    if (!state_open(options->state, &server.state, err) ||
-        !folder_list(server.state.jails, &jails, err) ||
-        (jails.count && !vmm_select(options->vmm, &server.vmm, err)) ||
-        !give_up_root(&server, jails.count > 0, err) || !end_jails(&server, &jails, err) ||
-        !folder_list(server.state.data, &files, err))
-        return false;
-    for (size_t i = 0; i < files.count; i++)
-        if (!file_remove_tree(server.state.data, files.name[i], err))
-            return false;
     return true;
 }

@@ -51,6 +51,8 @@ struct server {
 /* serve_host.c */
 /* Does all that needs root or a single thread, gives root up, and enters the data folder. */
 MUST_USE bool server_open(struct server *server, struct error *err);
+/* That last step alone, once the state folder is open. The launcher, if any, stays root. */
+MUST_USE bool server_give_up_root(struct server *server, bool with_launcher, struct error *err);
 void server_close(struct server *server);
 
 /* serve_join.c */

@@ -240,3 +240,10 @@ bool state_connect(const char *path, int *out, struct error *err)
     autofree char *socket = socket_path(folder);
     return unix_connect(socket, SOCK_STREAM, out, err);
 }
+
+bool state_await_server(const char *path, struct wait wait, struct error *err)
+{
+    autoclose int connection = -1;
+    char first = 0;
+    return state_connect(path, &connection, err) && io_read_all(connection, &first, 1, wait, err);
+}

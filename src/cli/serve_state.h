@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/wait.h"
 
 #include <sys/types.h>
 
@@ -50,3 +50,5 @@ bool state_has(const char *path, const char *name);
 MUST_USE bool state_find_server(const char *path, pid_t *pid, struct error *err);
 /* A socket that is connected to the server's owner socket. */
 MUST_USE bool state_connect(const char *path, int *out, struct error *err);
+/* A server speaks on that socket once it is ready. */
+MUST_USE bool state_await_server(const char *path, struct wait wait, struct error *err);

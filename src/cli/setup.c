@@ -26,6 +26,5 @@ int setup_main(int argc, char **argv)
         error_set(&err, ERR_DENIED, "making the template needs root: run this with sudo");
     else if (stock_prepare(refresh, &err))
         return 0;
-    cli_say("%s", err.text);
-    return CLI_EXIT_FAILURE;
+    return cli_fail(&err);
 }

@@ -39,14 +39,12 @@ static bool names_sandbox(int argc, char **argv, const struct arguments *operand
     return false;
 }
 
-static bool check_unused(struct creation *creation, struct error *err)
+static bool check_unused(const struct creation *creation, struct error *err)
 {
-    autocreation struct creation none = {0};
-    return creation_prepare(creation, err) && creation_prepare(&none, err) &&
-           ((json_equal(creation->request, none.request) && !creation->checkpoint) ||
-            fail(err, ERR_INVALID,
-                 "options such as --template and --memory are for a new sandbox: leave out "
-                 "either them or the sandbox's name"));
+    return creation_is_plain(creation) ||
+           fail(err, ERR_INVALID,
+                "options such as --template and --memory are for a new sandbox: leave out "
+                "either them or the sandbox's name");
 }
 
 int shell_main(int argc, char **argv)
@@ -87,8 +85,8 @@ int shell_main(int argc, char **argv)
     /* They are the command's, and not the sandbox's. */
     autovariables struct variable_options variables = creation.variables;
     creation.variables = (struct variable_options){0};
-    if (!variables_gather(&variables, env, &err) ||
-        !(named ? check_unused(&creation, &err) : creation_prepare(&creation, &err)) ||
+    if (!variables_gather(&variables, env, &err) || !creation_prepare(&creation, &err) ||
+        (named && !check_unused(&creation, &err)) ||
         !remote_prepare(&remote, has_command ? operands.item + named : login_shell,
                         has_command ? operands.count - named : COUNT_OF(login_shell), env, &err))
         return interrupts_exit_status(&err, CLI_EXIT_OWN_FAILURE);

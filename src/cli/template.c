@@ -6,7 +6,6 @@
 #include "cli/output.h"
 #include "cli/template_job.h"
 #include "cli/template_order.h"
-#include "http/url.h"
 
 #include <stdio.h>
 
@@ -16,13 +15,6 @@
 enum {
     SHORT_DIGEST_SIZE = 12
 };
-
-static char *template_path(const char *reference, const char *rest)
-{
-    autobuf struct buf encoded = {0};
-    url_encode(&encoded, reference);
-    return must_format(TEMPLATES_PATH "/%s%s", buf_text(&encoded), rest);
-}
 
 static bool check_reference(const char *text, struct template_reference *out, struct error *err)
 {
@@ -80,7 +72,7 @@ static bool call_on(struct client *client, const char *method, const char *refer
                     const char *rest, json_t **out, struct error *err)
 {
     struct template_reference parts;
-    autofree char *path = template_path(reference, rest);
+    autofree char *path = item_path(TEMPLATES_PATH, reference, rest);
     return check_reference(reference, &parts, err) &&
            client_call(client, &(struct call){method, path}, out, err);
 }
@@ -181,8 +173,7 @@ static int remove_main(int argc, char **argv)
     if (!endpoint_find(state, IF_ABSENT_FAIL, &client.endpoint, &err))
         return cli_fail(&err);
     for (size_t i = 0; i < operands.count; i++) {
-        json_auto_t *reply = NULL;
-        if (call_on(&client, "DELETE", operands.item[i], "", &reply, &err))
+        if (call_on(&client, "DELETE", operands.item[i], "", NULL, &err))
             output_line(operands.item[i]);
         else if (!force || err.kind != ERR_NOT_FOUND)
             status = cli_fail(&err);

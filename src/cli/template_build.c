@@ -26,8 +26,7 @@ struct build_options {
 static bool read_text(const char *path, size_t max_size, struct buf *out, struct error *err)
 {
     autobuf struct buf contents = {0};
-    return (text_equal(path, "-") ? read_input(max_size, &contents, err)
-                                  : file_read(AT_FDCWD, path, max_size, &contents, err)) &&
+    return read_file_or_input(path, max_size, &contents, err) &&
            (decode_text(buf_slice(&contents), out, err) || fail_wrap(err, "%s", path));
 }
 

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "cli/template_job.h"
 #include "cli/template_logins.h"
-#include "http/url.h"
 #include "image/imager/imager.h"
 #include "image/plan/plan.h"
 
@@ -60,13 +59,10 @@ bool template_pull_if_new(struct client *client, const char *image, struct error
     char reference[TEMPLATE_REFERENCE_SIZE];
     if (!template_of_image(image, reference, err))
         return false;
-    autobuf struct buf path = {0};
-    buf_append_text(&path, "/v1/templates/");
-    url_encode(&path, reference);
-    buf_append_text(&path, "/release");
+    autofree char *path = item_path("/v1/templates", reference, "/release");
     json_auto_t *release = NULL;
     /* A missing tag is refused in another way than a missing name. */
-    return client_get(client, buf_text(&path), &release, err) ||
+    return client_get(client, path, &release, err) ||
            ((err->kind == ERR_NOT_FOUND || err->kind == ERR_INVALID) &&
             pull(client, image, reference, err));
 }

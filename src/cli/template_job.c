@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/interrupt.h"
-#include "http/url.h"
 #include "store/builds.h"
 
 #include <stdio.h>
@@ -24,17 +23,13 @@ void template_job_free(struct template_job *job)
 
 char *template_builds_path(const char *name)
 {
-    autobuf struct buf path = {0};
-    buf_append_text(&path, "/admin/api/v1/templates/");
-    url_encode(&path, name);
-    return must_format("%s/builds", buf_text(&path));
+    return item_path("/admin/api/v1/templates", name, "/builds");
 }
 
-static void put_job_path(struct buf *out, const struct template_job *job)
+static char *job_path(const struct template_job *job, const char *suffix)
 {
     autofree char *builds = template_builds_path(job->name);
-    buf_printf(out, "%s/", builds);
-    url_encode(out, job->id);
+    return item_path(builds, job->id, suffix);
 }
 
 bool template_job_start(struct template_job *job, const json_t *request, struct error *err)
@@ -75,7 +70,7 @@ static bool ask_through_restart(struct client *client, const struct call *call, 
         return true;
     if (err->kind == ERR_CLOSED && !is_quiet)
         cli_say("the server has gone away: waiting for it, since the build will resume");
-    struct wait wait = wait_within(wait_until_canceled(interrupts_fd()), SERVER_RETURN_WAIT_MS);
+    struct wait wait = wait_interruptibly(SERVER_RETURN_WAIT_MS);
     while (err->kind == ERR_CLOSED) {
         if (!wait_sleep(POLL_PAUSE_MS, wait, err) || !client_await_server(client, wait, err))
             return fail_wrap(err, "the server has not come back. Once it has, 'airlock template "
@@ -120,10 +115,9 @@ bool template_job_show(struct template_job *job, enum log_place place, bool foll
                        struct error *err)
 {
     for (json_int_t after = 0; !ferror(stdout);) {
-        autobuf struct buf path = {0};
-        put_job_path(&path, job);
-        buf_printf(&path, "/logs?limit=1000&after=%" JSON_INTEGER_FORMAT, after);
-        const struct call call = {"GET", buf_text(&path), .patient = follow};
+        autofree char *suffix = must_format("/logs?limit=1000&after=%" JSON_INTEGER_FORMAT, after);
+        autofree char *path = job_path(job, suffix);
+        const struct call call = {"GET", path, .patient = follow};
         json_auto_t *page = NULL;
         if (!(follow ? ask_through_restart(job->client, &call, place == LOG_NOWHERE, &page, err)
                      : ask_once(job->client, &call, &page, err)))
@@ -152,14 +146,11 @@ bool template_job_outcome(const struct template_job *job, struct error *err)
 
 void template_job_cancel(struct template_job *job)
 {
-    autobuf struct buf path = {0};
-    put_job_path(&path, job);
-    buf_append_text(&path, ":cancel");
-    const struct call call = {"POST", buf_text(&path), .timeout_ms = CANCEL_WAIT_MS};
-    json_auto_t *reply = NULL;
+    autofree char *path = job_path(job, ":cancel");
+    const struct call call = {"POST", path, .timeout_ms = CANCEL_WAIT_MS};
     struct error err = {0};
     job->client->uninterruptible = true;
-    if (client_call(job->client, &call, &reply, &err))
+    if (client_call(job->client, &call, NULL, &err))
         cli_say("the build is canceled");
     else
         cli_say("the build goes on, since it could not be canceled: %s", err.text);

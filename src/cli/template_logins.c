@@ -3,7 +3,6 @@
 #include "base/base64.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/encoding.h"
 #include "cli/input.h"
 #include "image/imager/imager.h"
 
@@ -83,23 +82,6 @@ static void add_stored_login(json_t *logins, const json_t *config, const char *r
                 registry);
 }
 
-static bool read_password(json_t **out, struct error *err)
-{
-    autowipe struct buf input = {0}, text = {0};
-    if (!read_hidden_input("Password (not shown): ", PASSWORD_MAX_SIZE, &input, err) ||
-        !decode_text(buf_slice(&input), &text, err))
-        return false;
-    const char *password = buf_text(&text);
-    password += byte_order_mark_size(password);
-    size_t size = strlen(password);
-    while (size && (password[size - 1] == '\n' || password[size - 1] == '\r'))
-        size--;
-    if (!size)
-        return fail(err, ERR_INVALID, "the password is empty; it is read from standard input");
-    return (*out = json_stringn(password, size)) ||
-           fail(err, ERR_INVALID, "the password is not UTF-8");
-}
-
 static bool add_given_login(const struct login_options *options, const struct names *registries,
                             json_t *logins, struct error *err)
 {
@@ -118,7 +100,8 @@ static bool add_given_login(const struct login_options *options, const struct na
         return fail(err, ERR_INVALID, "the login has no use: no image comes from %s",
                     options->registry ? options->registry : "a registry");
     json_auto_t *password = NULL;
-    return read_password(&password, err) &&
+    return read_hidden_string("Password (not shown): ", "password", PASSWORD_MAX_SIZE, &password,
+                              err) &&
            (json_object_set_new(
                 logins, registries->name[i],
                 json_pack("{s:s,s:O}", "username", options->username, "password", password)) == 0 ||

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/destination.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/template_job.h"
@@ -39,20 +38,16 @@ static bool add_network(struct template_order *order, struct error *err)
 {
     const struct policy_options closed = {.deny = {(const char *[]){"*"}, 1}, .no_intercept = true};
     json_auto_t *policy = NULL, *profiles = json_array();
-    autonames struct names names = {0};
-    if (!policy_options_build(&order->policy, &policy, err))
+    if (!policy_options_build(&order->policy, &policy, err) ||
+        !request_add_profiles(&order->profiles, profiles, err))
         return false;
-    if (!destinations_split(&order->profiles, &names, err))
-        return fail(err, ERR_INVALID, "--profile needs a name");
-    if (order->no_network && (policy || names.count))
+    if (order->no_network && (policy || json_array_size(profiles)))
         return fail(err, ERR_INVALID, "--no-network excludes the other options of the network");
     if (order->no_network && !policy_options_build(&closed, &policy, err))
         return false;
-    for (size_t i = 0; i < names.count; i++)
-        json_array_append_new(profiles, json_repaired_string(text_slice(names.name[i])));
     json_object_update_new(order->request,
                            json_pack("{s:O*,s:O*}", "network_policy", policy, "egress_profiles",
-                                     names.count ? profiles : NULL));
+                                     json_array_size(profiles) ? profiles : NULL));
     return true;
 }
 

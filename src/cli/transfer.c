@@ -22,11 +22,6 @@ void transfer_free(struct transfer *transfer)
     transport_free(&transfer->transport);
 }
 
-static struct wait step(int64_t timeout_ms)
-{
-    return wait_within(wait_until_canceled(interrupts_fd()), timeout_ms);
-}
-
 static bool send_bytes(struct transfer *transfer, const struct buf *bytes, struct error *err)
 {
     return stream_write_all(&transfer->transport.stream, buf_slice(bytes), UNPACKING_MS,
@@ -41,7 +36,8 @@ static bool expect_status(struct transfer *transfer, const struct http_head *hea
         return true;
     autobuf struct buf body = {0};
     json_auto_t *problem = NULL;
-    IGNORE(http_read_whole_body(&transfer->reader, REPLY_MAX_SIZE, &body, step(STALL_MS), err) &&
+    IGNORE(http_read_whole_body(&transfer->reader, REPLY_MAX_SIZE, &body,
+                                wait_interruptibly(STALL_MS), err) &&
            json_parse(buf_slice(&body), &problem, err));
     return client_explain_refusal(transfer->client, head->status, problem, err);
 }
@@ -50,7 +46,7 @@ static bool await_status(struct transfer *transfer, int status, int64_t timeout_
                          struct error *err)
 {
     const struct http_head *head = NULL;
-    return (http_read_head(&transfer->reader, &head, step(timeout_ms), err) ||
+    return (http_read_head(&transfer->reader, &head, wait_interruptibly(timeout_ms), err) ||
             fail_wrap(err, "wait for the server")) &&
            expect_status(transfer, head, status, err);
 }
@@ -60,14 +56,12 @@ static bool ask(struct transfer *transfer, struct client *client, const char *me
 {
     const char *url = client->endpoint.url;
     transfer->client = client;
-    if (!transport_connect(&transfer->transport, url, step(STALL_MS), err))
+    if (!transport_connect(&transfer->transport, url, wait_interruptibly(STALL_MS), err))
         return fail_wrap(err, "cannot reach %s", url);
     transfer->reader = http_reader_on(&transfer->transport.stream, HTTP_RESPONSES);
 
-    autofree char *name = transport_url_part(url, CURLUPART_HOST);
-    autofree char *port = transport_url_part(url, CURLUPART_PORT);
     autofree char *root = transport_url_part(url, CURLUPART_PATH);
-    autofree char *host = must_format("%s%s%s", name, port ? ":" : "", port ? port : "");
+    autofree char *host = transport_url_authority(url);
     autofree char *target = must_format("%s%s", root && !text_equal(root, "/") ? root : "", path);
     autofree char *credentials = must_format("Bearer %s", client->endpoint.token);
     autobuf struct buf head = {0};
@@ -107,8 +101,8 @@ bool transfer_read(void *context, struct slice *out, struct error *err)
 {
     struct transfer *transfer = context;
     /* A read that never has to wait would not notice an interrupt. */
-    if (!wait_sleep(0, step(STALL_MS), err) ||
-        !http_read_body(&transfer->reader, out, step(STALL_MS), err))
+    if (!wait_sleep(0, wait_interruptibly(STALL_MS), err) ||
+        !http_read_body(&transfer->reader, out, wait_interruptibly(STALL_MS), err))
         return fail_wrap(err, "the copy broke off (a file may be unreadable or have shrunk, or "
                               "the sandbox has stopped running)");
     progress_add(&transfer->progress, out->size);
@@ -122,7 +116,7 @@ static bool send_unless_refused(struct transfer *transfer, const struct buf *byt
     bool sent = send_bytes(transfer, bytes, err);
     const struct http_head *head = NULL;
     struct error silence;
-    if (http_read_head(&transfer->reader, &head, step(0), &silence))
+    if (http_read_head(&transfer->reader, &head, wait_interruptibly(0), &silence))
         return expect_status(transfer, head, 0, err);
     return sent || fail_wrap(err, "send to the server");
 }
@@ -154,7 +148,8 @@ bool transfer_commit_new(struct transfer *transfer, json_t **out, struct error *
 {
     autobuf struct buf body = {0};
     return commit(transfer, STATUS_CREATED, err) &&
-           http_read_whole_body(&transfer->reader, REPLY_MAX_SIZE, &body, step(STALL_MS), err) &&
+           http_read_whole_body(&transfer->reader, REPLY_MAX_SIZE, &body,
+                                wait_interruptibly(STALL_MS), err) &&
            json_parse(buf_slice(&body), out, err);
 }
 

@@ -39,6 +39,13 @@ char *transport_url_part(const char *url, CURLUPart part)
     return copy;
 }
 
+char *transport_url_authority(const char *url)
+{
+    autofree char *host = transport_url_part(url, CURLUPART_HOST);
+    autofree char *port = transport_url_part(url, CURLUPART_PORT);
+    return port ? must_format("%s:%s", host, port) : pointer_move(&host);
+}
+
 bool transport_is_loopback(const char *host)
 {
     struct in_addr address;

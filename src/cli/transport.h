@@ -30,5 +30,7 @@ MUST_USE bool transport_connect(struct transport *transport, const char *url, st
 
 /* One part of an absolute URL, or NULL if it has none. Free the result. */
 char *transport_url_part(const char *url, CURLUPart part);
+/* Its HOST[:PORT], as for a Host header. Free the result. */
+char *transport_url_authority(const char *url);
 /* For the host of a URL. */
 bool transport_is_loopback(const char *host);

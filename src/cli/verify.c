@@ -6,6 +6,7 @@
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "image/stock.h"
+#include "verify/report.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -17,12 +17,6 @@ enum {
     OUTAGE_MAX_MS = 5 * 60 * 1000, /* past the guest's own hang guard */
 };
 
-static bool operate(struct client *client, const struct call *call, json_t **accepted,
-                    struct error *err)
-{
-    return client_call(client, call, accepted, err) && client_finish(client, *accepted, NULL, err);
-}
-
 static bool open_records(const struct verification *run, int *out, struct error *err)
 {
     autofree char *path = must_format("%s/" STATE_JAILS_FOLDER, run->server.state);
@@ -66,7 +60,8 @@ static bool make_sandbox(struct verification *run, const json_t *policy, enum ca
     json_auto_t *body = json_pack("{ss s{si} sO*}", "template", "seed", "resources", "memory_mib",
                                   SANDBOX_MEMORY_MIB, "network_policy", policy);
     autoclose int warden = -1;
-    if (!operate(&run->client, &(struct call){"POST", "/v1/sandboxes", body}, &accepted, err))
+    if (!client_call(&run->client, &(struct call){"POST", "/v1/sandboxes", body}, &accepted, err) ||
+        !client_finish(&run->client, accepted, NULL, err))
         return fail_wrap(err, "create a sandbox");
     text_copy(out->id, sizeof(out->id), reply_text(accepted, "sandbox_id"));
     return find_new_jail(run, out->machine, err) &&
@@ -77,17 +72,15 @@ static bool make_sandbox(struct verification *run, const json_t *policy, enum ca
 /* A live change, so that the rounds that follow test that too. */
 static bool start_intercepting(struct verification *run, struct error *err)
 {
-    json_auto_t *stored = NULL, *accepted = NULL;
+    json_auto_t *stored = NULL;
     json_auto_t *secret =
         json_pack("{ss ss ss s[s]}", "provider", "local", "request_id", "verify", "value",
                   suite_secret(run->suite, ROUND_INTERCEPTING), "hosts", LAB_VAULT_NAME);
     if (!client_call(&run->client, &(struct call){"POST", "/v1/credential-references", secret},
                      &stored, err))
         return fail_wrap(err, "store a secret");
-    autofree char *path = sandbox_path(run->subject.id, "");
-    json_auto_t *change = json_pack("{s{ss so}}", "network_policy", "mode", "set", "policy",
-                                    lab_policy(reply_text(stored, "credential_reference_id")));
-    return operate(&run->client, &(struct call){"PATCH", path, change}, &accepted, err) ||
+    json_auto_t *policy = lab_policy(reply_text(stored, "credential_reference_id"));
+    return sandboxes_set_policy(&run->client, run->subject.id, policy, NULL, err) ||
            fail_wrap(err, "change the policy");
 }
 

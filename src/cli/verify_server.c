@@ -6,7 +6,6 @@
 #include "cli/verify.h"
 
 #include "base/file.h"
-#include "base/io.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -157,16 +156,12 @@ static bool start_keeper(struct private_server *server, const struct verify_opti
 static bool await_server(const struct private_server *server, struct endpoint *out,
                          struct error *err)
 {
-    const struct wait wait =
-        wait_within(wait_until_canceled(interrupts_fd()), VERIFY_HANG_GUARD_MS);
+    const struct wait wait = wait_interruptibly(VERIFY_HANG_GUARD_MS);
     struct error ignored;
     do {
-        autoclose int owner = -1;
-        char first = 0;
         if (wait_fd(server->tether, POLLIN, wait_for(0), &ignored))
             return fail(err, ERR_SYSTEM, "the private server did not start");
-        if (state_connect(server->state, &owner, &ignored) &&
-            io_read_all(owner, &first, 1, wait, &ignored))
+        if (state_await_server(server->state, wait, &ignored))
             return endpoint_find_local(server->state, IF_ABSENT_FAIL, out, err);
     } while (wait_sleep(READY_RETRY_MS, wait, err));
     return fail_wrap(err, "wait for the private server");

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/sandboxes.h"
+#include "verify/report.h"
 
 struct session {
     char *events, *token;

@@ -39,13 +39,5 @@ void suite_add_steps(const struct suite *suite, enum round round, json_t *steps)
 bool suite_take_result(struct suite *suite, struct recorder *recorder, const json_t *step,
                        const json_t *result);
 
-/*
- * Appends a report for each check: {name, claim, passed, cases: [{name, held, control, detail}]}.
- * A check passes if each of its cases held, and each one's control did.
- */
+/* Appends a report for each check. */
 void suite_judge(const struct suite *suite, struct recorder *recorder, json_t *reports);
-/* For checks that are made elsewhere. The result is borrowed from `reports`. */
-json_t *report_begin(json_t *reports, const char *name, const char *claim);
-PRINTF_LIKE(5)
-void report_case(json_t *report, const char *name, bool held, bool control, const char *format,
-                 ...);

@@ -2,6 +2,8 @@
 #include "base/text.h"
 #include "cli/mcp/network.h"
 #include "cli/mcp/processes.h"
+#include "cli/mcp/target.h"
+#include "cli/mcp/tools.h"
 #include "cli/reference.h"
 #include "cli/request.h"
 

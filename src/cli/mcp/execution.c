@@ -6,7 +6,6 @@
 #include "cli/grant.h"
 #include "cli/interrupt.h"
 #include "cli/sandboxes.h"
-#include "http/url.h"
 
 enum {
     INPUT_CHUNK_SIZE = 48 * KIB,
@@ -41,19 +40,15 @@ void execution_free(struct execution *execution)
 static char *process_path(const struct execution *execution, const struct mcp_call *call,
                           const char *suffix)
 {
-    autobuf struct buf rest = {0};
-    buf_append_text(&rest, "/processes/");
-    url_encode(&rest, execution->process_id);
-    buf_append_text(&rest, suffix);
-    return sandbox_path(call->sandbox.id, buf_text(&rest));
+    autofree char *processes = sandbox_path(call->sandbox.id, "/processes");
+    return item_path(processes, execution->process_id, suffix);
 }
 
 bool execution_kill(const struct execution *execution, struct mcp_call *call, struct error *err)
 {
     autofree char *path = process_path(execution, call, ":kill");
-    json_auto_t *answer = NULL;
     return client_call(&call->client, &(struct call){"POST", path, .timeout_ms = KILL_WAIT_MS},
-                       &answer, err);
+                       NULL, err);
 }
 
 static bool take_output(struct execution *execution, const json_t *piece, const char *stream,

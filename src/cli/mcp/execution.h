@@ -1,8 +1,8 @@
 /* One command in a call's sandbox: its start, its input, and an excerpt of its output. */
 #pragma once
 
+#include "cli/mcp/call.h"
 #include "cli/mcp/excerpt.h"
-#include "cli/mcp/tools.h"
 
 /* Start from {0}. */
 struct execution {

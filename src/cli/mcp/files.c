@@ -3,6 +3,7 @@
 #include "base/base64.h"
 #include "base/text.h"
 #include "cli/mcp/excerpt.h"
+#include "cli/mcp/target.h"
 #include "cli/mcp/tools.h"
 #include "cli/sandboxes.h"
 

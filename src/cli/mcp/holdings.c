@@ -210,10 +210,9 @@ bool holdings_delete(struct holdings *holdings, struct client *client, enum hold
 {
     bool is_sandbox = kind == HOLDING_SANDBOX;
     autofree char *path = is_sandbox ? sandbox_path(id, "") : checkpoint_path(id);
-    json_auto_t *accepted = NULL;
-    bool deleted =
-        client_call(client, &(struct call){"DELETE", path, .patient = true}, &accepted, err) &&
-        (!is_sandbox || client_finish(client, accepted, NULL, err));
+    const struct call call = {"DELETE", path, .patient = true};
+    bool deleted = is_sandbox ? client_operate(client, &call, NULL, err)
+                              : client_call(client, &call, NULL, err);
     if (!deleted && err->kind != ERR_NOT_FOUND)
         return false;
     HOLD(&holdings->lock);

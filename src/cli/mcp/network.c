@@ -150,7 +150,7 @@ bool mcp_align_policy(struct holdings *holdings, struct client *client, const st
                       json_t *policy, struct error *err)
 {
     json_auto_t *inherited = exchange_policy(holdings, fork->id, NULL);
-    json_auto_t *current = NULL, *accepted = NULL;
+    json_auto_t *current = NULL;
     if (json_equal(inherited, policy))
         return true;
     autofree char *policy_path = sandbox_path(fork->id, "/network-policy");
@@ -162,11 +162,7 @@ bool mcp_align_policy(struct holdings *holdings, struct client *client, const st
                     " and %s, so that fork cannot be used. Fork again",
                     fork->name);
     autofree char *tag = client_reply_header(client, "ETag");
-    autofree char *path = sandbox_path(fork->id, "");
-    json_auto_t *body = json_pack("{s{ss sO}}", "network_policy", "mode", "set", "policy", policy);
-    const struct call change = {"PATCH", path, body, .patient = true, .if_match = tag};
-    if (!client_call(client, &change, &accepted, err) ||
-        !client_finish(client, accepted, NULL, err))
+    if (!sandboxes_set_policy(client, fork->id, policy, tag, err))
         return fail_wrap(err, "give %s the network policy of " MCP_FIRST_NAME, fork->name);
     json_decref(exchange_policy(holdings, fork->id, policy));
     return true;

@@ -1,6 +1,7 @@
 #include "cli/mcp/processes.h"
 
 #include "base/text.h"
+#include "cli/mcp/target.h"
 
 enum {
     PROCESSES_MAX = 1024, /* as many as a sandbox runs */

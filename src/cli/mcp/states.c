@@ -3,6 +3,8 @@
 #include "cli/interrupt.h"
 #include "cli/mcp/network.h"
 #include "cli/mcp/processes.h"
+#include "cli/mcp/target.h"
+#include "cli/mcp/tools.h"
 #include "cli/sandboxes.h"
 
 /* The server cannot cancel these, so we wait to learn what they did. */
@@ -109,9 +111,8 @@ bool mcp_delete_checkpoint(struct mcp_call *call, struct error *err)
 static bool list_sandbox(struct mcp_call *call, const struct handle *sandbox,
                          const struct handle *source, json_t *into, struct error *err)
 {
-    autofree char *path = sandbox_path(sandbox->id, "");
     json_auto_t *record = NULL;
-    if (!client_get(&call->client, path, &record, err) && err->kind != ERR_NOT_FOUND)
+    if (!sandboxes_get(&call->client, sandbox->id, &record, err) && err->kind != ERR_NOT_FOUND)
         return false;
     json_array_append_new(into, json_pack("{ss ss ss*}", "name", sandbox->name, "state",
                                           record ? reply_text(record, "state") : "deleted",

@@ -1,9 +1,7 @@
-/* Carries a session's messages over our standard streams, without ever blocking on either. */
+/* Our standard input and output, which are the protocol's alone. */
 #pragma once
 
 #include "base/error.h"
-
-struct mcp_session;
 
 struct mcp_streams {
     int input, output;
@@ -13,6 +11,3 @@ struct mcp_streams {
 MUST_USE bool mcp_streams_take(struct mcp_streams *out, struct error *err);
 #define autostreams __attribute__((cleanup(mcp_streams_close)))
 void mcp_streams_close(struct mcp_streams *streams);
-
-/* Until the input ends, the output is closed or an interrupt comes. Returns our exit status. */
-int mcp_serve(struct mcp_session *session, const struct mcp_streams *streams);

@@ -107,6 +107,11 @@ static int allow_socket(scmp_filter_ctx rules, int call, int family, int type, i
 /* A pair of any other type could be pointed at one of the host's sockets. */
 static bool add_egress_rules(scmp_filter_ctx rules)
 {
+#ifdef AIRLOCK_SANITIZED
+    /* ThreadSanitizer's own thread would spin without it. */
+    if (allow_all(rules, "nanosleep"))
+        return false;
+#endif
     return !allow_all(rules, egress_calls) &&
            !allow_socket(rules, SCMP_SYS(socketpair), AF_UNIX, SOCK_SEQPACKET, 0) &&
            !allow_socket(rules, SCMP_SYS(socketpair), AF_UNIX, SOCK_STREAM, 0) &&

@@ -1,4 +1,4 @@
-"""Holding what is on the host against a server's records. For a server without pools."""
+"""Holding what is on the host against a server's records."""
 
 import contextlib
 import glob
@@ -42,6 +42,10 @@ def findings(server):
     checkpoints = query(server, "SELECT state, machine_id FROM checkpoints")
     live = sorted(machine for state, machine, *_ in sandboxes if state in LIVE_STATES)
     named = {row[1] for row in sandboxes + checkpoints} - {""}
+    info = server.api.info()
+    pool_size = info["pool"]["target"]
+    pooled = set(os.listdir(server.state / "jails")) - named if pool_size else set()
+    live, named = sorted([*live, *pooled]), named | pooled
     machines = server.state / "data" / "machines"
     folders = set(os.listdir(machines))
     # Unlike Path.glob, this one passes over a folder that is being removed.
@@ -58,6 +62,7 @@ def findings(server):
             [],
         ),
         "unready checkpoints": ([state for state, _ in checkpoints if state != "ready"], []),
+        "pooled VMs, and ready ones": ((len(pooled), info["pool"]["ready"]), (pool_size,) * 2),
         "machine folders": (folders, named),
         "files left over": (
             [
@@ -82,7 +87,7 @@ def findings(server):
         ),
     }
     found = {what: pair for what, pair in pairs.items() if pair[0] != pair[1]}
-    reserved = server.api.info()["memory"]["reserved_mib"]
+    reserved = info["memory"]["reserved_mib"]
     promised = sum(mib for state, _, mib, _ in sandboxes if state in LIVE_STATES)
     if reserved < promised:
         found["reserved memory"] = (reserved, f"at least {promised}")
@@ -110,11 +115,17 @@ def checkpoints_of(api):
     return [item for page in api.pages("/v1/snapshots") for item in page]
 
 
-def empty_and_audit(server):
-    api = server.api
-    api.delete_sandboxes([item["id"] for item in api.sandboxes()])
+def delete_all(api, but=()):
+    """All checkpoints, and all sandboxes but those with these ids."""
+    api.delete_sandboxes([item["id"] for item in api.sandboxes() if item["id"] not in but])
     for item in checkpoints_of(api):
-        assert api.delete(f"/v1/snapshots/{item['id']}").status == 204
+        api.delete_snapshot(item["id"])
+
+
+def empty_and_audit(server):
+    """For a server without pools."""
+    api = server.api
+    delete_all(api)
     audit(server)
     assert api.sandboxes() == checkpoints_of(api) == []
     assert os.listdir(server.state / "data" / "machines") == []

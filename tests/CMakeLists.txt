@@ -18,6 +18,10 @@ if(AIRLOCK_TESTS)
   add_executable(bucket_driver cluster/bucket_driver.c)
   target_link_libraries(bucket_driver PRIVATE control node)
 
+  if(AIRLOCK_SANITIZE)
+    target_sources(airlock PRIVATE e2e/soak/heap_gauge.c)
+  endif()
+
   # These need PostgreSQL, so cluster/test_store.py runs them.
   file(GLOB sources CONFIGURE_DEPENDS cluster/store_*.c)
   foreach(source ${sources})

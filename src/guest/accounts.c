@@ -109,12 +109,14 @@ bool account_find(const char *user, struct slice passwd, struct slice group, str
     struct slice rest = text_slice(user);
     autofree char *user_name = slice_text(slice_cut(&rest, ':'));
     const char *group_name = (const char *)rest.data;
-    if (!find_user(*user_name ? user_name : "root", passwd, out, err) ||
-        (*group_name && !find_group(group_name, group, &out->gid, err)))
-        return false;
+    bool found = find_user(*user_name ? user_name : "root", passwd, out, err) &&
+                 (!*group_name || find_group(group_name, group, &out->gid, err));
     out->groups[0] = out->gid;
     out->group_count = 1;
-    return *group_name || add_memberships(group, out, err);
+    if (found && (*group_name || add_memberships(group, out, err)))
+        return true;
+    err->sys = EUSERS;
+    return false;
 }
 
 void account_free(struct account *account)

@@ -22,7 +22,7 @@ void account_free(struct account *account);
 /*
  * `user` is a name or uid, with an optional :group or :gid. As in container images, numbers need no
  * entry, a uid without one has group 0, and a given group replaces all of the user's own. Start
- * `out` from {0}, and free it after a failure too.
+ * `out` from {0}, and free it after a failure too. A failure has `sys` set to EUSERS.
  */
 MUST_USE bool account_find(const char *user, struct slice passwd, struct slice group,
                            struct account *out, struct error *err);

@@ -5,7 +5,7 @@
 #include "guest/cgroup.h"
 #include "guest/disks.h"
 #include "guest/drafts.h"
-#include "guest/egress.h"
+#include "guest/egress_reset.h"
 #include "guest/hostname.h"
 
 #include <limits.h>

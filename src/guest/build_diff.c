@@ -73,31 +73,31 @@ static bool is_folder(const struct item *item)
     return item->kind == ITEM_FOLDER || item->kind == ITEM_DETACHED_FOLDER;
 }
 
-static bool is_same_inode(const struct item *old, const struct item *new)
+static bool is_same_inode(const struct item *old, const struct item *now)
 {
-    return old && new && old->inode == new->inode &&
-           old->born_ns == new->born_ns &&is_folder(old) == is_folder(new);
+    return old && now && old->inode == now->inode && old->born_ns == now->born_ns &&
+           is_folder(old) == is_folder(now);
 }
 
-static bool is_taken_whole(const struct item *old, const struct item *new)
+static bool is_taken_whole(const struct item *old, const struct item *now)
 {
-    return is_folder(new) && (old ? !is_same_inode(old, new) : new->kind == ITEM_DETACHED_FOLDER);
+    return is_folder(now) && (old ? !is_same_inode(old, now) : now->kind == ITEM_DETACHED_FOLDER);
 }
 
-static bool add_if_changed(struct layer *layer, const struct item *old, const struct item *new,
+static bool add_if_changed(struct layer *layer, const struct item *old, const struct item *now,
                            struct error *err)
 {
-    if (new->kind == ITEM_ABSENT) {
+    if (now->kind == ITEM_ABSENT) {
         if (!old || old->kind != ITEM_ABSENT)
-            add(layer, new->path, LAYER_REMOVED);
+            add(layer, now->path, LAYER_REMOVED);
         return true;
     }
-    if (is_same_inode(old, new) && old->changed_ns == new->changed_ns)
+    if (is_same_inode(old, now) && old->changed_ns == now->changed_ns)
         return true;
-    if (is_folder(new) || new->link_count == 1)
-        return add(layer, new->path, LAYER_PRESENT);
+    if (is_folder(now) || now->link_count == 1)
+        return add(layer, now->path, LAYER_PRESENT);
     struct statx status;
-    return look_up(layer, new->path, &status, err) && add_seen(layer, new->path, &status, err);
+    return look_up(layer, now->path, &status, err) && add_seen(layer, now->path, &status, err);
 }
 
 static bool add_changed(struct layer *layer, const struct inventory *before,
@@ -106,16 +106,16 @@ static bool add_changed(struct layer *layer, const struct inventory *before,
     const struct walk everything = {layer->view, add_seen, layer, layer->pulse};
     const char *whole = NULL;
     for (size_t i = 0; i < after->count; i++) {
-        const struct item *new = after->item[i];
-        if (whole && walk_is_below(new->path, whole))
+        const struct item *now = after->item[i];
+        if (whole && walk_is_below(now->path, whole))
             continue;
-        const struct item *old = inventory_find(before, new->path);
-        if (is_taken_whole(old, new)) {
-            whole = new->path;
+        const struct item *old = inventory_find(before, now->path);
+        if (is_taken_whole(old, now)) {
+            whole = now->path;
             add(layer, whole, LAYER_OPAQUE);
             if (!walk_below(&everything, whole, err))
                 return false;
-        } else if (!add_if_changed(layer, old, new, err)) {
+        } else if (!add_if_changed(layer, old, now, err)) {
             return false;
         }
     }

@@ -72,10 +72,8 @@ static bool find_owner(const struct worker *worker, const char *text, struct own
 {
     autoaccount struct account account = {0};
     if (!account_find(text, buf_slice(&worker->names.passwd), buf_slice(&worker->names.group),
-                      &account, err)) {
-        err->sys = EUSERS;
+                      &account, err))
         return false;
-    }
     *out = (struct owner){account.uid, account.gid};
     return true;
 }

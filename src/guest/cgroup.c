@@ -6,9 +6,12 @@
 #include "guest/loop.h"
 
 #include <inttypes.h>
+#include <linux/sched.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #define MOUNT_PATH "/sys/fs/cgroup"
@@ -173,6 +176,14 @@ bool cgroup_open_for_workers(int *fd, struct error *err)
     return file_open(workload, WORKERS_NAME, O_PATH | O_DIRECTORY, fd, err) ||
            (folder_open(workload, WORKERS_NAME, 0755, fd, err) &&
             set_number(WORKERS_NAME "/cpu.weight", WORKERS_CPU_WEIGHT, err));
+}
+
+/* Moving a process into its cgroup afterwards would wait for an RCU grace period. */
+pid_t cgroup_fork(int fd)
+{
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)fd};
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
 }
 
 bool cgroups_freeze(bool frozen, struct error *err)

@@ -32,3 +32,5 @@ void cgroup_recycle(uint64_t number);
 
 /* The caller closes `*fd`. */
 MUST_USE bool cgroup_open_for_workers(int *fd, struct error *err);
+/* As fork, with the child in the cgroup that `fd` has open. */
+pid_t cgroup_fork(int fd);

@@ -5,6 +5,7 @@
 #include "guest/paths.h"
 #include "guest/split.h"
 #include "guest/watch_jobs.h"
+#include "guest/watch_serve.h"
 
 struct tracking {
     struct worker *worker;

@@ -13,16 +13,6 @@ enum {
     VARIABLES_MAX = 4096
 };
 
-static bool is_packed(struct slice strings, size_t max_size)
-{
-    return strings.size <= max_size && (!strings.size || !strings.data[strings.size - 1]);
-}
-
-static bool is_short_text(struct slice text)
-{
-    return !text.size || (text.size <= PROCESS_TEXT_MAX_SIZE && !memchr(text.data, 0, text.size));
-}
-
 static bool check_variables(struct slice env, struct error *err)
 {
     for (size_t count = 1; env.size; count++) {
@@ -67,9 +57,9 @@ bool command_parse(const struct wire_message *request, struct command *out, stru
     };
     if (!out->argv.size || !out->argv.data[0])
         return fail(err, ERR_INVALID, "the command names no program");
-    if (!is_packed(out->argv, PROCESS_ARGV_MAX_SIZE) ||
-        !is_packed(out->env, PROCESS_ENV_MAX_SIZE) || !is_short_text(out->cwd) ||
-        !is_short_text(out->user) || !is_short_text(out->tag))
+    if (!are_packed_strings(out->argv, PROCESS_ARGV_MAX_SIZE) ||
+        !are_packed_strings(out->env, PROCESS_ENV_MAX_SIZE) || !is_process_text(out->cwd) ||
+        !is_process_text(out->user) || !is_process_text(out->tag))
         return fail(err, ERR_INVALID, "the command is malformed or too long");
     if (cols > UINT16_MAX || rows > UINT16_MAX || !cols != !rows)
         return fail(err, ERR_INVALID, "a terminal has 1 to %d columns and rows", UINT16_MAX);

@@ -11,5 +11,3 @@ MUST_USE bool egress_open(struct error *err);
 MUST_USE bool egress_name_resolver(const char *path, bool keep_edits, struct error *err);
 /* Sets the figures of the network. */
 void egress_measure(struct agent_stats *stats);
-/* Aborts the TCP connections to the outside, whose other ends did not survive a snapshot. */
-MUST_USE bool egress_reset_connections(struct error *err);

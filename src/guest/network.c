@@ -3,11 +3,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "guest/egress.h"
+#include "guest/interface.h"
 #include "wire/machine.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>
-#include <net/if_arp.h>
 #include <netinet/ether.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -30,17 +30,6 @@ enum {
     KEEPALIVE_IDLE_S = 300,
 };
 
-static struct sockaddr_in address_of(const char *text, uint16_t port)
-{
-    return (struct sockaddr_in){AF_INET, htons(port), {inet_addr(text)}};
-}
-
-static void set_address(struct sockaddr *out, const char *text)
-{
-    struct sockaddr_in address = address_of(text, 0);
-    memcpy(out, &address, sizeof(address));
-}
-
 static bool open_socket(int domain, int type, int *out, struct error *err)
 {
     *out = socket(domain, type | SOCK_CLOEXEC, 0);
@@ -59,11 +48,10 @@ static int find_interface(int control, const char *mac, struct ifreq *out)
     return 0;
 }
 
-static bool bring_up(int control, const char *name, struct error *err)
+static bool bring_up_loopback(int control, struct error *err)
 {
-    struct ifreq request = {.ifr_flags = IFF_UP};
-    text_copy(request.ifr_name, sizeof(request.ifr_name), name);
-    return ioctl(control, SIOCSIFFLAGS, &request) == 0 || fail_errno(err, "bring up %s", name);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    return ioctl(control, SIOCSIFFLAGS, &request) == 0 || fail_errno(err, "bring up lo");
 }
 
 static void put_attribute(struct buf *out, uint16_t type, const void *value, size_t size)
@@ -132,30 +120,14 @@ static bool add_host_route(struct error *err)
 
 static bool configure_link(struct error *err)
 {
-    struct ifreq address = {.ifr_name = AGENT_INTERFACE};
-    struct ifreq netmask = address;
-    set_address(&address.ifr_addr, AGENT_GUEST_ADDRESS);
-    set_address(&netmask.ifr_netmask, LINK_NETMASK);
-    struct arpreq neighbour = {.arp_ha.sa_family = ARPHRD_ETHER,
-                               .arp_flags = ATF_COM | ATF_PERM,
-                               .arp_dev = AGENT_INTERFACE};
-    set_address(&neighbour.arp_pa, AGENT_HOST_ADDRESS);
-    memcpy(neighbour.arp_ha.sa_data, ether_aton(AGENT_HOST_MAC), ETH_ALEN);
-
-    autoclose int control = -1;
-    if (!open_socket(AF_INET, SOCK_DGRAM, &control, err))
-        return false;
-    if (ioctl(control, SIOCSIFADDR, &address) < 0 || ioctl(control, SIOCSIFNETMASK, &netmask) < 0)
-        return fail_errno(err, "set the agent's address");
-    return bring_up(control, AGENT_INTERFACE, err) &&
-           (ioctl(control, SIOCSARP, &neighbour) == 0 || fail_errno(err, "add the host's MAC")) &&
-           add_host_route(err);
+    static const struct interface link = {AGENT_INTERFACE, AGENT_GUEST_ADDRESS, AGENT_HOST_ADDRESS,
+                                          AGENT_HOST_MAC};
+    return interface_configure(&link, err) && add_host_route(err);
 }
 
 static bool tune_namespace(struct error *err)
 {
-    static const char no_ipv6[] = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
-    return (!file_exists(AT_FDCWD, no_ipv6) || file_set(AT_FDCWD, no_ipv6, "1", err)) &&
+    return interface_disable_ipv6("default", err) &&
            /* After a restore the host picks its ports afresh, so old ones must be forgotten. */
            file_set(AT_FDCWD, "/proc/sys/net/ipv4/tcp_max_tw_buckets", "0", err) &&
            file_set(AT_FDCWD, "/proc/sys/net/ipv4/tcp_no_metrics_save", "1", err) &&
@@ -181,7 +153,7 @@ static bool start_listening(int *out, struct error *err)
         if (setsockopt(listener, options[i].level, options[i].name, &options[i].value,
                        sizeof(int)) < 0)
             return fail_errno(err, "set a socket option");
-    struct sockaddr_in address = address_of("0.0.0.0", AGENT_PORT);
+    struct sockaddr_in address = {AF_INET, htons(AGENT_PORT), {INADDR_ANY}};
     if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         listen(listener, LISTEN_BACKLOG) < 0)
         return fail_errno(err, "listen for the host");
@@ -205,7 +177,7 @@ static bool open_agent_link(int index, int *listener, struct error *err)
 bool network_open(int *listener, struct error *err)
 {
     autoclose int control = -1;
-    if (!open_socket(AF_INET, SOCK_DGRAM, &control, err) || !bring_up(control, "lo", err))
+    if (!open_socket(AF_INET, SOCK_DGRAM, &control, err) || !bring_up_loopback(control, err))
         return false;
     struct ifreq interface;
     int index = find_interface(control, AGENT_GUEST_MAC, &interface);

@@ -1,18 +1,16 @@
 #include "guest/spawn.h"
 
 #include "base/text.h"
+#include "guest/cgroup.h"
 #include "guest/login_path.h"
 #include "guest/split.h"
 
 #include <grp.h>
-#include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 enum {
-    ACCOUNT_FILE_MAX_SIZE = 16 * MIB,
     STREAM_COUNT = 3,
     EXIT_NOT_STARTED = 127,
 };
@@ -109,25 +107,15 @@ static bool adopt_streams(const struct streams *streams, bool terminal, int outc
            refuse(err, "start", "a session");
 }
 
-/* A template need not have these files. */
-static struct slice read_if_present(const char *path, struct buf *contents)
-{
-    struct error ignored;
-    if (!file_read(AT_FDCWD, path, ACCOUNT_FILE_MAX_SIZE, contents, &ignored))
-        buf_clear(contents);
-    return buf_slice(contents);
-}
-
 static bool find_account(const struct command *command, struct account *out, struct error *err)
 {
     autofree char *user = slice_text(command->user);
-    autobuf struct buf passwd = {0};
-    autobuf struct buf group = {0};
-    if (account_find(user, read_if_present("/etc/passwd", &passwd),
-                     read_if_present("/etc/group", &group), out, err))
-        return true;
-    err->sys = EUSERS;
-    return false;
+    struct account_files files = {0};
+    account_files_read(&files);
+    bool found = account_find(user, buf_slice(&files.passwd), buf_slice(&files.group), out, err);
+    buf_free(&files.passwd);
+    buf_free(&files.group);
+    return found;
 }
 
 static bool become(const struct account *account, const struct streams *streams, struct error *err)
@@ -222,10 +210,7 @@ bool spawn(const struct command *command, int cgroup, struct spawned *out, struc
     autoclose int outcome = ends[0];
     autoclose int report = ends[1];
 
-    /* Moving a process into its cgroup afterwards would wait for an RCU grace period. */
-    struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup};
-    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+    pid_t pid = cgroup_fork(cgroup);
     if (pid < 0 && errno == EAGAIN)
         return fail(err, ERR_LIMIT, "the sandbox has too many processes to start another");
     if (pid < 0)

@@ -73,19 +73,14 @@ bool invite(struct worker *worker, struct error *err)
     return worker_flush(worker, err);
 }
 
-void say_busy(struct worker *worker)
+void arrival_say_busy(void *context)
 {
+    struct worker *worker = ((const struct arrival *)context)->worker;
     if (clock_steady_ms() - worker->spoke_at_ms < BUSY_EVERY_MS)
         return;
     wire_put_empty(&worker->outbox, FILE_BUSY);
     struct error host_has_left;
     IGNORE(worker_flush(worker, &host_has_left));
-}
-
-void arrival_say_busy(void *context)
-{
-    const struct arrival *arrival = context;
-    say_busy(arrival->worker);
 }
 
 void put_chunk_head(struct worker *worker, uint64_t size)

@@ -18,9 +18,10 @@ MUST_USE bool invite(struct worker *worker, struct error *err);
 /* `context` is the arrival. A whole piece, as target_write wants it, unless it is the last. */
 MUST_USE bool receive_piece(void *context, struct slice *out, struct error *err);
 
-/* Call it often during long work, in which the host would see nothing move. */
-void say_busy(struct worker *worker);
-/* The same; `context` is an arrival. What waits in the sockets can be minutes of work. */
+/*
+ * Call it often during long work, in which the host would see nothing move: what waits in the
+ * sockets can be minutes of it. `context` is an arrival.
+ */
 void arrival_say_busy(void *context);
 
 void widen_socket(const struct worker *worker);

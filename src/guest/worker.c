@@ -9,12 +9,10 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/sched.h>
 #include <linux/securebits.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 /* The agent's side of a worker. */
 struct supervision {
@@ -40,9 +38,7 @@ static bool fork_keeping(int kept_fd, int lent, pid_t *pid, struct error *err)
     autoclose int cgroup = -1;
     if (!cgroup_open_for_workers(&cgroup, err))
         return false;
-    struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup};
-    *pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+    *pid = cgroup_fork(cgroup);
     if (*pid < 0)
         return fail(err, ERR_LIMIT, "the sandbox is out of processes or memory (errno %d)", errno);
     if (*pid == 0) {
@@ -66,10 +62,8 @@ bool worker_become(struct worker *worker, const struct wire_message *request, st
     struct account *account = &worker->account;
     account_files_read(&worker->names);
     if (!account_find(user, buf_slice(&worker->names.passwd), buf_slice(&worker->names.group),
-                      account, err)) {
-        err->sys = EUSERS;
+                      account, err))
         return false;
-    }
     if (wire_number(request, FILE_TAG_PRIVILEGED) &&
         prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
         return fail_errno(err, "cannot keep root's rights");

@@ -108,11 +108,6 @@ static bool decode_exit(const struct wire_message *message, struct process_exit 
     return true;
 }
 
-static bool is_short_text(struct slice text)
-{
-    return !text.size || (text.size <= PROCESS_TEXT_MAX_SIZE && !memchr(text.data, 0, text.size));
-}
-
 bool agent_decode_process(const struct wire_message *message, struct process_info *out,
                           struct error *err)
 {
@@ -125,12 +120,11 @@ bool agent_decode_process(const struct wire_message *message, struct process_inf
     };
     if (!wire_text(message, AGENT_TAG_PROCESS_ID, out->id, sizeof(out->id)) || !out->id[0])
         return nonsense(err, "a malformed process id");
-    if (!out->argv.size || out->argv.size > PROCESS_ARGV_MAX_SIZE ||
-        out->argv.data[out->argv.size - 1])
+    if (!out->argv.size || !are_packed_strings(out->argv, PROCESS_ARGV_MAX_SIZE))
         return nonsense(err, "a malformed command line");
-    if (out->env.size > PROCESS_ENV_MAX_SIZE || (out->env.size && out->env.data[out->env.size - 1]))
+    if (!are_packed_strings(out->env, PROCESS_ENV_MAX_SIZE))
         return nonsense(err, "malformed variables");
-    if (!is_short_text(out->cwd) || !is_short_text(out->user) || !is_short_text(out->tag))
+    if (!is_process_text(out->cwd) || !is_process_text(out->user) || !is_process_text(out->tag))
         return nonsense(err, "a malformed folder, user or tag");
     return agent_decode_pid(message, &out->pid, err) && decode_exit(message, &out->exit, err);
 }

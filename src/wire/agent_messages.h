@@ -109,3 +109,15 @@ enum {
 };
 
 #define PROCESS_SEQ_LIMIT (UINT64_C(1) << 50)
+
+/* The form of ARGV and ENV. */
+static inline bool are_packed_strings(struct slice strings, size_t max_size)
+{
+    return strings.size <= max_size && (!strings.size || !strings.data[strings.size - 1]);
+}
+
+/* The form of CWD, USER and LABEL. */
+static inline bool is_process_text(struct slice text)
+{
+    return !text.size || (text.size <= PROCESS_TEXT_MAX_SIZE && !memchr(text.data, 0, text.size));
+}

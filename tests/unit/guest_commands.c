@@ -51,6 +51,7 @@ static void refuses_unknown_accounts(void **state)
         struct error err;
         assert_false(account_find(users[i], text_slice(passwd), text_slice(group), &account, &err));
         assert_int_equal(err.kind, ERR_INVALID);
+        assert_int_equal(err.sys, EUSERS);
     }
 }
 

@@ -89,10 +89,15 @@ static bool read_id(const struct wire_message *request, char id[PROCESS_ID_SIZE]
            fail(err, ERR_INVALID, "a process id has 1 to %d bytes", PROCESS_ID_SIZE - 1);
 }
 
-static struct process *lookup(const char *id)
+static void drop_expired_records(void)
 {
     while (record_count && records[first_record].expires_ms <= clock_steady_ms())
         drop_oldest_record();
+}
+
+static struct process *lookup(const char *id)
+{
+    drop_expired_records();
     size_t at = position_of(id);
     return at < table_count && text_equal(table[at]->id, id) ? table[at] : NULL;
 }
@@ -178,6 +183,7 @@ void handle_list(struct connection *connection, const struct wire_message *reque
     if (!wire_text(request, AGENT_TAG_PROCESS_ID, after_id, sizeof(after_id)))
         after_id[0] = 0;
     uint64_t wanted = wire_number(request, AGENT_TAG_LIMIT);
+    drop_expired_records();
     for (size_t i = position_of(after_id); i < table_count && wanted; i++) {
         if ((request->type == AGENT_LIST_ALL || table[i]->exit.how == PROCESS_RUNNING) &&
             !text_equal(table[i]->id, after_id)) {

@@ -3,15 +3,14 @@
 #include "base/base64.h"
 #include "base/bom.h"
 #include "base/text.h"
+#include "http/tls_native.h"
 
 #include <arpa/inet.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 static X509 *leaf_of(struct tls_context *context)
 {
-    return SSL_CTX_get0_certificate((SSL_CTX *)context);
+    return SSL_CTX_get0_certificate(native(context));
 }
 
 void certificates_free(struct certificates *certificates)

@@ -182,6 +182,16 @@ void exchange_respond(struct http_exchange *exchange, int status, const char *co
         exchange->response = RESPONSE_COMPLETE;
 }
 
+/* HTTP/1.0 has no chunks, so there only the end of the connection can end such a body. */
+static void put_unsized_head(struct buf *out, struct http_exchange *exchange, int status,
+                             const char *content_type)
+{
+    if (exchange->head->version_1_0)
+        exchange->reusable = false;
+    put_head(out, exchange, status, content_type);
+    exchange->response = RESPONSE_STREAMING;
+}
+
 static void put_stream_data(struct buf *out, const struct http_exchange *exchange,
                             struct slice data, bool last)
 {
@@ -202,14 +212,11 @@ bool exchange_begin_stream(struct http_exchange *exchange, int status, const cha
     if (exchange->response != RESPONSE_NONE)
         return fail(err, ERR_CONFLICT, "the request has been answered");
     autobuf struct buf message = {0};
-    if (exchange->head->version_1_0)
-        exchange->reusable = false;
-    put_head(&message, exchange, status, content_type);
+    put_unsized_head(&message, exchange, status, content_type);
     if (!exchange->head->version_1_0)
         http_put_header(&message, "Transfer-Encoding", "chunked");
     http_put_end(&message);
     put_stream_data(&message, exchange, first, false);
-    exchange->response = RESPONSE_STREAMING;
     return send_bytes(exchange, buf_slice(&message), err);
 }
 
@@ -298,10 +305,7 @@ bool exchange_poll_piece(struct http_exchange *exchange, struct slice *out, bool
 
 void exchange_begin_relay(struct http_exchange *exchange, int status, struct buf *head)
 {
-    if (exchange->head->version_1_0)
-        exchange->reusable = false;
-    put_head(head, exchange, status, NULL);
-    exchange->response = RESPONSE_STREAMING;
+    put_unsized_head(head, exchange, status, NULL);
 }
 
 void exchange_end_relay(struct http_exchange *exchange, bool complete)

@@ -1,15 +1,55 @@
 #include "http/connection.h"
 
+#include "base/clock.h"
+#include "base/io.h"
+
 #include <strings.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+/* The values of `yields_at_ms` that never come. */
+#define BUSY INT64_MAX
+#define EVICTED (INT64_MAX - 1)
+
 enum {
-    OVER_LIMIT_WAIT_MS = 500,
+    CROWDED_WAIT_MS = 500, /* for a client, when there is no room for all */
     LINGER_MS = 5 * 1000,
     LINGER_MAX_SIZE = 64 * MIB,
     TLS_HANDSHAKE_RECORD = 22,
 };
+
+void connection_init(struct http_connection *connection, const struct http_service *service, int fd,
+                     int stop_fd, bool over_limit)
+{
+    *connection =
+        (struct http_connection){service, stop_fd, over_limit, BUSY, stream_on_socket(fd)};
+}
+
+/* False once it has been evicted. */
+static bool yield_from(struct http_connection *connection, int64_t at_ms)
+{
+    int64_t before = connection->yields_at_ms;
+    return before != EVICTED &&
+           atomic_compare_exchange_strong(&connection->yields_at_ms, &before, at_ms);
+}
+
+void connection_await_client(struct http_connection *connection)
+{
+    yield_from(connection, clock_steady_ms() + CROWDED_WAIT_MS);
+}
+
+bool connection_resume(struct http_connection *connection, struct error *err)
+{
+    return yield_from(connection, BUSY) || fail(err, ERR_CLOSED, "the connection had to make way");
+}
+
+bool connection_evict(struct http_connection *connection, int64_t yields_at_ms)
+{
+    if (!atomic_compare_exchange_strong(&connection->yields_at_ms, &yields_at_ms, EVICTED))
+        return false;
+    shutdown(connection->stream.fd, SHUT_RDWR);
+    return true;
+}
 
 static struct wait until_stop(const struct http_connection *connection, int64_t timeout_ms)
 {
@@ -50,7 +90,7 @@ static void refuse_bad_head(struct http_exchange *exchange, const struct error *
 static struct wait head_wait(const struct http_connection *connection)
 {
     return until_stop(connection,
-                      connection->over_limit ? OVER_LIMIT_WAIT_MS : connection->service->head_ms);
+                      connection->over_limit ? CROWDED_WAIT_MS : connection->service->head_ms);
 }
 
 static void answer(struct http_exchange *exchange)
@@ -58,8 +98,11 @@ static void answer(struct http_exchange *exchange)
     struct http_connection *connection = exchange->connection;
     const struct http_service *service = connection->service;
     struct error err = {0};
+    connection_await_client(connection);
     bool has_head =
         http_read_head(&connection->reader, &exchange->head, head_wait(connection), &err);
+    if (!connection_resume(connection, &err))
+        return;
     if (has_head) {
         exchange->method = exchange->head->method;
         exchange->reusable = exchange->head->keep_alive;
@@ -87,16 +130,16 @@ static void answer(struct http_exchange *exchange)
 /* Closing with unread input resets the connection, and the client may then lose our response. */
 static void linger(struct http_connection *connection)
 {
-    struct wait wait =
-        until_stop(connection, connection->over_limit ? OVER_LIMIT_WAIT_MS : LINGER_MS);
-    struct stream bare = stream_on_socket(connection->stream.fd);
+    struct wait wait = until_stop(connection, connection->over_limit ? CROWDED_WAIT_MS : LINGER_MS);
+    int fd = connection->stream.fd;
     struct error err = {0};
     uint8_t ignored[16 * KIB];
+    connection_await_client(connection);
     if (connection->tls)
         tls_finish(connection->tls, wait);
-    shutdown(bare.fd, SHUT_WR);
+    shutdown(fd, SHUT_WR);
     for (size_t total = 0, got = 1; got && total < LINGER_MAX_SIZE; total += got)
-        if (!bare.op->read(&bare, ignored, sizeof(ignored), &got, wait, &err))
+        if (!io_read_some(fd, ignored, sizeof(ignored), &got, wait, &err))
             return;
 }
 
@@ -118,11 +161,8 @@ static bool await_request(struct http_connection *connection)
     if (connection->reader.unread.size || (connection->tls && tls_has_unread(connection->tls)))
         return true;
     struct error err = {0};
-    connection->state = CONNECTION_IDLE;
-    bool arrived =
-        wait_fd(connection->stream.fd, POLLIN, until_stop(connection, HTTP_IDLE_MS), &err);
-    enum connection_state idle = CONNECTION_IDLE;
-    return atomic_compare_exchange_strong(&connection->state, &idle, CONNECTION_BUSY) && arrived;
+    return yield_from(connection, clock_steady_ms()) &&
+           wait_fd(connection->stream.fd, POLLIN, until_stop(connection, HTTP_IDLE_MS), &err);
 }
 
 /* A client that speaks no TLS is let through, to be told so. */
@@ -131,6 +171,7 @@ static bool shake_hands(struct http_connection *connection)
     struct wait wait = head_wait(connection);
     struct error err = {0};
     uint8_t first = 0;
+    connection_await_client(connection);
     if (!wait_fd(connection->stream.fd, POLLIN, wait, &err) ||
         recv(connection->stream.fd, &first, sizeof(first), MSG_PEEK) <= 0)
         return false;

@@ -48,8 +48,11 @@ static bool send_bytes(struct http_exchange *exchange, struct slice bytes, struc
 {
     bool streaming = exchange->response == RESPONSE_STREAMING;
     int64_t stall_ms = streaming ? HTTP_STREAM_STALL_MS : HTTP_WRITE_STALL_MS;
-    if (stream_write_all(&exchange->connection->stream, bytes, stall_ms,
-                         wait_for(HTTP_STREAM_STALL_MS), err))
+    if (!streaming)
+        connection_await_client(exchange->connection);
+    bool sent = stream_write_all(&exchange->connection->stream, bytes, stall_ms,
+                                 wait_for(HTTP_STREAM_STALL_MS), err);
+    if (connection_resume(exchange->connection, err) && sent)
         return true;
     exchange->response = RESPONSE_BROKEN;
     return false;
@@ -81,14 +84,23 @@ static bool body_failed(struct http_exchange *exchange, struct error *err)
     return fail_wrap(err, "read the request");
 }
 
+static bool read_whole_body(struct http_exchange *exchange, size_t max_size, int64_t timeout_ms,
+                            struct buf *out, struct error *err)
+{
+    struct http_connection *connection = exchange->connection;
+    connection_await_client(connection);
+    bool arrived = http_read_whole_body(&connection->reader, max_size, out,
+                                        body_wait(exchange, timeout_ms), err);
+    return connection_resume(connection, err) && arrived;
+}
+
 bool exchange_read_body(struct http_exchange *exchange, size_t max_size, struct buf *out,
                         struct error *err)
 {
     if (exchange->head->content_length > max_size)
         return fail(err, ERR_LIMIT, "the body is larger than %zu bytes", max_size);
     return (invite_body(exchange, err) &&
-            http_read_whole_body(&exchange->connection->reader, max_size, out,
-                                 body_wait(exchange, HTTP_WHOLE_BODY_MS), err)) ||
+            read_whole_body(exchange, max_size, HTTP_WHOLE_BODY_MS, out, err)) ||
            body_failed(exchange, err);
 }
 
@@ -107,8 +119,7 @@ static void skip_body(struct http_exchange *exchange)
     if (exchange->reusable && !awaits_invitation(exchange) &&
         exchange->head->content_length <= SKIP_BODY_MAX_SIZE)
         exchange->reusable =
-            http_read_whole_body(&exchange->connection->reader, SKIP_BODY_MAX_SIZE, &ignored,
-                                 body_wait(exchange, SKIP_BODY_MS), &err);
+            read_whole_body(exchange, SKIP_BODY_MAX_SIZE, SKIP_BODY_MS, &ignored, &err);
 }
 
 void exchange_add_header(struct http_exchange *exchange, const char *name, const char *value)

@@ -1,80 +1,108 @@
 /* One thread accepts connections, and alone starts, lists and joins the workers that serve them. */
 #include "http/server.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "http/connection.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 
 enum {
     MAX_REFUSING_WORKERS = 64, /* past the limit; with no room here either, we just close */
+    MAX_EVICTED_WORKERS = 64,  /* they end as soon as they run, and new connections wait for that */
+    SPARE_DESCRIPTORS_DIVISOR = 8,
     ACCEPT_RETRY_MS = 100,
     KEEP_ALIVE_IDLE_SECONDS = 60,
     KEEP_ALIVE_INTERVAL_SECONDS = 10,
 };
 
+enum standing {
+    ADMITTED, /* counts against the connection limit */
+    REFUSING,
+    EVICTED,
+    STANDING_COUNT,
+};
+
 struct worker {
     struct http_connection connection;
+    struct http_server *server;
     pthread_t thread;
-    int finished_fd;
-    atomic_bool finished;
-    bool counted; /* against the connection limit */
-    struct worker *next;
+    enum standing standing;
+    LIST_ENTRY(worker) link;
+    struct worker *next_finished;
 };
 
 struct http_server {
     struct http_service service;
     int listener;
     int stop_fd;
-    int finished_fd; /* raised by each worker that ends */
     pthread_t acceptor;
-    struct worker *workers; /* newest first */
-    size_t worker_count, counted_workers;
+    LIST_HEAD(, worker) workers;
+    size_t count[STANDING_COUNT];
+    struct worker *_Atomic finished; /* each worker that ends adds itself, and raises the event */
+    int finished_fd;
 };
 
 static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
+    struct http_server *server = worker->server;
     connection_serve(&worker->connection);
-    worker->finished = true;
-    event_raise(worker->finished_fd);
+    while (!atomic_compare_exchange_weak(&server->finished, &worker->next_finished, worker))
+        continue;
+    event_raise(server->finished_fd);
     return NULL;
 }
 
 static void join_finished(struct http_server *server)
 {
     event_clear(server->finished_fd);
-    for (struct worker **link = &server->workers; *link;) {
-        struct worker *worker = *link;
-        if (!worker->finished) {
-            link = &worker->next;
-            continue;
-        }
+    for (struct worker *next = atomic_exchange(&server->finished, NULL); next;) {
+        autofree struct worker *worker = next;
+        next = worker->next_finished;
         pthread_join(worker->thread, NULL);
         fd_drop(&worker->connection.stream.fd);
-        server->worker_count--;
-        server->counted_workers -= worker->counted;
-        *link = worker->next;
-        free(worker);
+        server->count[worker->standing]--;
+        LIST_REMOVE(worker, link);
     }
 }
 
-static bool evict_oldest_idle(struct http_server *server)
+/* Ends the connection whose client has kept it waiting for longest. */
+static bool make_room(struct http_server *server)
 {
-    struct worker *oldest = NULL;
-    for (struct worker *worker = server->workers; worker; worker = worker->next)
-        if (worker->connection.state == CONNECTION_IDLE)
-            oldest = worker;
-    enum connection_state idle = CONNECTION_IDLE;
-    if (!oldest ||
-        !atomic_compare_exchange_strong(&oldest->connection.state, &idle, CONNECTION_EVICTED))
+    struct worker *chosen = NULL;
+    int64_t earliest_ms = clock_steady_ms();
+    for (struct worker *each = LIST_FIRST(&server->workers); each; each = LIST_NEXT(each, link)) {
+        int64_t yields_at_ms = each->connection.yields_at_ms;
+        if (each->standing == ADMITTED && yields_at_ms <= earliest_ms) {
+            chosen = each;
+            earliest_ms = yields_at_ms;
+        }
+    }
+    if (!chosen || !connection_evict(&chosen->connection, earliest_ms))
         return false;
-    shutdown(oldest->connection.stream.fd, SHUT_RDWR);
-    oldest->counted = false;
-    server->counted_workers--;
+    chosen->standing = EVICTED;
+    server->count[ADMITTED]--;
+    server->count[EVICTED]++;
     return true;
+}
+
+/* For a process that is short of descriptors or threads, which it can be before a listener is full.
+ */
+static void make_much_room(struct http_server *server)
+{
+    while (server->count[EVICTED] < MAX_EVICTED_WORKERS && make_room(server))
+        continue;
+}
+
+/* A new descriptor is the lowest that is free, so a high one says that few are left. */
+static bool is_among_the_last(int fd)
+{
+    int limit = getdtablesize();
+    return fd >= limit - limit / SPARE_DESCRIPTORS_DIVISOR;
 }
 
 /* Keep-alive probes find clients that vanished while a stream was quiet. */
@@ -103,38 +131,39 @@ static bool accept_connection(struct http_server *server, struct error *err)
     if (fd < 0)
         return errno == EAGAIN || errno == EINTR || errno == ECONNABORTED ||
                fail_errno(err, "accept a connection");
-    size_t limit = server->service.max_connections;
-    if (server->worker_count >= limit + MAX_REFUSING_WORKERS)
+    if (is_among_the_last(fd))
+        make_much_room(server);
+    bool admitted = server->count[ADMITTED] < server->service.max_connections || make_room(server);
+    if (!admitted && server->count[REFUSING] == MAX_REFUSING_WORKERS)
         return true;
     tune_socket(fd);
 
     autofree struct worker *worker = must_alloc(sizeof(*worker));
-    worker->counted = server->counted_workers < limit || evict_oldest_idle(server);
-    worker->finished_fd = server->finished_fd;
-    worker->next = server->workers;
-    worker->connection.service = &server->service;
-    worker->connection.stop_fd = server->stop_fd;
-    worker->connection.over_limit = !worker->counted;
-    worker->connection.stream = stream_on_socket(fd);
+    worker->server = server;
+    worker->standing = admitted ? ADMITTED : REFUSING;
+    connection_init(&worker->connection, &server->service, fd, server->stop_fd, !admitted);
     if (!start_thread(&worker->thread, run_worker, worker, err))
         return false;
     fd_move(&fd);
-    server->worker_count++;
-    server->counted_workers += worker->counted;
-    server->workers = pointer_move(&worker);
+    server->count[worker->standing]++;
+    LIST_INSERT_HEAD(&server->workers, worker, link);
+    pointer_move(&worker);
     return true;
+}
+
+static void join_all(struct http_server *server, struct wait wait)
+{
+    struct error err = {0};
+    while (!LIST_EMPTY(&server->workers) && wait_fd(server->finished_fd, POLLIN, wait, &err))
+        join_finished(server);
 }
 
 static void end_workers(struct http_server *server)
 {
-    struct error err = {0};
-    struct wait grace = wait_for(HTTP_STOP_GRACE_MS);
-    while (server->workers && wait_fd(server->finished_fd, POLLIN, grace, &err))
-        join_finished(server);
-    for (struct worker *worker = server->workers; worker; worker = worker->next)
-        shutdown(worker->connection.stream.fd, SHUT_RDWR);
-    while (server->workers && wait_fd(server->finished_fd, POLLIN, wait_until_canceled(-1), &err))
-        join_finished(server);
+    join_all(server, wait_for(HTTP_STOP_GRACE_MS));
+    for (struct worker *each = LIST_FIRST(&server->workers); each; each = LIST_NEXT(each, link))
+        shutdown(each->connection.stream.fd, SHUT_RDWR);
+    join_all(server, wait_until_canceled(-1));
 }
 
 static void *run_acceptor(void *argument)
@@ -143,15 +172,19 @@ static void *run_acceptor(void *argument)
     struct wait until_stop = wait_until_canceled(server->stop_fd);
     struct error err = {0};
     for (bool failing = false; err.kind != ERR_CANCELED;) {
-        struct pollfd fds[] = {{server->listener, POLLIN}, {server->finished_fd, POLLIN}};
+        int listener = server->count[EVICTED] < MAX_EVICTED_WORKERS ? server->listener : -1;
+        struct pollfd fds[] = {{listener, POLLIN}, {server->finished_fd, POLLIN}};
         bool ok = wait_any(fds, COUNT_OF(fds), until_stop, &err);
         if (ok && fds[1].revents)
             join_finished(server);
         if (ok && fds[0].revents)
             ok = accept_connection(server, &err);
         /* Descriptors or threads have run out: say so once, and let some come free. */
-        if (!ok && err.kind != ERR_CANCELED && !failing)
-            log_warning("%s", err.text);
+        if (!ok && err.kind != ERR_CANCELED) {
+            if (!failing)
+                log_warning("%s", err.text);
+            make_much_room(server);
+        }
         failing = !ok && wait_sleep(ACCEPT_RETRY_MS, until_stop, &err);
     }
     end_workers(server);

@@ -23,7 +23,7 @@ struct http_service {
      */
     void (*refuse)(void *context, struct http_exchange *exchange, int status, const char *message);
     void *context;
-    size_t max_connections; /* 0 is the default; idle ones make way for new ones */
+    size_t max_connections; /* 0 is the default; idle and stalled ones make way for new ones */
     int64_t head_ms;        /* for a whole head, or a new connection's first; 0 is the default */
     /* NULL serves plain HTTP. A handshake may take `head_ms` too. It must outlive the server. */
     const struct certificates *certificates;

@@ -7,15 +7,18 @@
 #include "http/websocket.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #define GET(path) "GET " path " HTTP/1.1\r\nHost: a\r\n\r\n"
 #define POST(path) "POST " path " HTTP/1.1\r\nHost: a\r\n"
 
 enum {
-    GUARD_MS = 30 * 1000,
+    GUARD_MS = 25 * 1000,
     BODY_LIMIT = 8,
     CONNECTION_LIMIT = 2,
+    FEW_DESCRIPTORS = 256,
+    LARGE_SIZE = 4 * MIB, /* more than a socket holds */
 };
 
 struct fixture {
@@ -55,6 +58,9 @@ static void handle(void *context, struct http_exchange *exchange)
         exchange_respond(exchange, status, "text/plain", buf_slice(&body));
     } else if (text_equal(route, "hello")) {
         exchange_respond(exchange, 200, "text/plain", text_slice("hello"));
+    } else if (text_equal(route, "large")) {
+        autofree uint8_t *zeros = must_alloc(LARGE_SIZE);
+        exchange_respond(exchange, 200, "text/plain", (struct slice){zeros, LARGE_SIZE});
     } else if (text_equal(route, "socket")) {
         echo_messages(exchange);
     } else if (text_equal(route, "hold")) {
@@ -205,7 +211,7 @@ static void a_slow_head_is_cut_off(void **state)
     expect_end(&peer);
 }
 
-/* A connection turns idle a moment after its answer has left, so this may take a few tries. */
+/* A connection yields only after a moment, so this may take a few tries. */
 static void expect_room_soon(const struct fixture *fixture)
 {
     struct wait guard = wait_for(GUARD_MS);
@@ -219,19 +225,68 @@ static void expect_room_soon(const struct fixture *fixture)
     }
 }
 
-static void idle_connections_make_way_and_busy_ones_do_not(void **state)
+static void busy_connections_do_not_make_way(void **state)
 {
-    autopeer struct peer holding = {.stream.fd = -1}, waiting = holding, third = holding;
+    autopeer struct peer first = {.stream.fd = -1}, second = first, third = first;
     start(*state, CONNECTION_LIMIT, 0);
-    peer_open(&holding, *state, GET("/hold"));
-    expect(&holding, 200, NULL);
-    peer_open(&waiting, *state, POST("/echo") "Content-Length: 2\r\n\r\n");
+    peer_open(&first, *state, GET("/hold"));
+    expect(&first, 200, NULL);
+    peer_open(&second, *state, GET("/hold"));
+    expect(&second, 200, NULL);
     peer_open(&third, *state, GET("/hello"));
     assert_non_null(http_header(&expect(&third, 503, "refused")->headers, "Retry-After"));
-    say(&waiting, "hi");
-    expect(&waiting, 200, "hi");
-    expect_room_soon(*state);
-    expect_end(&waiting);
+}
+
+/* Left alone, each of these would outlast the guard. */
+static void a_client_that_keeps_the_server_waiting_makes_way(void **state)
+{
+    static const char *const stalls[] = {
+        "",
+        "GET /hel",
+        GET("/hello"),
+        GET("/hello") "GET /hel",
+        POST("/echo") "Content-Length: 2\r\n\r\nh",
+        GET("/large"),
+    };
+    struct fixture *fixture = *state;
+    struct error err = {0};
+    for (size_t i = 0; i < COUNT_OF(stalls); i++) {
+        autopeer struct peer holding = {.stream.fd = -1}, stalled = holding;
+        start(fixture, CONNECTION_LIMIT, 2 * (int64_t)GUARD_MS);
+        peer_open(&holding, fixture, GET("/hold"));
+        expect(&holding, 200, NULL);
+        peer_open(&stalled, fixture, stalls[i]);
+        expect_room_soon(fixture);
+        assert_true(wait_fd(stalled.stream.fd, POLLRDHUP, wait_for(0), &err));
+        assert_false(wait_fd(holding.stream.fd, POLLRDHUP, wait_for(0), &err));
+        http_server_stop(pointer_move(&fixture->server));
+    }
+}
+
+static void waiting_clients_make_way_before_descriptors_run_out(void **state)
+{
+    autopeer struct peer idle = {.stream.fd = -1};
+    struct error err = {0};
+    struct rlimit usual;
+    int taken[FEW_DESCRIPTORS];
+    size_t count = 0;
+    start(*state, 0, 0);
+    peer_open(&idle, *state, GET("/hello"));
+    expect(&idle, 200, "hello");
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){FEW_DESCRIPTORS, usual.rlim_max}),
+                     0);
+    do
+        taken[count] = dup(STDERR_FILENO);
+    while (taken[count++] < FEW_DESCRIPTORS * 7 / 8);
+
+    for (struct wait guard = wait_for(GUARD_MS);
+         !wait_fd(idle.stream.fd, POLLRDHUP, wait_for(100), &err);
+         assert_true(wait_sleep(1, guard, &err)))
+        expect_room_soon(*state);
+    while (count)
+        fd_drop(&taken[--count]);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
 }
 
 static void a_handler_learns_that_its_client_left(void **state)
@@ -319,7 +374,9 @@ int main(void)
         WITH_SERVER(a_body_is_invited_only_if_it_is_wanted),
         WITH_SERVER(the_service_words_each_refusal),
         WITH_SERVER(a_slow_head_is_cut_off),
-        WITH_SERVER(idle_connections_make_way_and_busy_ones_do_not),
+        WITH_SERVER(busy_connections_do_not_make_way),
+        WITH_SERVER(a_client_that_keeps_the_server_waiting_makes_way),
+        WITH_SERVER(waiting_clients_make_way_before_descriptors_run_out),
         WITH_SERVER(a_handler_learns_that_its_client_left),
         WITH_SERVER(a_stop_leaves_time_for_last_words),
         WITH_SERVER(websocket_messages_pass_up_to_their_limit),

@@ -268,7 +268,8 @@ static void serve_session(struct conversation *talk)
 static void say_farewell(struct conversation *talk, bool authenticated)
 {
     uint16_t code = authenticated ? WEBSOCKET_NORMAL : WEBSOCKET_POLICY_VIOLATION;
-    struct wait wait = wait_for(BRIEF_FAREWELL_MS);
+    /* A stranger is not waited for here, where its connection could not make way for others. */
+    struct wait wait = wait_for(authenticated ? BRIEF_FAREWELL_MS : 0);
     if (exchange_server_stopping(talk->exchange)) {
         feed_announce_restart(&talk->feed);
         code = WEBSOCKET_RESTARTING;

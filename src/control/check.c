@@ -8,6 +8,12 @@
 
 enum {
     MAP_KEY_MAX = 128,
+    ENV_MAX_ENTRIES = 256,
+    ENV_VALUE_MAX_SIZE = 8 * KIB,
+    ENV_MAX_SIZE = 64 * KIB,
+    METADATA_MAX_ENTRIES = 64,
+    METADATA_VALUE_MAX_SIZE = KIB,
+    METADATA_MAX_SIZE = 16 * KIB,
     ARGV_MAX_SIZE = 256 * KIB,
     GUEST_PATH_MAX = 4096,
     GUEST_USER_MAX = 256,
@@ -18,8 +24,10 @@ struct map_limits {
     size_t entries, value, total;
 };
 
-static const struct map_limits env_limits = {"env", 256, 8 * KIB, 64 * KIB};
-static const struct map_limits metadata_limits = {"metadata", 64, KIB, 16 * KIB};
+static const struct map_limits env_limits = {"env", ENV_MAX_ENTRIES, ENV_VALUE_MAX_SIZE,
+                                             ENV_MAX_SIZE};
+static const struct map_limits metadata_limits = {"metadata", METADATA_MAX_ENTRIES,
+                                                  METADATA_VALUE_MAX_SIZE, METADATA_MAX_SIZE};
 
 static bool has_nul(const json_t *string)
 {

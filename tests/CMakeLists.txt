@@ -19,7 +19,7 @@ if(AIRLOCK_TESTS)
   target_link_libraries(bucket_driver PRIVATE control node)
 
   if(AIRLOCK_SANITIZE)
-    target_sources(airlock PRIVATE e2e/soak/heap_gauge.c)
+    target_sources(airlock PRIVATE e2e/soak/heap_gauge.c e2e/soak/tsan_suppressions.c)
   endif()
 
   # These need PostgreSQL, so cluster/test_store.py runs them.

@@ -6,16 +6,16 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "gateway/places.h"
 #include "wire/wire.h"
 
+#include <arpa/inet.h>
 #include <zlib.h>
 
 enum {
     FORMAT = 1,
     CHECKSUM_WIDTH = 4,
     SLOTS_PER_READ = 32,
-    KINDS = 2 * PROTOCOL_COUNT,
-    GROUPS_PER_KIND = 64,
 };
 
 #define MAX_SEQ ((uint64_t)1 << 53) /* what every reader of JSON can hold */
@@ -55,12 +55,8 @@ struct decision_log {
     int fd;
     pthread_mutex_t lock;
     uint64_t last, denials;
-    /* Made at the first write. A group is one verdict, one protocol and a share of the hosts. */
-    struct place {
-        uint64_t seq; /* 0: free */
-        unsigned group;
-    } * place;
-    unsigned group_size[KINDS * GROUPS_PER_KIND];
+    struct places *places; /* made at the first write */
+    struct buf slot;
 };
 
 static uint32_t checksum(struct slice bytes)
@@ -79,13 +75,21 @@ static bool open_slot(struct slice slot, uint16_t type, struct wire_message *out
            out->type == type && checksum((struct slice){reader.at, used}) == expected;
 }
 
-static bool write_slot(int fd, size_t index, const struct buf *frame)
+/* Empties `slot`, but for the checksum's room, and begins a frame. */
+static size_t begin_slot(struct buf *slot, uint16_t type)
 {
-    autobuf struct buf slot = {0};
-    buf_append_be(&slot, checksum(buf_slice(frame)), CHECKSUM_WIDTH);
-    buf_append(&slot, frame->data, frame->size);
-    return pwrite(fd, slot.data, slot.size, (off_t)index * DECISION_SLOT_SIZE) ==
-           (ssize_t)slot.size;
+    buf_clear(slot);
+    buf_append_be(slot, 0, CHECKSUM_WIDTH);
+    return wire_begin(slot, type);
+}
+
+static bool write_slot(int fd, size_t index, struct buf *slot)
+{
+    uint32_t sum =
+        htonl(checksum((struct slice){slot->data + CHECKSUM_WIDTH, slot->size - CHECKSUM_WIDTH}));
+    memcpy(slot->data, &sum, CHECKSUM_WIDTH);
+    return pwrite(fd, slot->data, slot->size, (off_t)index * DECISION_SLOT_SIZE) ==
+           (ssize_t)slot->size;
 }
 
 /* Both results are 0 if the head is missing, or is being written just now. */
@@ -138,57 +142,51 @@ static bool visit_entries(int fd, visit_fn *visit, void *context, struct error *
     return true;
 }
 
-static unsigned group_of(bool allowed, uint64_t protocol, struct slice host)
+/* A kind is one verdict and one protocol. A group is a share of the hosts. */
+struct place {
+    uint64_t seq; /* 0: free */
+    size_t index, kind, group;
+};
+
+static struct place place_of(uint64_t seq, size_t index, bool allowed, uint64_t protocol,
+                             struct slice host)
 {
-    return (unsigned)(2 * protocol + allowed) * GROUPS_PER_KIND + checksum(host) % GROUPS_PER_KIND;
+    return (struct place){seq, index, 2 * protocol + allowed,
+                          checksum(host) % PLACES_GROUPS_PER_KIND};
 }
 
-static void occupy(struct decision_log *log, size_t index, struct place place)
+static void occupy(struct decision_log *log, struct place place)
 {
-    if (log->place[index].seq)
-        log->group_size[log->place[index].group]--;
-    log->place[index] = place;
-    log->group_size[place.group]++;
+    places_occupy(log->places, place.index, place.kind, place.group);
     log->last = MAX_OF(log->last, place.seq);
 }
 
-static void recall(void *log, size_t index, const struct wire_message *entry)
+static void recall_entry(void *context, size_t index, const struct wire_message *entry)
 {
-    uint64_t seq = wire_number(entry, TAG_SEQ);
-    unsigned group = group_of(wire_number(entry, TAG_ALLOWED), wire_number(entry, TAG_PROTOCOL),
-                              wire_bytes(entry, TAG_HOST));
-    if (seq && seq < MAX_SEQ)
-        occupy(log, index, (struct place){seq, group});
+    struct place *stored = context;
+    stored[index] = place_of(wire_number(entry, TAG_SEQ), index, wire_number(entry, TAG_ALLOWED),
+                             wire_number(entry, TAG_PROTOCOL), wire_bytes(entry, TAG_HOST));
 }
 
-static size_t index_of_largest(const unsigned *sizes, size_t count)
+/* For any struct that begins with a seq. */
+static int compare_seqs(const void *a, const void *b)
 {
-    size_t largest = 0;
-    for (size_t i = 1; i < count; i++)
-        if (sizes[i] > sizes[largest])
-            largest = i;
-    return largest;
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
 }
 
-/* A free place, or else the oldest of the largest group of the largest kind. */
-static size_t choose_place(const struct decision_log *log)
+static void recall(struct decision_log *log)
 {
-    unsigned kind_size[KINDS] = {0};
-    for (size_t i = 0; i < COUNT_OF(log->group_size); i++)
-        kind_size[i / GROUPS_PER_KIND] += log->group_size[i];
-    size_t group = index_of_largest(kind_size, KINDS) * GROUPS_PER_KIND;
-    group += index_of_largest(log->group_size + group, GROUPS_PER_KIND);
-
-    size_t oldest = 0;
-    uint64_t oldest_seq = UINT64_MAX;
-    for (size_t i = 0; i < DECISIONS_MAX_ENTRIES && oldest_seq; i++) {
-        const struct place *place = &log->place[i];
-        if (!place->seq || (place->group == group && place->seq < oldest_seq)) {
-            oldest = i;
-            oldest_seq = place->seq;
-        }
-    }
-    return oldest;
+    log->places = must_alloc(sizeof(*log->places));
+    log->last = decisions_last(log->fd);
+    log->denials = decisions_denials(log->fd);
+    autofree struct place *stored = must_alloc(DECISIONS_MAX_ENTRIES * sizeof(*stored));
+    struct error ignored;
+    IGNORE(visit_entries(log->fd, recall_entry, stored, &ignored));
+    qsort(stored, DECISIONS_MAX_ENTRIES, sizeof(*stored), compare_seqs);
+    for (size_t i = 0; i < DECISIONS_MAX_ENTRIES; i++)
+        if (stored[i].seq && stored[i].seq < MAX_SEQ)
+            occupy(log, stored[i]);
 }
 
 struct decision_log *decisions_open(int fd)
@@ -202,7 +200,8 @@ struct decision_log *decisions_open(int fd)
 void decisions_close(struct decision_log *log)
 {
     pthread_mutex_destroy(&log->lock);
-    free(log->place);
+    free(log->places);
+    buf_free(&log->slot);
     free(log);
 }
 
@@ -219,7 +218,7 @@ static void put_text(struct buf *out, uint16_t tag, const char *text, size_t max
 
 static void put_entry(struct buf *out, uint64_t seq, const struct decision *decision)
 {
-    size_t start = wire_begin(out, SLOT_ENTRY);
+    size_t start = begin_slot(out, SLOT_ENTRY);
     wire_put_number(out, TAG_SEQ, seq);
     wire_put_number(out, TAG_TIME, (uint64_t)clock_wall_ms());
     wire_put_number(out, TAG_ALLOWED, decision->allowed);
@@ -231,7 +230,7 @@ static void put_entry(struct buf *out, uint64_t seq, const struct decision *deci
     put_text(out, TAG_REASON, decision->reason, MAX_REASON);
     put_text(out, TAG_CREDENTIAL_RULE, decision->credential_rule, MAX_CREDENTIAL_RULE);
     size_t size = decision->path ? strcspn(decision->path, "?#") : 0;
-    size_t room = DECISION_SLOT_SIZE - CHECKSUM_WIDTH - 2 * FIELD_OVERHEAD - out->size;
+    size_t room = DECISION_SLOT_SIZE - 2 * FIELD_OVERHEAD - out->size;
     if (size)
         put_text(out, TAG_PATH, decision->path, MIN_OF(size, room));
     if (size > room)
@@ -242,30 +241,23 @@ static void put_entry(struct buf *out, uint64_t seq, const struct decision *deci
 void decisions_write(struct decision_log *log, const struct decision *decision)
 {
     HOLD(&log->lock);
-    if (!log->place) {
-        struct error ignored;
-        log->place = must_alloc(DECISIONS_MAX_ENTRIES * sizeof(*log->place));
-        log->last = decisions_last(log->fd);
-        log->denials = decisions_denials(log->fd);
-        IGNORE(visit_entries(log->fd, recall, log, &ignored));
-    }
+    if (!log->places)
+        recall(log);
     log->denials += !decision->allowed;
-    struct place place = {log->last + 1, group_of(decision->allowed, decision->protocol,
-                                                  at_most(decision->host, MAX_HOST))};
-    size_t index = choose_place(log);
-    autobuf struct buf frame = {0};
-    put_entry(&frame, place.seq, decision);
-    if (!write_slot(log->fd, 1 + index, &frame))
+    struct place place = place_of(log->last + 1, places_choose(log->places), decision->allowed,
+                                  decision->protocol, at_most(decision->host, MAX_HOST));
+    struct buf *slot = &log->slot;
+    put_entry(slot, place.seq, decision);
+    if (!write_slot(log->fd, 1 + place.index, slot))
         return;
-    occupy(log, index, place);
+    occupy(log, place);
 
-    buf_clear(&frame);
-    size_t start = wire_begin(&frame, SLOT_HEAD);
-    wire_put_number(&frame, TAG_VERSION, FORMAT);
-    wire_put_number(&frame, TAG_SEQ, place.seq);
-    wire_put_number(&frame, TAG_DENIALS, log->denials);
-    wire_end(&frame, start);
-    write_slot(log->fd, 0, &frame);
+    size_t start = begin_slot(slot, SLOT_HEAD);
+    wire_put_number(slot, TAG_VERSION, FORMAT);
+    wire_put_number(slot, TAG_SEQ, place.seq);
+    wire_put_number(slot, TAG_DENIALS, log->denials);
+    wire_end(slot, start);
+    write_slot(log->fd, 0, slot);
 }
 
 static void set_text(json_t *object, const char *key, struct slice bytes)
@@ -319,12 +311,6 @@ static void select_entry(void *context, size_t index, const struct wire_message 
         selection->found[selection->count++] = (struct found){seq, render(entry)};
 }
 
-static int compare_found(const void *a, const void *b)
-{
-    uint64_t first = ((const struct found *)a)->seq, second = ((const struct found *)b)->seq;
-    return (first > second) - (first < second);
-}
-
 bool decisions_read(int fd, uint64_t after, size_t limit, json_t **out, struct error *err)
 {
     uint64_t format = 0;
@@ -338,7 +324,7 @@ bool decisions_read(int fd, uint64_t after, size_t limit, json_t **out, struct e
     bool read = selection->last <= after || visit_entries(fd, select_entry, selection, err);
 
     struct found *found = selection->found;
-    qsort(found, selection->count, sizeof(*found), compare_found);
+    qsort(found, selection->count, sizeof(*found), compare_seqs);
     json_auto_t *entries = json_array();
     for (size_t i = 0; i < selection->count; i++) {
         if (json_array_size(entries) < limit && (!i || found[i].seq != found[i - 1].seq))

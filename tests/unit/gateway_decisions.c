@@ -76,6 +76,25 @@ static void a_flood_erases_only_itself(void **state)
     assert_true(lseek(fd, 0, SEEK_END) <= DECISIONS_SIZE);
 }
 
+static void a_new_writer_of_a_full_log_erases_the_oldest(void **state)
+{
+    (void)state;
+    enum {
+        TURNS = 5,
+        PER_TURN = DECISIONS_MAX_ENTRIES / 3
+    };
+    autoclose int fd = memfd_create("log", 0);
+    for (int turn = 0; turn < TURNS; turn++) {
+        struct decision_log *log = decisions_open(fd);
+        for (int i = 0; i < PER_TURN; i++)
+            decisions_write(log, &(struct decision){.protocol = PROTOCOL_TLS, .host = "a.test"});
+        decisions_close(log);
+    }
+    json_auto_t *entries = read_after(fd, 0, SIZE_MAX);
+    assert_int_equal(json_array_size(entries), DECISIONS_MAX_ENTRIES);
+    assert_int_equal(seq_at(entries, 0), TURNS * PER_TURN - DECISIONS_MAX_ENTRIES + 1);
+}
+
 static void answers_outlive_their_gateway_but_not_as_a_cache(void **state)
 {
     (void)state;
@@ -105,6 +124,7 @@ int main(void)
         cmocka_unit_test(entries_outlive_their_writer_and_damage),
         cmocka_unit_test(the_longest_entry_fits_its_slot),
         cmocka_unit_test(a_flood_erases_only_itself),
+        cmocka_unit_test(a_new_writer_of_a_full_log_erases_the_oldest),
         cmocka_unit_test(answers_outlive_their_gateway_but_not_as_a_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

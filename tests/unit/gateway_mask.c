@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "gateway/proxy/coding.h"
 #include "gateway/proxy/mask.h"
+#include "gateway/proxy/openings.h"
 
 #include <brotli/encode.h>
 #include <ctype.h>
@@ -131,6 +132,29 @@ static void every_form_is_masked_at_every_split(void **state)
         for (size_t split = 0; split <= text.size; split++)
             expect_in_pieces(mask, buf_slice(&text), split, text.size, whole);
         expect_in_pieces(mask, buf_slice(&text), 0, 1, whole);
+    }
+}
+
+static void the_fast_search_finds_just_what_a_plain_one_does(void **state)
+{
+    (void)state;
+    uint8_t text[200];
+    for (size_t count = 1; count < 300; count++) {
+        autofree struct openings *openings = must_alloc(sizeof(*openings));
+        autobuf struct buf pairs = {0};
+        for (size_t i = 0; i < sizeof(text); i++)
+            text[i] = (uint8_t)(i * i * count + i + count);
+        for (size_t i = 0; i < count % 20; i++) {
+            const uint8_t *pair = text + (i * 37 + count) % (sizeof(text) - 1);
+            openings_add(openings, pair[0], pair[1]);
+            buf_append(&pairs, pair, 2);
+        }
+        for (size_t at = sizeof(text) - 1, expected = sizeof(text); at-- > 0;) {
+            for (size_t i = 0; i < pairs.size; i += 2)
+                if (memcmp(pairs.data + i, text + at, 2) == 0)
+                    expected = at;
+            assert_int_equal(openings_find(openings, text, sizeof(text), at), expected);
+        }
     }
 }
 
@@ -296,6 +320,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_forms_are_masked),
         cmocka_unit_test(every_form_is_masked_at_every_split),
+        cmocka_unit_test(the_fast_search_finds_just_what_a_plain_one_does),
         cmocka_unit_test(what_is_held_does_not_tell_a_right_guess_from_a_wrong_one),
         cmocka_unit_test(a_long_word_is_released_at_a_fixed_distance),
         cmocka_unit_test(every_coding_is_masked_at_every_split),

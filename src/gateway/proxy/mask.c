@@ -2,14 +2,13 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "gateway/proxy/openings.h"
 #include "http/head.h"
 
 #include <ctype.h>
-#include <limits.h>
 
 enum {
     STAR = '*',
-    BYTE_VALUES = 256,
     FIRST_NON_ASCII = 0x80,
     MAX_SIZE_PER_BYTE = sizeof("\\u0000") - 1,
     MAX_SPELLING_SIZE = sizeof("\\ud83d\\ude00"),
@@ -26,8 +25,7 @@ enum escapes {
 struct mask {
     struct buf *forms;
     size_t form_count;
-    /* A bit for each pair of bytes that could begin a form: most text gets no closer look. */
-    uint8_t openings[BYTE_VALUES][BYTE_VALUES / CHAR_BIT];
+    struct openings openings;           /* the pairs of bytes that could begin a form */
     bool in_forms[FIRST_NON_ASCII + 1]; /* the last stands for all beyond ASCII */
     size_t reach;                       /* no way to write a form is longer */
 };
@@ -60,27 +58,17 @@ void mask_drop(struct mask **mask)
     free(pointer_move(mask));
 }
 
-static void add_opening(struct mask *mask, uint8_t first, uint8_t second)
-{
-    mask->openings[first][second / CHAR_BIT] |= 1 << second % CHAR_BIT;
-}
-
-static bool is_opening(const struct mask *mask, uint8_t first, uint8_t second)
-{
-    return mask->openings[first][second / CHAR_BIT] >> second % CHAR_BIT & 1;
-}
-
 static void add_openings(struct mask *mask, uint8_t first, uint8_t second)
 {
     const uint8_t firsts[] = {first, first == ' ' ? '+' : first};
     const uint8_t seconds[] = {second, second == ' ' ? '+' : second, '%', '\\'};
     for (size_t i = 0; i < COUNT_OF(firsts); i++)
         for (size_t j = 0; j < COUNT_OF(seconds); j++)
-            add_opening(mask, firsts[i], seconds[j]);
-    add_opening(mask, '%', (uint8_t)hex_digits[first >> 4]);
-    add_opening(mask, '%', (uint8_t)toupper(hex_digits[first >> 4]));
-    add_opening(mask, '\\', 'u');
-    add_opening(mask, '\\', json_letter(first));
+            openings_add(&mask->openings, firsts[i], seconds[j]);
+    openings_add(&mask->openings, '%', (uint8_t)hex_digits[first >> 4]);
+    openings_add(&mask->openings, '%', (uint8_t)toupper(hex_digits[first >> 4]));
+    openings_add(&mask->openings, '\\', 'u');
+    openings_add(&mask->openings, '\\', json_letter(first));
 }
 
 static void add_form(struct mask *mask, struct slice form)
@@ -259,13 +247,18 @@ static size_t secret_at(const struct mask *mask, struct slice text)
 static void scan(const struct mask *mask, uint8_t *data, size_t size, size_t count, size_t *covered)
 {
     size_t until = *covered;
-    for (size_t at = 0; at < count; at++) {
-        if (at + 1 < size && is_opening(mask, data[at], data[at + 1])) {
-            size_t found = secret_at(mask, (struct slice){data + at, size - at});
-            until = MAX_OF(until, at + found);
-        }
+    for (size_t at = 0; at < count;) {
+        size_t next = openings_find(&mask->openings, data, MIN_OF(size, count + 1), at);
+        next = MIN_OF(next, count);
         if (at < until)
-            data[at] = STAR;
+            memset(data + at, STAR, MIN_OF(until, next) - at);
+        if (next == count)
+            break;
+        size_t found = secret_at(mask, (struct slice){data + next, size - next});
+        until = MAX_OF(until, next + found);
+        if (next < until)
+            data[next] = STAR;
+        at = next + 1;
     }
     *covered = until > count ? until - count : 0;
 }
@@ -280,14 +273,6 @@ void masker_free(struct masker *masker)
 {
     buf_free(&masker->held);
     masker->covered = 0;
-}
-
-static void release(struct masker *masker, const struct mask *mask, size_t count, struct buf *out)
-{
-    struct buf *held = &masker->held;
-    scan(mask, held->data, held->size, count, &masker->covered);
-    buf_append(out, held->data, count);
-    buf_consume(held, count);
 }
 
 static bool may_be_in_secret(const struct mask *mask, uint8_t byte)
@@ -308,14 +293,30 @@ static size_t last_word_size(const struct mask *mask, struct slice text)
     return size;
 }
 
+/* The text is masked where it ends up, and what must wait is then taken back. */
+static void release(struct masker *masker, const struct mask *mask, struct slice piece, bool last,
+                    struct buf *out)
+{
+    size_t start = out->size;
+    buf_append(out, masker->held.data, masker->held.size);
+    buf_append(out, piece.data, piece.size);
+    uint8_t *text = out->data + start;
+    size_t size = out->size - start;
+    size_t count = size - (last ? 0 : last_word_size(mask, (struct slice){text, size}));
+    scan(mask, text, size, count, &masker->covered);
+    buf_clear(&masker->held);
+    buf_append(&masker->held, text + count, size - count);
+    out->size = start;
+    buf_commit(out, count);
+}
+
 void masker_push(struct masker *masker, const struct mask *mask, struct slice piece,
                  struct buf *out)
 {
-    buf_append(&masker->held, piece.data, piece.size);
-    release(masker, mask, masker->held.size - last_word_size(mask, buf_slice(&masker->held)), out);
+    release(masker, mask, piece, false, out);
 }
 
 void masker_finish(struct masker *masker, const struct mask *mask, struct buf *out)
 {
-    release(masker, mask, masker->held.size, out);
+    release(masker, mask, (struct slice){0}, true, out);
 }

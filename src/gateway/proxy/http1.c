@@ -97,6 +97,8 @@ static bool await_request(struct exchange *exchange, int64_t patience_ms, struct
         if (moved)
             wait = wait_within(proxy->wait, patience_ms);
         /* An origin that closes or speaks out of turn is not asked again. */
+        if (guest->unread.size)
+            peer_expect(origin);
         peer_receive(origin);
         if (origin->unread.size || origin->ending)
             proxy_hang_up(proxy);
@@ -265,10 +267,11 @@ static bool pass_head(struct exchange *exchange, struct error *err)
 
 static bool pass_body(struct exchange *exchange, struct error *err)
 {
-    autobuf struct buf piece = {0};
-    if (!response_body(&exchange->response, &exchange->body, &piece, err))
+    struct buf *out = &exchange->proxy->guest.outbox;
+    autobuf struct buf chunk = {0};
+    if (!response_body(&exchange->response, &exchange->body, exchange->chunked ? &chunk : out, err))
         return false;
-    put_body(&exchange->proxy->guest.outbox, exchange->chunked, buf_slice(&piece));
+    http_put_chunk(out, buf_slice(&chunk));
     return true;
 }
 

@@ -2,10 +2,16 @@
 
 #include "base/io.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 enum {
     INBOX_SIZE = 64 * KIB,
+    /* A silent peer is left to the next poll, unless the other keeps us too busy for one. */
+    SILENT_RECEIVES = 16,
+    TLS_RECORD_SIZE = 16 * KIB,
     LINGER_QUIET_MS = 5 * 1000,
     LINGER_MS = 60 * 1000,
     LINGER_MAX_SIZE = 1024 * MIB,
@@ -53,15 +59,30 @@ static void count(struct peer *peer, size_t size)
         *peer->moved += size;
 }
 
+/* Far cheaper than a read that finds nothing. An ending is left to the next poll. */
+static bool is_drained(const struct peer *peer)
+{
+    int queued = 0;
+    return peer->polled && !(peer->tls && tls_has_unread(peer->tls)) &&
+           ioctl(peer->socket.fd, FIONREAD, &queued) == 0 && !queued;
+}
+
 bool peer_receive(struct peer *peer)
 {
     if (!peer->connected || peer->unread.size || peer->ending)
         return false;
+    if (peer->silence) {
+        peer->silence--;
+        peer->awaited = true;
+        return false;
+    }
     struct stream *stream = stream_of(peer);
     buf_clear(&peer->inbox);
     uint8_t *room = buf_reserve(&peer->inbox, INBOX_SIZE);
     size_t size = 0;
     for (size_t got = 1; got && size < INBOX_SIZE; size += got) {
+        if (size && got < TLS_RECORD_SIZE && is_drained(peer))
+            break;
         struct error err = {0};
         if (!stream->op->read(stream, room + size, INBOX_SIZE - size, &got, wait_for(0), &err))
             got = 0;
@@ -69,14 +90,25 @@ bool peer_receive(struct peer *peer)
             peer->ending = ending_of(peer, &err);
     }
     count(peer, size);
+    if (peer->polled && size < INBOX_SIZE)
+        peer->silence = SILENT_RECEIVES;
     peer->unread = (struct slice){room, size};
     peer->awaited = !size && !peer->ending;
     return !peer->awaited;
 }
 
+static void set_cork(const struct peer *peer, int on)
+{
+    setsockopt(peer->socket.fd, IPPROTO_TCP, TCP_CORK, &on, sizeof(on));
+}
+
 bool peer_send(struct peer *peer)
 {
     struct stream *stream = stream_of(peer);
+    /* Otherwise each record would be a packet, and wake the reader. */
+    bool corked = peer->tls && peer->outbox.size > TLS_RECORD_SIZE;
+    if (corked)
+        set_cork(peer, true);
     size_t done = 0;
     for (size_t sent = 0; done < peer->outbox.size && !peer->deaf; done += sent) {
         struct slice rest = {peer->outbox.data + done, peer->outbox.size - done};
@@ -86,6 +118,8 @@ bool peer_send(struct peer *peer)
             break;
         }
     }
+    if (corked)
+        set_cork(peer, false);
     count(peer, done);
     if (peer->deaf)
         done = peer->outbox.size;
@@ -111,6 +145,13 @@ static short take_interest(struct peer *peer)
     return events;
 }
 
+static void note_poll(struct peer *peer, const struct pollfd *result)
+{
+    bool silent = result->events & POLLIN && !(result->revents & ~POLLOUT);
+    peer->polled = true;
+    peer->silence = silent ? SILENT_RECEIVES : 0;
+}
+
 bool peers_wait(struct peer *guest, struct peer *origin, struct wait wait, struct error *err)
 {
     struct pollfd fds[] = {{.fd = guest->socket.fd, .events = take_interest(guest)},
@@ -119,6 +160,8 @@ bool peers_wait(struct peer *guest, struct peer *origin, struct wait wait, struc
         fds[1].fd = -1;
     if (!wait_any(fds, COUNT_OF(fds), wait, err))
         return false;
+    note_poll(guest, &fds[0]);
+    note_poll(origin, &fds[1]);
     return fds[0].events || !fds[0].revents || fail(err, ERR_CLOSED, "the guest has gone");
 }
 

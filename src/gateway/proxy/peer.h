@@ -24,6 +24,8 @@ struct peer {
     struct slice unread; /* the part of `inbox` that is still to be used */
     enum ending ending;  /* what follows `unread` */
     bool awaited;        /* the last receive found nothing */
+    bool polled;         /* peers_wait looks after it */
+    unsigned silence;    /* so many more receives need not ask the socket */
     struct buf outbox;
     bool finished;           /* we have said that nothing more will be sent */
     bool deaf;               /* it takes nothing more, so the outbox is thrown away */
@@ -40,6 +42,12 @@ bool peer_receive(struct peer *peer);
 bool peer_send(struct peer *peer);
 /* Ends our direction cleanly, once the outbox is empty. */
 bool peer_finish(struct peer *peer);
+
+/* The next receive asks the socket, even if that was silent a moment ago. */
+static inline void peer_expect(struct peer *peer)
+{
+    peer->silence = 0;
+}
 
 static inline bool peer_has_room(const struct peer *peer)
 {

@@ -63,14 +63,10 @@ struct gateway_counts connections_count(struct gateway *gateway)
     return counts;
 }
 
-static void finish(struct job *job)
+static void delist(struct connection *connection)
 {
-    struct connection *connection = &job->connection;
     struct gateway *gateway = connection->gateway;
     HOLD(&gateway->lock);
-    fd_drop(&connection->flow.guest);
-    fd_drop(&connection->flow.cancel_fd);
-    fd_drop(&connection->origin);
     *connection->link = connection->next;
     if (connection->next)
         connection->next->link = connection->link;
@@ -78,15 +74,23 @@ static void finish(struct job *job)
     tally(&gateway->ended, connection);
     if (connection->cut && !--gateway->cut_count)
         pthread_cond_broadcast(&gateway->connection_ended);
+}
+
+/* Closing is slow, so it is done outside the lock. One that was cut has no sockets left. */
+static void finish(struct job *job)
+{
+    delist(&job->connection);
+    fd_drop(&job->connection.flow.guest);
+    fd_drop(&job->connection.flow.cancel_fd);
+    fd_drop(&job->connection.origin);
     free(job);
 }
 
-static void *run_job(void *argument)
+static void run_job(void *argument)
 {
     struct job *job = argument;
     job->serve(&job->connection);
     finish(job);
-    return NULL;
 }
 
 void connection_start(struct gateway *gateway, int guest, void (*serve)(struct connection *))

@@ -120,13 +120,12 @@ static void send_datagram(const struct lookup *lookup)
            lookup->sender_size);
 }
 
-static void *resolve_datagram(void *argument)
+static void resolve_datagram(void *argument)
 {
     autofree struct lookup *lookup = argument;
     resolve(lookup);
     lookup->gateway->lookups--;
     send_datagram(lookup);
-    return NULL;
 }
 
 void lookup_serve_datagram(struct gateway *gateway, int socket)

@@ -5,5 +5,5 @@
 
 /* Call once, before the first thread: ignores SIGPIPE, and makes threads share their heaps. */
 void threads_prepare(void);
-/* Detached, and with a small stack. */
-MUST_USE bool thread_start(void *(*run)(void *), void *argument, struct error *err);
+/* Calls `run` at once, on a thread with a small stack that has nothing else to do. */
+MUST_USE bool thread_start(void (*run)(void *), void *argument, struct error *err);

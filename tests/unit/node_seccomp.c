@@ -3,6 +3,7 @@
 #include "node/jail/seccomp.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -93,6 +94,9 @@ static void test_a_gateway_can_reach_nothing_by_itself(void **state)
         {SYS_listen, -1},
         {SYS_sendmsg, -1, 0, MSG_FASTOPEN | MSG_NOSIGNAL},
         {SYS_sendmmsg, -1},
+        {SYS_setsockopt, -1, IPPROTO_IP, IP_OPTIONS},
+        {SYS_setsockopt, -1, IPPROTO_IPV6, IPV6_RTHDR},
+        {SYS_setsockopt, -1, SOL_SOCKET, SO_BINDTODEVICE},
         {SYS_ioctl, -1, SIOCGIFCONF},
         {SYS_openat, -1},
         {SYS_execve},
@@ -105,6 +109,8 @@ static void test_a_gateway_can_reach_nothing_by_itself(void **state)
             errno_under(FILTER_GATEWAY, calls[i][0], calls[i][1], calls[i][2], calls[i][3]),
             ENOSYS);
     assert_int_not_equal(errno_under(FILTER_GATEWAY, SYS_sendmsg, -1, 0, MSG_NOSIGNAL), ENOSYS);
+    assert_int_equal(errno_under(FILTER_GATEWAY, SYS_setsockopt, -1, SOL_SOCKET, SO_LINGER), EBADF);
+    assert_int_equal(errno_under(FILTER_GATEWAY, SYS_setsockopt, -1, IPPROTO_TCP, 0), EBADF);
 }
 
 static void test_the_dialler_has_ip_sockets_and_only_reads_files(void **state)

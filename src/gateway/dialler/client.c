@@ -1,5 +1,6 @@
 #include "gateway/dialler/dialler.h"
 #include "gateway/dialler/protocol.h"
+#include "gateway/dialler/tcp.h"
 
 #include <string.h>
 
@@ -16,6 +17,8 @@ static void put_request(struct buf *out, const struct request *request)
     wire_put_number(out, TAG_VERSION, DIALLER_VERSION);
     wire_put_text(out, TAG_HOST, request->host);
     wire_put_number(out, TAG_PORT, request->port);
+    if (request->type == DIALLER_CONNECT)
+        wire_put_number(out, TAG_EARLY, true);
     for (size_t i = 0; request->ranges && i < request->ranges->count; i++) {
         char text[CIDR_TEXT_SIZE];
         cidr_format(text, &request->ranges->item[i]);
@@ -69,7 +72,12 @@ bool dialler_open_channel(int server, const struct ranges *ranges, int *channel,
 bool dialler_connect(int channel, const char *host, uint16_t port, int *out, struct wait wait,
                      struct error *err)
 {
-    return call_for_fd(channel, &(struct request){DIALLER_CONNECT, host, port}, out, wait, err);
+    autoclose int fd = -1;
+    if (!call_for_fd(channel, &(struct request){DIALLER_CONNECT, host, port}, &fd, wait, err) ||
+        !tcp_await(fd, port, wait, err))
+        return false;
+    *out = fd_move(&fd);
+    return true;
 }
 
 bool dialler_resolve(int channel, const char *name, struct resolution *out, struct wait wait,

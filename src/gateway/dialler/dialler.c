@@ -1,10 +1,11 @@
-/* A thread for each channel and for each call, so that no gateway can hold up another. */
+/* A thread for each channel and for each call that waits, so that none holds up another. */
 #include "gateway/dialler/dialler.h"
 
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/dialler/protocol.h"
 #include "gateway/dialler/reach.h"
+#include "gateway/dialler/tcp.h"
 #include "gateway/thread.h"
 
 #include <sys/select.h> /* ares.h needs it first */
@@ -101,6 +102,9 @@ static bool answer(const struct channel *channel, const struct wire_packet *requ
             ? !reach_resolve(options, &channel->ranges, &host, &found, wait, err)
             : !reach_connect(options, &channel->ranges, &host, (uint16_t)port, &socket, wait, err))
         return false;
+    if (socket >= 0 && !wire_number(message, TAG_EARLY) &&
+        !tcp_await(socket, (uint16_t)port, wait, err))
+        return false;
     autobuf struct buf reply = {0};
     size_t start = wire_begin(&reply, WIRE_OK);
     wire_put_number(&reply, TAG_TTL, found.ttl_s);
@@ -112,6 +116,19 @@ static bool answer(const struct channel *channel, const struct wire_packet *requ
     return true;
 }
 
+static void serve_request(const struct channel *channel, const struct wire_packet *request)
+{
+    struct error err;
+    if (!answer(channel, request, &err))
+        send_error(request, &err);
+}
+
+static bool may_wait(const struct channel *channel, const struct wire_message *request)
+{
+    return request->type != DIALLER_CONNECT || !wire_number(request, TAG_EARLY) ||
+           channel->dialler->options->proxy_port;
+}
+
 static void call_end(struct call *call)
 {
     struct channel *channel = call->channel;
@@ -121,14 +138,11 @@ static void call_end(struct call *call)
     tally_remove(&channel->calls);
 }
 
-static void *serve_call(void *argument)
+static void serve_call(void *argument)
 {
     struct call *call = argument;
-    struct error err;
-    if (!answer(call->channel, &call->request, &err))
-        send_error(&call->request, &err);
+    serve_request(call->channel, &call->request);
     call_end(call);
-    return NULL;
 }
 
 /* Takes the request's contents, unless the dialler is full. */
@@ -160,7 +174,7 @@ static bool receive(int fd, struct wire_packet *request)
     return request->fds.count == 1;
 }
 
-static void *serve_channel(void *argument)
+static void serve_channel(void *argument)
 {
     struct channel *channel = argument;
     for (;;) {
@@ -169,14 +183,16 @@ static void *serve_channel(void *argument)
         autopacket struct wire_packet request = {0};
         if (!receive(channel->fd, &request))
             break;
-        start_call(channel, &request);
+        if (may_wait(channel, &request.message))
+            start_call(channel, &request);
+        else
+            serve_request(channel, &request);
     }
     close(channel->fd);
     tally_await_fewer(&channel->calls, 1);
     struct tally *channels = &channel->dialler->channels;
     free(channel);
     tally_remove(channels);
-    return NULL;
 }
 
 static bool read_ranges(const struct wire_message *message, struct ranges *out, struct error *err)

@@ -16,6 +16,7 @@ enum {
     DIALLER_LOGIN_SIZE = 512,
 
     DIALLER_MAX_CHANNELS = 8192,
+    /* Of calls that wait: lookups, and connections through the upstream proxy. */
     DIALLER_MAX_CALLS = 4096,
     DIALLER_MAX_CALLS_PER_CHANNEL = 128,
     /* What the process needs of its resource limits. */
@@ -68,6 +69,9 @@ struct resolution {
 /* ERR_NOT_FOUND if the name has no address; ERR_DENIED if all that it has are blocked. */
 MUST_USE bool dialler_resolve(int channel, const char *name, struct resolution *out,
                               struct wait wait, struct error *err);
-/* `host` is an address, or a name whose resolution was empty. ERR_DENIED if it is blocked. */
+/*
+ * `host` is an address, or a name whose resolution was empty. ERR_DENIED if it is blocked. Give
+ * `wait` a deadline.
+ */
 MUST_USE bool dialler_connect(int channel, const char *host, uint16_t port, int *out,
                               struct wait wait, struct error *err);

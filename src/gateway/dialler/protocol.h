@@ -13,7 +13,7 @@ enum {
 enum {
     DIALLER_OPEN_CHANNEL = 16, /* from the server only: RANGE* -> a descriptor */
     DIALLER_RESOLVE,           /* HOST -> TTL, ADDRESS* */
-    DIALLER_CONNECT,           /* HOST, PORT -> a descriptor */
+    DIALLER_CONNECT,           /* HOST, PORT, EARLY? -> a descriptor */
 };
 
 enum {
@@ -22,4 +22,5 @@ enum {
     TAG_TTL,
     TAG_ADDRESS,
     TAG_RANGE,
+    TAG_EARLY, /* the socket may come while it is still connecting */
 };

@@ -11,6 +11,7 @@ const char *reach_blocked(const struct dialler_options *options, const struct ra
 MUST_USE bool reach_resolve(const struct dialler_options *options, const struct ranges *ranges,
                             const struct host *host, struct resolution *out, struct wait wait,
                             struct error *err);
+/* Without an upstream proxy it never waits, and the socket may still be connecting. */
 MUST_USE bool reach_connect(const struct dialler_options *options, const struct ranges *ranges,
                             const struct host *host, uint16_t port, int *out, struct wait wait,
                             struct error *err);

@@ -6,6 +6,7 @@
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -43,11 +44,11 @@ static const char egress_calls[] =
     "munmap mremap madvise futex getrandom clock_gettime clock_nanosleep gettimeofday sched_yield "
     "sched_getaffinity getpid gettid getuid geteuid getgid getegid sysinfo rt_sigaction "
     "rt_sigprocmask rt_sigreturn sigaltstack restart_syscall set_robust_list rseq recvmsg recvfrom "
-    "getsockname getpeername getsockopt setsockopt shutdown eventfd2 exit exit_group";
+    "getsockname getpeername getsockopt shutdown eventfd2 exit exit_group";
 
 static const char gateway_calls[] = "accept4 pipe2 splice dup3";
 
-static const char dialler_calls[] = "connect bind sendto sendmsg uname";
+static const char dialler_calls[] = "connect bind sendto sendmsg setsockopt uname";
 
 static const char imager_calls[] =
     "ftruncate fallocate fstatfs fsync fdatasync copy_file_range pipe2";
@@ -122,10 +123,23 @@ static bool add_egress_rules(scmp_filter_ctx rules)
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCOUTQ);
 }
 
-/* Its sockets to origins are in the host's network, and MSG_FASTOPEN would connect one anew. */
+static int allow_socket_option(scmp_filter_ctx rules, int name)
+{
+    const struct scmp_arg_cmp tests[] = {{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, SOL_SOCKET},
+                                         {2, SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint64_t)name}};
+    return seccomp_rule_add_array(rules, SCMP_ACT_ALLOW, SCMP_SYS(setsockopt), COUNT_OF(tests),
+                                  tests);
+}
+
+/*
+ * Its sockets to origins are in the host's network. MSG_FASTOPEN would connect one anew, and some
+ * options, such as a source route or a device, would send its packets another way.
+ */
 static bool add_dialled_rules(scmp_filter_ctx rules, const char *calls)
 {
     return add_egress_rules(rules) && !allow_all(rules, calls) &&
+           !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(setsockopt), 1, UINT32_MAX, IPPROTO_TCP) &&
+           !allow_socket_option(rules, SO_LINGER) && !allow_socket_option(rules, SO_KEEPALIVE) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 3, MSG_FASTOPEN, 0) &&
            !add_rule(rules, SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, 0);
 }

@@ -21,8 +21,9 @@ static bool prepare(struct gateway *gateway, const struct gateway_fds *fds, stru
     gateway->log = decisions_open(fds->log);
     gateway->answers = answers_open(fds->log, DECISIONS_SIZE);
     IGNORE(address_parse(EGRESS_HOST_ADDRESS, &gateway->own_address));
-    /* Accepted sockets inherit this. */
+    /* Accepted sockets inherit these. A host's BBR would pace the guest's link with timers. */
     setsockopt(fds->tcp, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fds->tcp, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(err, "create a pipe");

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "gateway/dialler/interfaces.h"
 #include "gateway/dialler/protocol.h"
 #include "gateway/dialler/reach.h"
 #include "gateway/dialler/tcp.h"
@@ -240,6 +241,7 @@ static bool open_channel(struct dialler *dialler, const struct wire_packet *requ
 int dialler_run(const struct dialler_options *options, int server)
 {
     threads_prepare();
+    interfaces_watch();
     int status = ares_library_init(ARES_LIB_INIT_ALL);
     if (status != ARES_SUCCESS) {
         log_error("dialler: %s", ares_strerror(status));

@@ -27,12 +27,17 @@ static int subscribe(void)
                                                                                       : -1;
 }
 
+void interfaces_watch(void)
+{
+    known.news = subscribe();
+}
+
 /* The kernel tells of an address before it routes anything there. An overflow is news too. */
 static bool is_current(void)
 {
     if (known.news >= 0 && (recv(known.news, &(char){0}, 1, 0) >= 0 || errno != EAGAIN))
         fd_drop(&known.news);
-    return known.news >= 0 && clock_steady_ms() - known.listed_ms < LIST_KEPT_MS;
+    return known.news >= 0 && known.list && clock_steady_ms() - known.listed_ms < LIST_KEPT_MS;
 }
 
 bool interfaces_hold(struct interfaces *out, struct error *err)

@@ -11,6 +11,9 @@ struct interfaces {
     bool held;
 };
 
+/* Call before the first thread. It opens the one descriptor that is kept from then on. */
+void interfaces_watch(void);
+
 #define autointerfaces __attribute__((cleanup(interfaces_release)))
 void interfaces_release(struct interfaces *interfaces);
 MUST_USE bool interfaces_hold(struct interfaces *out, struct error *err);

@@ -1,5 +1,6 @@
 #include "api/download.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "http/range.h"
 
@@ -10,7 +11,6 @@ enum {
     STATUS_WHOLE = 200,
     STATUS_PARTIAL = 206,
     STATUS_BEYOND_THE_END = 416,
-    NS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
 static struct wait client_wait(struct http_exchange *exchange)

@@ -1,5 +1,7 @@
 #include "api/duration.h"
 
+#include "base/clock.h"
+
 #include <string.h>
 
 #define DIGITS "0123456789"
@@ -7,9 +9,6 @@
 enum {
     DURATION_MAX_SIZE = 24,
     DURATION_MAX_WHOLE_DIGITS = 9,
-    MS_PER_SECOND = 1000,
-    NS_PER_MS = 1000 * 1000,
-    NS_PER_SECOND = 1000 * NS_PER_MS,
 };
 
 /* 22 digits times the nanoseconds of a day are below 2^120. */

@@ -1,6 +1,7 @@
 #include "api/fields.h"
 
 #include "api/duration.h"
+#include "base/json.h"
 #include "base/text.h"
 
 json_t *field_at(const json_t *object, const char *name)
@@ -49,7 +50,7 @@ bool field_text(const json_t *object, const char *name, const char **out, struct
     if (!value)
         return true;
     *out = json_string_value(value);
-    return strlen(*out) == json_string_length(value) ||
+    return json_is_text(value) ||
            reject_field(problem, STATUS_BAD_REQUEST, name, "%s holds a NUL", name);
 }
 

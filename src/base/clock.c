@@ -10,17 +10,17 @@ static int64_t read_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 int64_t clock_steady_ms(void)
 {
-    return read_ns(CLOCK_MONOTONIC) / 1000000;
+    return read_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 }
 
 int64_t clock_wall_ms(void)
 {
-    return clock_wall_ns() / 1000000;
+    return clock_wall_ns() / NS_PER_MS;
 }
 
 int64_t clock_wall_ns(void)

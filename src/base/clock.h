@@ -4,6 +4,10 @@
 
 #include <stdint.h>
 
+#define MS_PER_SECOND INT64_C(1000)
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_SECOND INT64_C(1000000000)
+
 enum {
     TIMESTAMP_SIZE = sizeof("2000-01-01T00:00:00.000Z")
 };

@@ -42,6 +42,11 @@ json_t *json_repaired_string(struct slice bytes)
     return json_stringn_nocheck(buf_text(&repaired), repaired.size);
 }
 
+bool json_is_text(const json_t *value)
+{
+    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
+}
+
 const char *json_text_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));

@@ -14,6 +14,8 @@ void json_append(struct buf *out, const json_t *value);
 void json_append_secret(struct buf *out, const json_t *value);
 /* A string from bytes that may not be UTF-8, such as a guest's. */
 json_t *json_repaired_string(struct slice bytes);
+/* Whether it is a string that holds no NUL, and so is whole as a C string. */
+bool json_is_text(const json_t *value);
 /* The string under `key`, or NULL if there is none. */
 const char *json_text_at(const json_t *object, const char *key);
 /* An array's strings as a NULL-terminated list, to be freed, that points into the array. */

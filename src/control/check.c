@@ -1,5 +1,6 @@
 #include "control/check.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "control/refusal.h"
 #include "control/template.h"
@@ -29,11 +30,6 @@ static const struct map_limits env_limits = {"env", ENV_MAX_ENTRIES, ENV_VALUE_M
 static const struct map_limits metadata_limits = {"metadata", METADATA_MAX_ENTRIES,
                                                   METADATA_VALUE_MAX_SIZE, METADATA_MAX_SIZE};
 
-static bool has_nul(const json_t *string)
-{
-    return strlen(json_string_value(string)) != json_string_length(string);
-}
-
 static size_t value_size(const json_t *value)
 {
     return json_is_string(value) ? json_string_length(value)
@@ -55,7 +51,7 @@ static bool check_map(json_t *map, const struct map_limits *limits, struct refus
         if (value_size(value) > limits->value)
             return refuse_field(why, field, "%s.%s is longer than %zu bytes", field, key,
                                 limits->value);
-        if (json_is_string(value) && has_nul(value))
+        if (json_is_string(value) && !json_is_text(value))
             return refuse_field(why, field, "%s.%s holds a NUL", field, key);
         total += strlen(key) + value_size(value);
     }
@@ -140,7 +136,7 @@ static bool check_argv(const json_t *argv, struct refusal *why)
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
         const json_t *argument = json_array_get(argv, i);
-        if (has_nul(argument))
+        if (!json_is_text(argument))
             return refuse_field(why, "command", "command[%zu] holds a NUL", i);
         total += json_string_length(argument) + 1;
     }

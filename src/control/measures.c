@@ -4,10 +4,6 @@
 #include "base/log_json.h"
 #include "control/internal.h"
 
-enum {
-    NS_PER_MS = 1000 * 1000
-};
-
 /* They outlast the controller, which a worker starts anew when it joins again. */
 static struct histogram durations[VERB_COUNT][OPERATION_STATE_COUNT];
 

@@ -128,8 +128,7 @@ bool template_check_target(const char *name, const json_t *tags, struct refusal 
     for (size_t i = 0; i < json_array_size(tags); i++) {
         const json_t *item = json_array_get(tags, i);
         const char *tag = json_string_value(item);
-        if (!parse_tag(tag && strlen(tag) == json_string_length(item) ? tag : "", &parts,
-                       &why->error) ||
+        if (!parse_tag(json_is_text(item) ? tag : "", &parts, &why->error) ||
             !template_check_not_stock(name, parts.tag, why))
             return false;
     }

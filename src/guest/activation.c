@@ -1,5 +1,6 @@
 #include "guest/activation.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "guest/cgroup.h"
@@ -19,7 +20,6 @@ enum {
     FREEZE_WAIT_MS = 2000,
     /* What is not flushed by then is still in the captured memory. */
     FREEZE_AND_FLUSH_MS = 10000,
-    NS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
 /* Opened at boot, as the workload may change /dev. */

@@ -1,5 +1,6 @@
 #include "guest/build_inventory.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/reader.h"
 
@@ -11,7 +12,6 @@
 
 enum {
     INVENTORY_MAX_SIZE = 1024 * MIB,
-    NS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
 struct survey {

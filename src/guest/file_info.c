@@ -1,10 +1,9 @@
 #include "guest/file_info.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "guest/file_attributes.h"
 #include "guest/paths.h"
-
-#define NS_PER_SECOND INT64_C(1000000000)
 
 static enum file_type type_of(mode_t mode)
 {

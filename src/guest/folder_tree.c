@@ -21,7 +21,6 @@ enum {
                     IN_MOVE_SELF | IN_ONLYDIR | IN_EXCL_UNLINK | IN_MASK_ADD,
     READ_SIZE = 64 * KIB,
     FOLDERS_PER_GROWTH = 256,
-    NS_PER_SECOND = 1000 * 1000 * 1000,
     FILE_CLOCK_LAG_NS = NS_PER_SECOND / 50, /* files get the time of the last tick */
 };
 

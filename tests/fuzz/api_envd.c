@@ -4,6 +4,7 @@
 #include "api/envd/message.h"
 #include "api/envd/process_requests.h"
 #include "api/envd/whole_characters.h"
+#include "base/json.h"
 #include "base/text.h"
 
 static void require(bool condition)
@@ -19,7 +20,7 @@ static void read_as_any_request(const json_t *message, size_t size)
     if (start_request_parse(message, &start, &err)) {
         require(json_array_size(start.command.argv) && !start.command.cols == !start.command.rows);
         for (size_t i = 0; i < json_array_size(start.command.argv); i++)
-            require(message_is_text(json_array_get(start.command.argv, i)));
+            require(json_is_text(json_array_get(start.command.argv, i)));
     }
     struct process_selector selector;
     autobuf struct buf input = {0};

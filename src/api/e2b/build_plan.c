@@ -184,7 +184,7 @@ static bool check_arguments(const struct step_kind *kind, const json_t *args,
                       count < kind->min_args ? "few" : "many");
     for (size_t i = 0; i < count; i++) {
         const json_t *arg = json_array_get(args, i);
-        if (strlen(json_string_value(arg)) != json_string_length(arg))
+        if (!json_is_text(arg))
             return reject(problem, STATUS_BAD_REQUEST, "args[%zu] holds a NUL", i);
     }
     return true;

@@ -39,7 +39,7 @@ bool e2b_parse_tags(const json_t *body, const char *first, json_t *out, struct p
         add_tag(out, first);
     for (size_t i = 0; i < json_array_size(tags); i++) {
         const json_t *tag = json_array_get(tags, i);
-        if (i == BUILD_TAGS_MAX || strlen(json_string_value(tag)) != json_string_length(tag))
+        if (i == BUILD_TAGS_MAX || !json_is_text(tag))
             return reject(problem, STATUS_BAD_REQUEST, "tags takes up to %d names, without a NUL",
                           BUILD_TAGS_MAX);
         add_tag(out, json_string_value(tag));

@@ -6,10 +6,6 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-enum {
-    NS_PER_MS = 1000 * 1000
-};
-
 static struct slice entry_name(struct slice path)
 {
     const uint8_t *slash = path.size > 1 ? memrchr(path.data, '/', path.size) : NULL;

@@ -85,17 +85,12 @@ bool message_object(const json_t *message, const char *name, json_t **out, struc
     return !value || json_is_object(value) || fail(err, ERR_INVALID, "%s must be an object", name);
 }
 
-bool message_is_text(const json_t *value)
-{
-    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-}
-
 bool message_text(const json_t *message, const char *name, const char **out, struct error *err)
 {
     const json_t *value = message_field(message, name);
     if (!value)
         return true;
-    if (!message_is_text(value))
+    if (!json_is_text(value))
         return fail(err, ERR_INVALID, "%s must be a string without a NUL", name);
     *out = json_string_value(value);
     return true;
@@ -119,7 +114,7 @@ bool message_number(const json_t *message, const char *name, uint32_t max, uint3
     uint64_t number = (uint64_t)json_integer_value(value);
     if (json_is_integer(value)
             ? number > max
-            : !message_is_text(value) || !text_to_number(json_string_value(value), max, &number))
+            : !json_is_text(value) || !text_to_number(json_string_value(value), max, &number))
         return fail(err, ERR_INVALID, "%s must be a whole number from 0 to %u", name, max);
     *out = (uint32_t)number;
     return true;

@@ -33,5 +33,3 @@ MUST_USE bool message_number(const json_t *message, const char *name, uint32_t m
 /* Appends to `out`. */
 MUST_USE bool message_bytes(const json_t *message, const char *name, struct buf *out,
                             struct error *err);
-/* Whether it is a string without a NUL. */
-bool message_is_text(const json_t *value);

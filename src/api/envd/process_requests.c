@@ -1,6 +1,7 @@
 #include "api/envd/process_requests.h"
 
 #include "api/envd/message.h"
+#include "base/json.h"
 #include "base/text.h"
 
 #include <signal.h>
@@ -26,7 +27,7 @@ static bool read_argv(const json_t *process, json_t *argv, struct error *err)
     json_array_append_new(argv, json_string(program));
     bool valid = !args || json_array_extend(argv, args) == 0;
     for (size_t i = 0; valid && i < json_array_size(args); i++)
-        valid = message_is_text(json_array_get(args, i));
+        valid = json_is_text(json_array_get(args, i));
     return valid || fail(err, ERR_INVALID, "args must be an array of strings without a NUL");
 }
 
@@ -37,7 +38,7 @@ static bool check_variables(json_t *env, struct error *err)
     json_object_foreach (env, key, value) {
         if (!*key || strchr(key, '='))
             return fail(err, ERR_INVALID, "a name in envs is empty or holds '='");
-        if (!message_is_text(value))
+        if (!json_is_text(value))
             return fail(err, ERR_INVALID, "envs.%s must be a string without a NUL", key);
     }
     return true;
@@ -88,7 +89,7 @@ bool message_input(const json_t *message, struct buf *out, struct error *err)
 bool message_signal(const json_t *message, int *out, struct error *err)
 {
     const json_t *signal = message_field(message, "signal");
-    const char *name = message_is_text(signal) ? json_string_value(signal) : "";
+    const char *name = json_is_text(signal) ? json_string_value(signal) : "";
     if (text_equal(name, "SIGNAL_SIGKILL") || json_integer_value(signal) == SIGKILL)
         *out = SIGKILL;
     else if (text_equal(name, "SIGNAL_SIGTERM") || json_integer_value(signal) == SIGTERM)

@@ -12,8 +12,6 @@
 #include <inttypes.h>
 
 #define CURSOR_PREFIX "cc1_"
-#define NS_PER_MS INT64_C(1000000)
-#define NS_PER_SECOND (1000 * NS_PER_MS)
 
 /* What tools write in bulk. */
 static const char *const default_excludes[] = {

@@ -12,7 +12,6 @@
 enum {
     LIST_MAX_ENTRIES = 10000,
     UNBROKEN_MS = 30 * 1000,
-    NS_PER_MS = 1000 * 1000,
 };
 
 bool field_path(const json_t *object, const char *name, const char **out, struct problem *problem)

@@ -1,6 +1,7 @@
 #include "api/native/network_requests.h"
 
 #include "api/fields.h"
+#include "base/json.h"
 #include "base/text.h"
 
 enum {
@@ -18,7 +19,7 @@ static bool check_profile_names(const json_t *names, struct problem *problem)
 {
     for (size_t i = 0; i < json_array_size(names); i++) {
         const json_t *name = json_array_get(names, i);
-        if (i == PROFILES_MAX || strlen(json_string_value(name)) != json_string_length(name))
+        if (i == PROFILES_MAX || !json_is_text(name))
             return reject_field(problem, STATUS_BAD_REQUEST, "egress_profiles",
                                 "egress_profiles takes up to %d names, without a NUL",
                                 PROFILES_MAX);

@@ -3,6 +3,7 @@
 #include "api/fields.h"
 #include "api/native/recipe.h"
 #include "api/plan_parts.h"
+#include "base/json.h"
 #include "base/text.h"
 
 #include <sys/stat.h>
@@ -150,7 +151,7 @@ static bool env(struct recipe_draft *draft, json_t *body, struct problem *proble
     autobuf struct buf shown = {0};
     const char *name = NULL;
     json_object_foreach (vars, name, value) {
-        if (strlen(json_string_value(value)) != json_string_length(value))
+        if (!json_is_text(value))
             return reject(problem, STATUS_BAD_REQUEST, "a value in vars holds a NUL");
         json_object_set_new(words, name, literal_word(json_string_value(value)));
         append_spaced(&shown, name);
@@ -358,7 +359,7 @@ static const char *key_of(json_t *part, json_t **body)
     const char *key = NULL, *found = json_string_value(part);
     json_t *value = NULL;
     if (found)
-        return strlen(found) == json_string_length(part) ? found : NULL;
+        return json_is_text(part) ? found : NULL;
     json_object_foreach (part, key, value) {
         if (json_is_null(value))
             continue;

@@ -47,7 +47,7 @@ json_t *mcp_identity(void)
 const char *mcp_text(const json_t *value)
 {
     const char *text = json_string_value(value);
-    return text && strlen(text) == json_string_length(value) ? text : NULL;
+    return json_is_text(value) ? text : NULL;
 }
 
 json_t *mcp_result(const struct mcp_request *request, json_t *result)

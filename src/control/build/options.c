@@ -17,11 +17,6 @@ static struct stored_secret record_for(const char *org_id, const char *registry)
     return record;
 }
 
-static bool is_login_text(const json_t *value)
-{
-    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-}
-
 static bool seal_login(const struct control *control, const char *org_id, const char *registry,
                        const json_t *login, json_t *sealed, struct refusal *why)
 {
@@ -32,8 +27,8 @@ static bool seal_login(const struct control *control, const char *org_id, const 
     }
     autowipe struct buf text = {0};
     json_append_secret(&text, login);
-    if (json_object_size(login) != 2 || !is_login_text(json_object_get(login, "username")) ||
-        !is_login_text(json_object_get(login, "password")) || text.size > LOGIN_MAX_SIZE)
+    if (json_object_size(login) != 2 || !json_is_text(json_object_get(login, "username")) ||
+        !json_is_text(json_object_get(login, "password")) || text.size > LOGIN_MAX_SIZE)
         return refuse_field(
             why, "registry_logins",
             "the login for %s must be a username and a password, of at most %d bytes", registry,

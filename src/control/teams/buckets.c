@@ -1,11 +1,11 @@
 #include "control/teams/buckets.h"
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/text.h"
 
 enum {
     SLOTS_SEARCHED = 16,
-    NS_PER_MS = 1000 * 1000,
 };
 
 void buckets_init(struct buckets *buckets)

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "control/internal.h"
+
+#include "base/clock.h"
 #include "control/teams/buckets.h"
 #include "control/teams/names.h"
 #include "control/teams/password.h"
 #include "control/teams/teams.h"
-
-#define NS_PER_SECOND INT64_C(1000000000)
 
 enum {
     MANAGEMENT_TOKEN_BYTES = 20

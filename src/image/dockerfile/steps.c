@@ -42,7 +42,7 @@ bool parse_json_form(struct parser *parser, json_t **out)
         return true;
     for (size_t i = 0; i < json_array_size(array); i++) {
         const json_t *item = json_array_get(array, i);
-        if (!json_is_string(item) || strlen(json_string_value(item)) != json_string_length(item))
+        if (!json_is_text(item))
             return fail(parser->err, ERR_INVALID,
                         "a JSON array here holds only strings, without NUL");
     }

@@ -1,5 +1,6 @@
 #include "image/oci/descriptor.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 #include <openssl/evp.h>
@@ -9,7 +10,7 @@ const char *oci_text(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
     const char *text = json_string_value(value);
-    return text && strlen(text) == json_string_length(value) ? text : "";
+    return json_is_text(value) ? text : "";
 }
 
 bool oci_is_config_type(const char *media_type)

@@ -79,15 +79,10 @@ static const struct {
     [PLAN_SHELL] = {"shell", FIELDS({"argv", SHAPE_COMMAND, true})},
 };
 
-static bool is_text(const json_t *value)
-{
-    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-}
-
 static bool is_text_list(const json_t *value)
 {
     for (size_t i = 0; i < json_array_size(value); i++)
-        if (!is_text(json_array_get(value, i)))
+        if (!json_is_text(json_array_get(value, i)))
             return false;
     return json_is_array(value);
 }
@@ -102,7 +97,7 @@ static bool is_variables(const json_t *value)
     const char *name = NULL;
     json_t *each = NULL;
     json_object_foreach ((json_t *)value, name, each)
-        if (!is_variable_name(name) || !is_text(each))
+        if (!is_variable_name(name) || !json_is_text(each))
             return false;
     return json_is_object(value);
 }
@@ -111,16 +106,16 @@ static bool has_shape(const json_t *value, enum shape shape)
 {
     switch (shape) {
     case SHAPE_TEXT:
-        return is_text(value);
+        return json_is_text(value);
     case SHAPE_FILLED_TEXT:
-        return is_text(value) && json_string_length(value);
+        return json_is_text(value) && json_string_length(value);
     case SHAPE_FLAG:
         return json_is_boolean(value);
     case SHAPE_NUMBER:
         return json_is_integer(value) && json_integer_value(value) >= 0 &&
                json_integer_value(value) <= INT32_MAX;
     case SHAPE_BLOB:
-        return is_text(value) && digest_valid(json_string_value(value));
+        return json_is_text(value) && digest_valid(json_string_value(value));
     case SHAPE_TEXT_LIST:
         return is_text_list(value);
     case SHAPE_COMMAND:

@@ -5,6 +5,7 @@
  * pages merged in. KVM logs the pages written since, and a "Diff" snapshot puts those into
  * VM_FILE_CHANGES. What differs from the base is the two sets together.
  */
+#include "base/clock.h"
 #include "base/text.h"
 #include "node/node.h"
 #include "node/vmm/firecracker_api.h"
@@ -18,7 +19,6 @@ enum {
     OLDEST_PATCH = 1,
     /* Also the warden, and the cache of the disks and of a snapshot being written. */
     VMM_OVERHEAD_MIB = 64,
-    MS_PER_SECOND = 1000,
 };
 
 static bool identify(struct vmm *vmm, struct error *err)

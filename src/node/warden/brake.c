@@ -1,15 +1,11 @@
 #include "node/warden/brake.h"
 
+#include "base/clock.h"
 #include "node/lease.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <time.h>
-
-enum {
-    MS_PER_SECOND = 1000,
-    NS_PER_MS = 1000 * 1000,
-};
 
 /* Outside the handler, this changes only while its signal is blocked. */
 static struct {

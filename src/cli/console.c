@@ -73,10 +73,11 @@ static void suggest_tunnel(struct client *client, const char *url)
         return;
     autofree char *port = transport_url_part(url, CURLUPART_PORT);
     autofree char *data_port = transport_url_part(client->endpoint.data_url, CURLUPART_PORT);
+    /* Without the bind address, ssh is content with ::1 while a stranger holds 127.0.0.1. */
     if (port && data_port)
         cli_say("to open it on another machine, first run there: "
-                "ssh -N -L %s:%s:%s -L %s:%s:%s USER@THIS_HOST",
-                port, host, port, data_port, host, data_port);
+                "ssh -N -o ExitOnForwardFailure=yes -L %s:%s:%s:%s -L %s:%s:%s:%s USER@THIS_HOST",
+                host, port, host, port, host, data_port, host, data_port);
 }
 
 int console_main(int argc, char **argv)

@@ -166,7 +166,7 @@ def test_the_command_prints_a_link_and_keeps_it_off_command_lines(server, org, t
         return link, trade(api, code).expect(200)["org"]["name"], err.decode()
 
     ports = [url.rpartition(":")[2] for url in (api.url, api.data_url)]
-    tunnel = " ".join(f"-L {port}:127.0.0.1:{port}" for port in ports)
+    tunnel = " ".join(f"-L 127.0.0.1:{port}:127.0.0.1:{port}" for port in ports)
     assert tunnel in run("--no-open")[2]
     _, name, advice = run(DISPLAY="", AIRLOCK_URL=api.url, AIRLOCK_TOKEN=org.admin.token)
     assert (name, tunnel in advice) == (org.name, True)

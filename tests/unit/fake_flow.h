@@ -24,7 +24,7 @@ struct fake_flow {
     void (*on_dial)(int origin_end);
     atomic_int dials, refusals;
     char last_advice[ADVICE_SIZE];
-    bool aborted;
+    atomic_bool aborted;
     bool unmasked; /* a request was for open.test */
 };
 

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 enum {
-    /* The kernel is late to tell of an optimistic IPv6 address. */
+    /* A second line of defence, should the kernel keep quiet about a change. */
     LIST_KEPT_MS = 100
 };
 
@@ -20,8 +20,9 @@ static struct {
 
 static int subscribe(void)
 {
-    const struct sockaddr_nl groups = {AF_NETLINK,
-                                       .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+    /* The kernel is late to tell of an optimistic IPv6 address, but not of its route. */
+    const struct sockaddr_nl groups = {
+        AF_NETLINK, .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE};
     autoclose int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
     return fd >= 0 && bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) == 0 ? fd_move(&fd)
                                                                                       : -1;

@@ -96,6 +96,7 @@ static bool await_request(struct exchange *exchange, int64_t patience_ms, struct
         bool moved = peer_send(guest);
         if (moved)
             wait = wait_within(proxy->wait, patience_ms);
+        moved |= peer_receive(guest);
         /* An origin that closes or speaks out of turn is not asked again. */
         if (guest->unread.size)
             peer_expect(origin);
@@ -103,7 +104,6 @@ static bool await_request(struct exchange *exchange, int64_t patience_ms, struct
         if (origin->unread.size || origin->ending)
             proxy_hang_up(proxy);
         struct http_part part = {HTTP_PART_NONE};
-        moved |= peer_receive(guest);
         /* Bytes left from before are progress too: only once they are used is more awaited. */
         moved |= guest->unread.size && peer_has_room(guest);
         if (peer_has_room(guest) && !http_parse(exchange->requests, &guest->unread, &part, err)) {

@@ -1,5 +1,6 @@
 #include "http/exchange.h"
 
+#include "base/reader.h"
 #include "base/text.h"
 #include "http/connection.h"
 
@@ -11,6 +12,7 @@ enum {
     /* A body that the handler left is read and dropped, to keep the connection, within these. */
     SKIP_BODY_MAX_SIZE = 64 * KIB,
     SKIP_BODY_MS = 250,
+    WRITE_STEP = 64 * KIB,
 };
 
 const char *exchange_header(const struct http_exchange *exchange, const char *name)
@@ -48,10 +50,16 @@ static bool send_bytes(struct http_exchange *exchange, struct slice bytes, struc
 {
     bool streaming = exchange->response == RESPONSE_STREAMING;
     int64_t stall_ms = streaming ? HTTP_STREAM_STALL_MS : HTTP_WRITE_STALL_MS;
-    if (!streaming)
-        connection_await_client(exchange->connection);
-    bool sent = stream_write_all(&exchange->connection->stream, bytes, stall_ms,
-                                 wait_for(HTTP_STREAM_STALL_MS), err);
+    const struct wait wait = wait_for(HTTP_STREAM_STALL_MS);
+    bool sent = true;
+    /* In steps, so that a client which keeps reading does not count as one that stalls. */
+    for (struct reader rest = rd_start(bytes); sent && rest.left;) {
+        size_t step = streaming ? rest.left : MIN_OF(rest.left, (size_t)WRITE_STEP);
+        if (!streaming)
+            connection_await_client(exchange->connection);
+        sent = stream_write_all(&exchange->connection->stream, rd_take(&rest, step), stall_ms, wait,
+                                err);
+    }
     if (connection_resume(exchange->connection, err) && sent)
         return true;
     exchange->response = RESPONSE_BROKEN;

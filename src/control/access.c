@@ -39,12 +39,10 @@ static bool wakes_for(const struct sandbox *sandbox, enum use use)
 static bool wake_is_queued(struct control *control, const struct sandbox *sandbox)
 {
     autorollback struct transaction tx = {0};
-    struct operation last = {0};
-    size_t backlog = 0;
+    bool queued = false;
     struct error unread;
     return store_begin(control->store, ACCESS_READ, &tx, &unread) &&
-           store_get_backlog(&tx, sandbox->id, &backlog, &last, &unread) && backlog &&
-           last.verb == VERB_WAKE;
+           store_has_queued(&tx, sandbox->id, VERB_WAKE, &queued, &unread) && queued;
 }
 
 static bool queue_wake(struct control *control, const struct sandbox *sandbox,

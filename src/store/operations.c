@@ -114,6 +114,31 @@ bool store_get_backlog(struct transaction *tx, const char *sandbox_id, size_t *c
     return ok;
 }
 
+struct search {
+    enum verb verb;
+    bool found;
+};
+
+static bool read_searched(struct row *row, void *context)
+{
+    struct search *search = context;
+    struct operation operation;
+    if (!read_operation(row, &operation))
+        return false;
+    search->found |= operation.verb == search->verb;
+    return true;
+}
+
+bool store_has_queued(struct transaction *tx, const char *sandbox_id, enum verb verb, bool *out,
+                      struct error *err)
+{
+    struct search search = {verb};
+    bool ok = query_rows(tx, SELECT " WHERE sandbox_id = $1 AND completed_at = 0 AND position > 0",
+                         SQL_VALUES(SQL_TEXT(sandbox_id)), read_searched, &search, err);
+    *out = search.found;
+    return ok;
+}
+
 struct listing {
     operation_visitor *visit;
     void *context;

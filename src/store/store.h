@@ -142,6 +142,8 @@ MUST_USE bool store_get_operation(struct transaction *tx, const char *org_id, co
 /* Counts the operations in the sandbox's queue, and gives the last of them if there is one. */
 MUST_USE bool store_get_backlog(struct transaction *tx, const char *sandbox_id, size_t *count,
                                 struct operation *last, struct error *err);
+MUST_USE bool store_has_queued(struct transaction *tx, const char *sandbox_id, enum verb verb,
+                               bool *out, struct error *err);
 /* Those of every sandbox; each one's come in their order. */
 MUST_USE bool store_list_unfinished(struct transaction *tx, operation_visitor *visit, void *context,
                                     struct error *err);

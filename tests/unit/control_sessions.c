@@ -132,7 +132,11 @@ static void a_command_undoes_a_pause_that_has_not_begun(void **unused)
     create_session(create, &session, token);
     assert_int_equal(sandbox_of(create).state, SANDBOX_RUNNING);
     assert_int_equal(sandbox_of(create).desired, SANDBOX_RUNNING);
-    /* It must not reach a guest that is about to stand still. */
+    /* It must not reach a guest that is about to stand still, whatever follows the wake. */
+    assert_true(control_update(fake.control, &fake.caller, create.sandbox_id,
+                               &(struct sandbox_update){.network_policy = json_null()},
+                               &(struct submission){.patience = wait_for(0)}, &update,
+                               &(struct refusal){0}));
     assert_string_equal(failed_attach(&session, wait_for(10)).reason, REASON_NOT_READY);
 
     event_raise(fake.gate[VERB_UPDATE]);

@@ -37,9 +37,12 @@ def _begin_like(model, data):
 
 
 def _is_usual(base, data):
-    manifest = json.loads((base / "manifest.json").read_text())
-    image = data / "blobs" / manifest["rootfs"]
-    is_stock = image.exists() and image.stat().st_uid == 0 and "startup" not in manifest
+    try:
+        manifest = json.loads((base / "manifest.json").read_text())
+        owner = (data / "blobs" / manifest["rootfs"]).stat().st_uid
+    except FileNotFoundError:  # a running server has just removed it
+        return False
+    is_stock = owner == 0 and "startup" not in manifest
     shape = manifest["vcpus"], manifest["memory_mib"], manifest["disk_mib"]
     return is_stock and shape in USUAL_SHAPES
 

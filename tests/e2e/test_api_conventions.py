@@ -175,6 +175,7 @@ def test_a_body_must_be_json_of_at_most_2_mib(api, sandbox):
     api.post(path, body.ljust(2 * MIB + 1), key=True).expect_error(413, "invalid_request")
 
 
+@pytest.mark.one_machine
 def test_info_describes_the_server(api, sandbox):
     info = api.info()
     assert re.fullmatch(r"\d+\.\d+\.\d+", info["version"])

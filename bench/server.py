@@ -71,7 +71,8 @@ class Airlock:
 
     def _operate(self, method: str, path: str, body: object = None) -> Any:
         accepted = self.call(method, path, body)
-        operation = accepted["operation"]
+        # Only one that has ended within the wait comes with the answer.
+        operation = accepted.get("operation") or {"id": accepted["operation_id"], "state": "queued"}
         while operation["state"] in {"queued", "running"}:
             operation = self.call("GET", f"/v1/operations/{operation['id']}")
         if operation["state"] != "succeeded":

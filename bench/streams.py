@@ -20,6 +20,8 @@ TARGETS = [("among_streams", "no_streams", 2.0)]
 STREAMS_PER_SANDBOX = 500
 READERS_PER_PROCESS = 10
 PERIOD_S = 10
+# In the server.
+DESCRIPTORS_PER_STREAM, OTHER_DESCRIPTORS = 4, 1000
 # Builtins alone, so that a line starts no process. $1 spreads the processes over the period.
 TICKER = f'exec 3<> <(:); read -t "$1" -u 3; while echo tick; do read -t {PERIOD_S} -u 3; done'
 OUTPUT_EVENT = b"event: stdout"
@@ -79,6 +81,10 @@ def sample_commands(airlock: Airlock, sandbox_id: str) -> list[float]:
 def benchmark(program: Path, count: int) -> Report:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    if (needed := DESCRIPTORS_PER_STREAM * count + OTHER_DESCRIPTORS) > most:
+        fit = (most - OTHER_DESCRIPTORS) // DESCRIPTORS_PER_STREAM
+        advice = f"raise `ulimit -Hn` from {most} to {needed}, or give --streams {fit}"
+        return {"not_measured": [f"{count} streams: {advice}"]}
     with (
         scratch_folder() as folder,
         serve(program, folder / "state", 0, "--overcommit", "4") as airlock,

@@ -21,7 +21,7 @@ STREAMS_PER_SANDBOX = 500
 READERS_PER_PROCESS = 10
 PERIOD_S = 10
 # In the server.
-DESCRIPTORS_PER_STREAM, OTHER_DESCRIPTORS = 4, 1000
+DESCRIPTORS_PER_STREAM, OTHER_DESCRIPTORS = 3, 3000
 # Builtins alone, so that a line starts no process. $1 spreads the processes over the period.
 TICKER = f'exec 3<> <(:); read -t "$1" -u 3; while echo tick; do read -t {PERIOD_S} -u 3; done'
 OUTPUT_EVENT = b"event: stdout"

@@ -15,7 +15,7 @@ enum {
 
 static struct wait client_wait(struct http_exchange *exchange)
 {
-    return wait_until_canceled(exchange_cancel_fd(exchange));
+    return exchange_wait(exchange);
 }
 
 /* By whole lines, since another header's value may hold the name. */

@@ -145,3 +145,9 @@ bool unix_connect(const char *path, int type, int *out, struct error *err)
     *out = fd_move(&fd);
     return true;
 }
+
+bool fd_is_among_the_last(int fd, int divisor)
+{
+    int limit = getdtablesize();
+    return fd >= limit - limit / divisor;
+}

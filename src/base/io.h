@@ -34,3 +34,9 @@ MUST_USE bool io_receive_packet(int fd, struct buf *packet, size_t max_size, str
 /* Non-blocking Unix sockets of the given type. Listening replaces a stale socket file. */
 MUST_USE bool unix_listen(const char *path, int type, int *out, struct error *err);
 MUST_USE bool unix_connect(const char *path, int type, int *out, struct error *err);
+
+/*
+ * A new descriptor is the lowest that is free, so a high one says that few are left. True if `fd`
+ * is in the last 1/`divisor` of those that the process may have.
+ */
+bool fd_is_among_the_last(int fd, int divisor);

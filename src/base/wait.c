@@ -6,6 +6,10 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+enum {
+    SIGNS = 2 /* of cancellation */
+};
+
 struct wait wait_for(int64_t timeout_ms)
 {
     return wait_within(wait_until_canceled(-1), timeout_ms);
@@ -13,7 +17,18 @@ struct wait wait_for(int64_t timeout_ms)
 
 struct wait wait_until_canceled(int cancel_fd)
 {
-    return (struct wait){WAIT_NO_DEADLINE, cancel_fd};
+    return wait_until(WAIT_NO_DEADLINE, cancel_fd);
+}
+
+struct wait wait_until(int64_t deadline_ms, int cancel_fd)
+{
+    return (struct wait){deadline_ms, cancel_fd, .client_fd = -1};
+}
+
+struct wait wait_anew(struct wait outer, int64_t timeout_ms)
+{
+    outer.deadline_ms = WAIT_NO_DEADLINE;
+    return wait_within(outer, timeout_ms);
 }
 
 struct wait wait_within(struct wait outer, int64_t timeout_ms)
@@ -28,16 +43,17 @@ bool wait_any(struct pollfd *fds, size_t count, struct wait wait, struct error *
 {
     if (count > WAIT_MAX_FDS)
         abort();
-    struct pollfd all[WAIT_MAX_FDS + 1] = {{.fd = wait.cancel_fd, .events = POLLIN}};
-    memcpy(all + 1, fds, count * sizeof(*fds));
+    struct pollfd all[SIGNS + WAIT_MAX_FDS] = {{wait.cancel_fd, POLLIN},
+                                               {wait.client_fd, POLLRDHUP}};
+    memcpy(all + SIGNS, fds, count * sizeof(*fds));
     for (;;) {
         int64_t left = wait.deadline_ms - clock_steady_ms();
-        int ready = poll(all, count + 1, left < 0 ? 0 : (int)MIN_OF(left, INT_MAX));
+        int ready = poll(all, SIGNS + count, left < 0 ? 0 : (int)MIN_OF(left, INT_MAX));
         if (ready < 0 && errno != EINTR)
             return fail_errno(err, "poll");
-        memcpy(fds, all + 1, count * sizeof(*fds));
+        memcpy(fds, all + SIGNS, count * sizeof(*fds));
         if (ready > 0)
-            return !all[0].revents || fail(err, ERR_CANCELED, "canceled");
+            return !(all[0].revents | all[1].revents) || fail(err, ERR_CANCELED, "canceled");
         if (left <= 0)
             return fail(err, ERR_TIMEOUT, "timed out");
     }
@@ -47,6 +63,12 @@ bool wait_fd(int fd, short events, struct wait wait, struct error *err)
 {
     struct pollfd watched = {.fd = fd, .events = events};
     return wait_any(&watched, 1, wait, err);
+}
+
+bool wait_is_canceled(struct wait wait)
+{
+    struct pollfd signs[SIGNS] = {{wait.cancel_fd, POLLIN}, {wait.client_fd, POLLRDHUP}};
+    return (wait.cancel_fd >= 0 || wait.client_fd >= 0) && poll(signs, SIGNS, 0) > 0;
 }
 
 bool wait_sleep(int64_t duration_ms, struct wait wait, struct error *err)

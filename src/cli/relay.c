@@ -324,7 +324,7 @@ static void converse(struct relay *relay)
         };
         if (websocket_backlog(relay->socket))
             fds[2].events |= POLLOUT;
-        struct wait wait = {relay->leaving ? relay->leave_by : WAIT_NO_DEADLINE, -1};
+        struct wait wait = wait_until(relay->leaving ? relay->leave_by : WAIT_NO_DEADLINE, -1);
         struct error err = {0};
         bool ready = wait_any(fds, COUNT_OF(fds), more ? wait_for(0) : wait, &err);
         if (ready && fds[0].revents)

@@ -1,11 +1,17 @@
 #include "control/watch.h"
 
+#include "base/io.h"
 #include "base/text.h"
 #include "control/command.h"
 #include "control/refusal.h"
 #include "store/sharing.h"
 
 #include <sys/socket.h>
+
+enum {
+    /* Streams are refused before connections are, so that an operator still gets through. */
+    STREAMLESS_DESCRIPTORS_DIVISOR = 16
+};
 
 struct stream_tally {
     char org_id[ID_SIZE];
@@ -110,6 +116,9 @@ static bool claim_sole(struct watch *watch, const char *session_id, struct refus
 
 bool watch_claim_stream(struct watch *watch, const char *sole_session_id, struct refusal *why)
 {
+    if (fd_is_among_the_last(watch->event, STREAMLESS_DESCRIPTORS_DIVISOR))
+        return refuse(why, ERR_LIMIT, REASON_TOO_MANY_STREAMS,
+                      "the server has too few descriptors left for another stream");
     if (sole_session_id && !claim_sole(watch, sole_session_id, why))
         return false;
     struct watches *all = watch->all;

@@ -4,7 +4,6 @@
 #include "base/io.h"
 
 #include <strings.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 
 /* The values of `yields_at_ms` that never come. */
@@ -54,16 +53,6 @@ bool connection_evict(struct http_connection *connection, int64_t yields_at_ms)
 static struct wait until_stop(const struct http_connection *connection, int64_t timeout_ms)
 {
     return wait_within(wait_until_canceled(connection->stop_fd), timeout_ms);
-}
-
-/* An epoll set is itself readable when one of its members is, which makes one of two signs. */
-static bool open_cancel_fd(struct http_connection *connection)
-{
-    struct epoll_event hang_up = {.events = EPOLLRDHUP};
-    struct epoll_event readable = {.events = EPOLLIN};
-    int set = connection->cancel_fd = epoll_create1(EPOLL_CLOEXEC);
-    return set >= 0 && epoll_ctl(set, EPOLL_CTL_ADD, connection->stream.fd, &hang_up) == 0 &&
-           epoll_ctl(set, EPOLL_CTL_ADD, connection->stop_fd, &readable) == 0;
 }
 
 static void refuse(struct http_exchange *exchange, int status, const char *message)
@@ -187,12 +176,9 @@ static bool shake_hands(struct http_connection *connection)
 void connection_serve(struct http_connection *connection)
 {
     connection->reader = http_reader_on(&connection->stream, HTTP_REQUESTS);
-    if (!open_cancel_fd(connection))
-        connection->over_limit = true;
     if (!connection->service->certificates || shake_hands(connection))
         while (serve_request(connection) && await_request(connection))
             continue;
     tls_drop(&connection->tls);
-    fd_drop(&connection->cancel_fd);
     http_reader_free(&connection->reader);
 }

@@ -14,7 +14,6 @@ struct http_connection {
     struct stream stream;         /* the server's thread reads its `fd` */
     struct tls *tls;              /* NULL for plain HTTP */
     struct http_reader reader;
-    int cancel_fd;
 };
 
 void connection_init(struct http_connection *connection, const struct http_service *service, int fd,

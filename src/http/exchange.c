@@ -29,9 +29,11 @@ const char *exchange_bearer(const struct http_exchange *exchange)
     return value + strspn(value, " ");
 }
 
-int exchange_cancel_fd(struct http_exchange *exchange)
+struct wait exchange_wait(const struct http_exchange *exchange)
 {
-    return exchange->connection->cancel_fd;
+    struct wait wait = wait_until_canceled(exchange->connection->stop_fd);
+    wait.client_fd = exchange->connection->stream.fd;
+    return wait;
 }
 
 int exchange_socket(struct http_exchange *exchange)

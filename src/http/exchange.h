@@ -42,11 +42,8 @@ const char *exchange_header(const struct http_exchange *exchange, const char *na
 /* The token of "Authorization: Bearer", in any letter case; or NULL. */
 const char *exchange_bearer(const struct http_exchange *exchange);
 
-/*
- * Readable once the client has left or the server is stopping: a wait's cancel_fd. It is the
- * connection's, so do not close it.
- */
-int exchange_cancel_fd(struct http_exchange *exchange);
+/* Has no deadline, and is canceled once the client has left or the server is stopping. */
+struct wait exchange_wait(const struct http_exchange *exchange);
 /* Tells the two causes apart. */
 bool exchange_server_stopping(const struct http_exchange *exchange);
 /* The client's socket. Shutting it down, from any thread, counts as the client leaving. */

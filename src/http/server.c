@@ -2,6 +2,7 @@
 #include "http/server.h"
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "http/connection.h"
 
@@ -14,6 +15,7 @@ enum {
     MAX_REFUSING_WORKERS = 64, /* past the limit; with no room here either, we just close */
     MAX_EVICTED_WORKERS = 64,  /* they end as soon as they run, and new connections wait for that */
     SPARE_DESCRIPTORS_DIVISOR = 8,
+    RESERVED_DESCRIPTORS_DIVISOR = 32, /* for refusals, and for the work that is under way */
     ACCEPT_RETRY_MS = 100,
     KEEP_ALIVE_IDLE_SECONDS = 60,
     KEEP_ALIVE_INTERVAL_SECONDS = 10,
@@ -98,13 +100,6 @@ static void make_much_room(struct http_server *server)
         continue;
 }
 
-/* A new descriptor is the lowest that is free, so a high one says that few are left. */
-static bool is_among_the_last(int fd)
-{
-    int limit = getdtablesize();
-    return fd >= limit - limit / SPARE_DESCRIPTORS_DIVISOR;
-}
-
 /* Keep-alive probes find clients that vanished while a stream was quiet. */
 static void tune_socket(int fd)
 {
@@ -131,9 +126,11 @@ static bool accept_connection(struct http_server *server, struct error *err)
     if (fd < 0)
         return errno == EAGAIN || errno == EINTR || errno == ECONNABORTED ||
                fail_errno(err, "accept a connection");
-    if (is_among_the_last(fd))
+    if (fd_is_among_the_last(fd, SPARE_DESCRIPTORS_DIVISOR))
         make_much_room(server);
-    bool admitted = server->count[ADMITTED] < server->service.max_connections || make_room(server);
+    bool admitted =
+        !fd_is_among_the_last(fd, RESERVED_DESCRIPTORS_DIVISOR) &&
+        (server->count[ADMITTED] < server->service.max_connections || make_room(server));
     if (!admitted && server->count[REFUSING] == MAX_REFUSING_WORKERS)
         return true;
     tune_socket(fd);

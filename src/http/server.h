@@ -4,7 +4,7 @@
 #include "http/exchange.h"
 
 enum {
-    HTTP_DEFAULT_MAX_CONNECTIONS = 8192, /* each may need four descriptors */
+    HTTP_DEFAULT_MAX_CONNECTIONS = 8192, /* a stream needs three descriptors */
     HTTP_DEFAULT_HEAD_MS = 10 * 1000,
     HTTP_IDLE_MS = 330 * 1000, /* longer than clients keep a connection, so that they close first */
     HTTP_STOP_GRACE_MS = 2 * 1000,

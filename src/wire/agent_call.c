@@ -26,8 +26,7 @@ static bool check_wait(struct wait wait, struct error *err)
 {
     if (clock_steady_ms() - OVERDUE_GRACE_MS > wait.deadline_ms)
         return fail(err, ERR_TIMEOUT, "timed out");
-    struct pollfd cancel = {.fd = wait.cancel_fd, .events = POLLIN};
-    return cancel.fd < 0 || poll(&cancel, 1, 0) <= 0 || fail(err, ERR_CANCELED, "canceled");
+    return !wait_is_canceled(wait) || fail(err, ERR_CANCELED, "canceled");
 }
 
 bool agent_receive(int fd, struct wire_inbox *inbox, struct wire_message *out, struct wait wait,

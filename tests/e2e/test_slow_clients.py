@@ -360,7 +360,7 @@ def many_descriptors():
 @pytest.mark.parametrize("host", ["plain"], indirect=True)
 def test_a_full_listener_of_stalled_logins_makes_way_and_keeps_its_streams(many_descriptors, host):
     limit, surplus = constant("HTTP_DEFAULT_MAX_CONNECTIONS"), 200
-    assert resource.getrlimit(resource.RLIMIT_NOFILE)[1] > 2.4 * limit, "raise `ulimit -Hn`"
+    assert resource.getrlimit(resource.RLIMIT_NOFILE)[1] > 1.25 * limit, "raise `ulimit -Hn`"
     threads = len(host.process.threads)
     with host.neighbour.lifecycle_events() as stream:
         opened = [host.open_idle("management") for _ in range(limit + surplus)]

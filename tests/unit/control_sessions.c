@@ -1,4 +1,5 @@
 #include "fake_node.h"
+#include "scarcity.h"
 
 #include "base/clock.h"
 #include "control/internal.h"
@@ -198,6 +199,21 @@ static void an_organisation_s_streams_are_counted_over_its_sandboxes(void **unus
         watch_drop(&open[i]);
 }
 
+static void a_stream_may_not_take_the_last_descriptors(void **unused)
+{
+    (void)unused;
+    autowatch struct watch *refused = NULL, *admitted = NULL;
+    struct refusal why = {0};
+    struct scarcity scarcity;
+    scarcity_begin(&scarcity, FEW_DESCRIPTORS / 16);
+    bool claimed = claim(&refused, "sandbox", NULL, &why);
+    scarcity_end(&scarcity);
+    assert_false(claimed);
+    assert_string_equal(why.reason, REASON_TOO_MANY_STREAMS);
+    assert_non_null(strstr(why.error.text, "descriptors"));
+    assert_true(claim(&admitted, "sandbox", NULL, &why));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +222,7 @@ int main(void)
         fake_node_test(an_attach_says_what_stands_in_its_way),
         fake_node_test(a_command_undoes_a_pause_that_has_not_begun),
         fake_node_test(streams_are_limited_by_sandbox_and_websockets_by_session),
+        fake_node_test(a_stream_may_not_take_the_last_descriptors),
         fake_node_test(an_organisation_s_streams_are_counted_over_its_sandboxes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

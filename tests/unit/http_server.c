@@ -1,5 +1,5 @@
 /* A real server on a Unix socket of the test's own, and clients that speak raw bytes. */
-#include "unit.h"
+#include "scarcity.h"
 
 #include "base/io.h"
 #include "base/text.h"
@@ -7,7 +7,6 @@
 #include "http/websocket.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #define GET(path) "GET " path " HTTP/1.1\r\nHost: a\r\n\r\n"
@@ -17,7 +16,6 @@ enum {
     GUARD_MS = 25 * 1000,
     BODY_LIMIT = 8,
     CONNECTION_LIMIT = 2,
-    FEW_DESCRIPTORS = 256,
     LARGE_SIZE = 4 * MIB, /* more than a socket holds */
 };
 
@@ -65,7 +63,7 @@ static void handle(void *context, struct http_exchange *exchange)
         echo_messages(exchange);
     } else if (text_equal(route, "hold")) {
         if (exchange_begin_stream(exchange, 200, "text/plain", text_slice("first "), &err) &&
-            wait_fd(exchange_cancel_fd(exchange), POLLIN, wait_for(GUARD_MS), &err))
+            !wait_sleep(GUARD_MS, exchange_wait(exchange), &err))
             event_raise(fixture->canceled);
         if (exchange_server_stopping(exchange))
             exchange_end_stream(exchange, text_slice("last"));
@@ -267,26 +265,28 @@ static void waiting_clients_make_way_before_descriptors_run_out(void **state)
 {
     autopeer struct peer idle = {.stream.fd = -1};
     struct error err = {0};
-    struct rlimit usual;
-    int taken[FEW_DESCRIPTORS];
-    size_t count = 0;
+    struct scarcity scarcity;
     start(*state, 0, 0);
     peer_open(&idle, *state, GET("/hello"));
     expect(&idle, 200, "hello");
-    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){FEW_DESCRIPTORS, usual.rlim_max}),
-                     0);
-    do
-        taken[count] = dup(STDERR_FILENO);
-    while (taken[count++] < FEW_DESCRIPTORS * 7 / 8);
-
+    scarcity_begin(&scarcity, FEW_DESCRIPTORS / 8);
     for (struct wait guard = wait_for(GUARD_MS);
          !wait_fd(idle.stream.fd, POLLRDHUP, wait_for(100), &err);
          assert_true(wait_sleep(1, guard, &err)))
         expect_room_soon(*state);
-    while (count)
-        fd_drop(&taken[--count]);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    scarcity_end(&scarcity);
+}
+
+static void the_last_descriptors_serve_only_to_refuse(void **state)
+{
+    autopeer struct peer late = {.stream.fd = -1};
+    struct scarcity scarcity;
+    start(*state, 0, 0);
+    scarcity_begin(&scarcity, FEW_DESCRIPTORS / 32);
+    peer_open(&late, *state, GET("/hello"));
+    expect(&late, 503, NULL);
+    scarcity_end(&scarcity);
+    expect_room_soon(*state);
 }
 
 static void a_handler_learns_that_its_client_left(void **state)
@@ -377,6 +377,7 @@ int main(void)
         WITH_SERVER(busy_connections_do_not_make_way),
         WITH_SERVER(a_client_that_keeps_the_server_waiting_makes_way),
         WITH_SERVER(waiting_clients_make_way_before_descriptors_run_out),
+        WITH_SERVER(the_last_descriptors_serve_only_to_refuse),
         WITH_SERVER(a_handler_learns_that_its_client_left),
         WITH_SERVER(a_stop_leaves_time_for_last_words),
         WITH_SERVER(websocket_messages_pass_up_to_their_limit),

@@ -67,7 +67,7 @@ static bool check_first_frame(struct conversation *talk, const char *session_id,
 {
     struct websocket_message message;
     struct refusal why = {0};
-    struct wait wait = wait_within(wait_until_canceled(talk->feed.cancel_fd), ATTACH_FRAME_WAIT_MS);
+    struct wait wait = wait_within(talk->feed.wait, ATTACH_FRAME_WAIT_MS);
     if (!websocket_receive(talk->socket, &message, wait, &why.error))
         return turn_away(talk, "attach_deadline_exceeded", "no attach frame came in time", true);
     if (message.binary)
@@ -275,7 +275,7 @@ static void say_farewell(struct conversation *talk, bool authenticated)
         code = WEBSOCKET_RESTARTING;
     } else if (talk->attached && talk->feed.state == FEED_ENDED && !feed_revoked(&talk->feed)) {
         /* The end of the output may still be on its way to a slow reader. */
-        wait = wait_within(wait_until_canceled(talk->feed.cancel_fd), STALL_MS);
+        wait = wait_within(talk->feed.wait, STALL_MS);
     }
     if (!talk->feed.lingers)
         attachment_close(&talk->feed.attachment);
@@ -302,7 +302,7 @@ void attach_serve(struct control *control, struct http_exchange *exchange, const
         .feed = {.control = control,
                  .session = session ? session : &presented,
                  .request = {.interactive = true},
-                 .cancel_fd = exchange_cancel_fd(exchange),
+                 .wait = exchange_wait(exchange),
                  .emit = queue_event,
                  .answered = hear_answer,
                  .emit_bytes = queue_bytes,

@@ -82,7 +82,7 @@ static void send_next(struct lane *lane, uint64_t seq, struct feed *feed)
     waiting->sent += size;
     lane->unanswered = true;
     struct refusal why = {0};
-    struct wait wait = wait_within(wait_until_canceled(feed->cancel_fd), SEND_WAIT_MS);
+    struct wait wait = wait_within(feed->wait, SEND_WAIT_MS);
     /* Any other failure shows when the feed is next read, after the process's last words. */
     if (!process_send(&feed->attachment.stream, &control, wait, &why.error) &&
         why.error.kind == ERR_TIMEOUT) {

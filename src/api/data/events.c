@@ -17,7 +17,7 @@ static struct feed feed_into(struct buf *queue, struct control *control,
 {
     return (struct feed){.control = control,
                          .session = session,
-                         .cancel_fd = exchange_cancel_fd(exchange),
+                         .wait = exchange_wait(exchange),
                          .emit = queue_event,
                          .context = queue};
 }

@@ -121,8 +121,8 @@ bool feed_revoked(const struct feed *feed)
 
 static bool attach(struct feed *feed, struct refusal *why)
 {
-    if (!control_attach(feed->control, feed->session, &feed->request, &feed->attachment,
-                        wait_until_canceled(feed->cancel_fd), why))
+    if (!control_attach(feed->control, feed->session, &feed->request, &feed->attachment, feed->wait,
+                        why))
         return false;
     /* That may have waited long for the sandbox. */
     if (feed_revoked(feed))
@@ -165,7 +165,7 @@ static bool check_sandbox(struct feed *feed)
 
 static void explain_break(struct feed *feed, const struct error *cause)
 {
-    struct wait patience = wait_within(wait_until_canceled(feed->cancel_fd), EXPLANATION_WAIT_MS);
+    struct wait patience = wait_within(feed->wait, EXPLANATION_WAIT_MS);
     struct error err = {0};
     do {
         if (!check_sandbox(feed))
@@ -221,8 +221,7 @@ bool feed_wait(struct feed *feed, bool wants_output, const struct feed_others *o
         others ? others->client : (struct pollfd){-1},
     };
     bool has_work = (wants_output && feed->more) || (watching && feed->has_news);
-    struct wait wait = wait_within(wait_until_canceled(feed->cancel_fd),
-                                   has_work || feed_revoked(feed) ? 0 : timeout_ms);
+    struct wait wait = wait_within(feed->wait, has_work || feed_revoked(feed) ? 0 : timeout_ms);
     if (!wait_any(fds, COUNT_OF(fds), wait, err) && err->kind != ERR_TIMEOUT)
         return false;
     if (fds[1].revents) {

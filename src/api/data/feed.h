@@ -8,7 +8,7 @@ struct feed {
     struct control *control;
     const struct session *session;
     struct attach_request request; /* `after_seq` moves along with the output */
-    int cancel_fd;
+    struct wait wait;
     /* Queues one event. `id` may be NULL. */
     void (*emit)(void *context, const char *type, const char *id, struct slice json);
     /* Hears the agent's answer to a control. May be NULL. */

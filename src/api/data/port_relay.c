@@ -357,7 +357,7 @@ bool port_relay_run(const struct port_relay *relay, struct refusal *why)
         .exchange = exchange,
         .port = peer_on(relay->visit->link.fd, NULL, (struct slice){0}),
         .responses = http_parser_new(HTTP_RESPONSES),
-        .wait = wait_until_canceled(exchange_cancel_fd(exchange)),
+        .wait = exchange_wait(exchange),
     };
     if (text_equal(exchange->method, "HEAD"))
         http_parser_expect_no_body(run.responses);

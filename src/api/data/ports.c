@@ -85,8 +85,7 @@ static bool pass(struct passage *passage, struct refusal *why)
     autovisit struct visit visit = {0};
     if (!admit(passage, why) ||
         !control_dial_port(passage->control, &passage->rule.owner, passage->sandbox_id,
-                           passage->port, &visit, wait_until_canceled(exchange_cancel_fd(exchange)),
-                           why))
+                           passage->port, &visit, exchange_wait(exchange), why))
         return false;
     /* A sandbox that was still being made had no template to tell by. */
     autobuf struct buf environment = {0};

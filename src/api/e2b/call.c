@@ -33,7 +33,7 @@ bool e2b_read_json(struct e2b_call *call, json_t **out)
 
 struct wait e2b_wait(const struct e2b_call *call)
 {
-    return wait_until_canceled(exchange_cancel_fd(call->exchange));
+    return exchange_wait(call->exchange);
 }
 
 struct submission e2b_submission(const struct e2b_call *call)

@@ -117,7 +117,7 @@ void envd_serve(const struct api_settings *settings, struct http_exchange *excha
     struct envd_call call = {.control = settings->control,
                              .exchange = exchange,
                              .address = address ? *address : address_in_token(exchange),
-                             .wait = wait_until_canceled(exchange_cancel_fd(exchange))};
+                             .wait = exchange_wait(exchange)};
     const struct rpc_method *method = find_method(&exchange->url);
     if (method) {
         if (check_method(&call, "POST"))

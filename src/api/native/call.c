@@ -154,7 +154,7 @@ int64_t call_preferred_wait_ms(struct call *call)
 
 struct wait call_wait(const struct call *call)
 {
-    return wait_until_canceled(exchange_cancel_fd(call->exchange));
+    return exchange_wait(call->exchange);
 }
 
 struct wait call_patience(const struct call *call, int64_t wait_ms)

@@ -90,8 +90,7 @@ static int take_turn(struct link *link)
         {link->protocol.finished, POLLIN},
     };
     struct error ignored = {0};
-    if (!wait_any(fds, COUNT_OF(fds), (struct wait){MIN_OF(report_ms, link->leave_by), -1},
-                  &ignored))
+    if (!wait_any(fds, COUNT_OF(fds), wait_until(MIN_OF(report_ms, link->leave_by), -1), &ignored))
         return 0;
     if (fds[3].revents)
         mcp_protocol_collect(&link->protocol);

@@ -185,7 +185,7 @@ static bool ask(struct peer_call *call, const struct peer_request *request,
     struct peer_request sent = *request;
     sent.patience_ms = MIN_OF(MAX_OF(wait.deadline_ms - clock_steady_ms(), 0), sent.patience_ms);
     peer_put_request(&call->channel.outbox, &sent);
-    wait = wait_within(wait_until_canceled(wait.cancel_fd), sent.patience_ms + ANSWER_GRACE_MS);
+    wait = wait_anew(wait, sent.patience_ms + ANSWER_GRACE_MS);
     return peer_flush(&call->channel, wait, err) &&
            peer_receive_frame(&call->channel, answer, wait, err);
 }
@@ -203,8 +203,7 @@ bool peer_call_begin(struct peers *peers, const char *worker_id, const struct pe
             return blame_worker(worker_id, err);
     }
     /* The deadline is for the worker's part, and may be now. */
-    return (open_call(peers, worker_id, out,
-                      wait_within(wait_until_canceled(wait.cancel_fd), PEER_SILENCE_MS), err) &&
+    return (open_call(peers, worker_id, out, wait_anew(wait, PEER_SILENCE_MS), err) &&
             ask(*out, request, answer, wait, err)) ||
            blame_worker(worker_id, err);
 }
@@ -212,7 +211,7 @@ bool peer_call_begin(struct peers *peers, const char *worker_id, const struct pe
 bool peer_call_receive(struct peer_call *call, struct wire_message *answer, struct wait wait,
                        struct error *err)
 {
-    wait = wait_within(wait_until_canceled(wait.cancel_fd), ANSWER_GRACE_MS);
+    wait = wait_anew(wait, ANSWER_GRACE_MS);
     return peer_receive_frame(&call->channel, answer, wait, err) ||
            blame_worker(call->worker_id, err);
 }

@@ -88,7 +88,7 @@ static bool dial(struct passed_fds *out, struct error *err)
 /* A boot runs the guest at once. */
 static bool boot_under_lease(struct vm *vm, struct wait wait, struct error *err)
 {
-    const struct wait tethered = {wait.deadline_ms, vm->files.fd[VM_FILE_TETHER]};
+    const struct wait tethered = wait_until(wait.deadline_ms, vm->files.fd[VM_FILE_TETHER]);
     while (brake_lease_has_ended())
         if (!wait_sleep(BRAKE_POLL_MS, tethered, err))
             return fail(err, ERR_UNAVAILABLE, "the worker's lease has ended");
@@ -225,7 +225,7 @@ static struct wait retry_stalled(struct warden *warden)
         vm->stalled_at = 0;
         IGNORE(warden->paused || set_paused(warden, false, &dying));
     }
-    return (struct wait){vm->stalled_at ? vm->stalled_at + STALL_RETRY_MS : WAIT_NO_DEADLINE, -1};
+    return wait_until(vm->stalled_at ? vm->stalled_at + STALL_RETRY_MS : WAIT_NO_DEADLINE, -1);
 }
 
 /* Likewise for a pause or a resume that waits for the lease. */

@@ -12,7 +12,7 @@ import gateway_origin as origin
 import gateway_proxies
 from figures import Report, describe_times, progress
 from filesystems import scratch_folder
-from gateway_client import Client
+from gateway_client import ONCE, Client
 from gateway_origin import INTERCEPTED, PASSED
 from gateway_proxies import Proxy
 from server import serve
@@ -39,11 +39,11 @@ class Case:
 CASES = {
     "passed_download": Case("Pass-through, MiB/s", PASSED, "/large", 4),
     "passed_connections": Case(
-        "Pass-through, connections/s", PASSED, "/once", 16, Client.time_connections
+        "Pass-through, connections/s", PASSED, ONCE, 16, Client.time_connections
     ),
     "intercepted_download": Case("Intercepting, MiB/s", INTERCEPTED, "/large", 4),
     "intercepted_connections": Case(
-        "Intercepting, connections/s", INTERCEPTED, "/once", 16, Client.time_connections
+        "Intercepting, connections/s", INTERCEPTED, ONCE, 16, Client.time_connections
     ),
     "intercepted_requests": Case(
         "Intercepting, requests/s", INTERCEPTED, "/small", 16, Client.time_requests

@@ -14,6 +14,7 @@ from gateway_origin import REFUSED, SMALL_BODY
 from gateway_tools import run
 
 PATIENCE_S = 60
+ONCE = "/once"
 CIPHER = ("TLS_AES_256_GCM_SHA384", "TLSv1.3", 256)
 # No resolver is asked for the name, and the totals are printed as JSON.
 WRK_SCRIPT = """
@@ -24,6 +25,13 @@ function done(all)
         all.duration / 1e6, all.requests, all.bytes,
         errors.connect + errors.read + errors.write + errors.status + errors.timeout))
 end"""
+
+
+def connections_opened() -> int:
+    """By all in the calling thread's network."""
+    lines = Path("/proc/thread-self/net/snmp").read_text().splitlines()
+    names, counts = (line.split() for line in lines if line.startswith("Tcp:"))
+    return int(counts[names.index("ActiveOpens")])
 
 
 @dataclass
@@ -48,10 +56,17 @@ class Client:
         script.write_text(WRK_SCRIPT)
         options = f"-c {connections} -t {min(threads, connections)} -d {seconds} -T {PATIENCE_S}"
         command = ["env", f"ADDRESS={self.address}", "wrk", *options.split(), "-s", str(script)]
-        printed = run(*command, f"https://{self.host}:443{path}", "-H", f"Host: {self.host}")
+        command += [f"https://{self.host}:443{path}", "-H", f"Host: {self.host}"]
+        # HAProxy and nginx would keep the client's connection after the origin has closed.
+        if path == ONCE:
+            command += ["-H", "Connection: close"]
+        before = connections_opened()
+        printed = run(*command)
         load = Load(**json.loads(printed.splitlines()[-1]))
         if load.failures or not load.size:
             raise RuntimeError(f"the load on {self.address} failed:\n{printed}")
+        if path == ONCE and connections_opened() - before < load.answers:
+            raise RuntimeError(f"{self.address} gave several answers on one connection")
         return load
 
     @contextlib.contextmanager
@@ -91,7 +106,7 @@ class Client:
         for _ in range(count):
             started = time.perf_counter()
             with self.connected(self.host) as connection:
-                self.get(connection, "/once")
+                self.get(connection, ONCE)
                 times.append(time.perf_counter() - started)
         return times
 

@@ -15,6 +15,8 @@ refresh_package_lists
 missing=$(apt-get install --simulate --no-install-recommends "$@" | awk '/^Inst / { print $2 }')
 unpack_packages "$TOOLS" $(printf '%s\\n' "$@" $missing | sort --unique)"""
 ENV = os.environ | {
+    # A host's settings could give each program another key exchange.
+    "OPENSSL_CONF": os.devnull,
     "PATH": f"{TOOLS}/usr/sbin:{TOOLS}/usr/bin:{os.environ['PATH']}",
     "LD_LIBRARY_PATH": f"{TOOLS}/usr/lib/x86_64-linux-gnu:{TOOLS}/lib/x86_64-linux-gnu",
 }

@@ -1,6 +1,7 @@
 """How soon one new sandbox answers, and what the API adds to a command."""
 
 import os
+import random
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -99,17 +100,22 @@ def ask_agent(network: int) -> float:
 
 
 def sample_commands(airlock: Airlock, count: int) -> list[Sample]:
-    """Both ways lead to the same agent, in turns."""
+    """Both ways lead to the same agent. Shuffled, since a command affects the next one's time."""
     with airlock.sandbox() as sandbox_id:
         (vmm,) = airlock.vmms()
         with (vmm / "ns/net").open() as network:
+            ways: dict[str, Callable[[], float]] = {
+                "agent": lambda: ask_agent(network.fileno()),
+                "api": lambda: airlock.time_command(sandbox_id),
+            }
+            order = list(ways) * count
+            random.Random(1).shuffle(order)
+            warm_up = list(ways) * COMMANDS_PER_ROUND
             samples = []
-            for _ in range(COMMANDS_PER_ROUND + count):
+            for way in warm_up + order:
                 time.sleep(SETTLE_S / 10)
-                direct = ask_agent(network.fileno())
-                time.sleep(SETTLE_S / 10)
-                samples.append({"agent": direct, "api": airlock.time_command(sandbox_id)})
-    return samples[COMMANDS_PER_ROUND:]
+                samples.append({way: ways[way]()})
+    return samples[len(warm_up) :]
 
 
 def benchmark(program: Path, rounds: int) -> Report:

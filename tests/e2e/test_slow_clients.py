@@ -181,12 +181,14 @@ def stalls_of(host):
     sized = {"Content-Length": 9999}
     token, envd = bearer(host.api.token), host.envd.headers(None)
     create = head("POST", "/v1/sandboxes", token, {"Idempotency-Key": "slow"}, JSON, sized)
+    e2b_create = head("POST", "/sandboxes", {"X-API-Key": host.api.token}, JSON, sized)
     upload = head("PUT", f"{host.sandbox.path}/files/content?path=stalled", token, sized) + b"x"
     envd_call = head("POST", "/process.Process/List", envd, JSON, sized)
     envd_upload = head("POST", "/files?path=stalled", envd, sized) + b"x"
     command = host.sandbox.command("true")
 
     yield "create", lambda: dribble(host.open("management", create)), 408
+    yield "E2B create", lambda: dribble(host.open("management", e2b_create)), 408
     yield "login", lambda: dribble(host.open("management", UNFINISHED_LOGIN)), 408
     yield "upload", lambda: answer_of(host.open("management", upload))[0], 408
     yield "envd call", lambda: dribble(host.open("data", envd_call)), 504

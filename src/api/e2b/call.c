@@ -18,9 +18,7 @@ bool e2b_read_json(struct e2b_call *call, json_t **out)
     struct error *err = &problem->why.error;
     autowipe struct buf body = {0};
     if (!exchange_read_body(call->exchange, BODY_MAX_SIZE, &body, err)) {
-        problem->status = err->kind == ERR_LIMIT      ? STATUS_TOO_LARGE
-                          : err->kind == ERR_CANCELED ? STATUS_UNAVAILABLE
-                                                      : STATUS_BAD_REQUEST;
+        problem->status = status_of_unread_body(err->kind);
         return false;
     }
     if (json_parse(body.size ? buf_slice(&body) : text_slice("{}"), out, err))

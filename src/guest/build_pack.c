@@ -1,6 +1,6 @@
+#include "base/archives.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "guest/build_entry.h"
 #include "guest/build_layer.h"
 
 #include <archive.h>

@@ -1,8 +1,8 @@
 /* Puts single files where a COPY wants them. Paths are absolute; links on the way are followed. */
 #pragma once
 
+#include "base/archives.h"
 #include "base/error.h"
-#include "guest/build_entry.h"
 
 struct owner {
     uid_t uid;

@@ -1,5 +1,5 @@
+#include "base/archives.h"
 #include "base/text.h"
-#include "image/archives.h"
 #include "image/dockerfile/context.h"
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* Reads a layer's tar into changes, and its files' contents into the spool. */
+#include "base/archives.h"
 #include "base/tar.h"
 #include "base/text.h"
-#include "image/archives.h"
 #include "image/fs/changes.h"
 #include "image/fs/paths.h"
 #include "image/fs/plain.h"

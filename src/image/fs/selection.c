@@ -1,6 +1,6 @@
 /* What COPY --from takes of a tree, as a tar. */
+#include "base/archives.h"
 #include "base/text.h"
-#include "image/archives.h"
 #include "image/fs/paths.h"
 
 #include <fnmatch.h>

@@ -1,7 +1,7 @@
 #include "image/oci/members.h"
 
+#include "base/archives.h"
 #include "base/text.h"
-#include "image/archives.h"
 #include "image/clean_path.h"
 
 #include <sys/stat.h>

@@ -56,15 +56,19 @@ void buf_append_text(struct buf *buf, const char *text)
 
 void buf_printf(struct buf *buf, const char *format, ...)
 {
+    char *room = (char *)buf_reserve(buf, 0);
+    size_t room_size = buf->capacity - buf->size;
     va_list arguments;
     va_start(arguments, format);
-    int size = vsnprintf(NULL, 0, format, arguments);
+    int size = vsnprintf(room, room_size, format, arguments);
     va_end(arguments);
     if (size < 0)
         abort();
-    va_start(arguments, format);
-    vsnprintf((char *)buf_reserve(buf, (size_t)size), (size_t)size + 1, format, arguments);
-    va_end(arguments);
+    if ((size_t)size >= room_size) {
+        va_start(arguments, format);
+        vsnprintf((char *)buf_reserve(buf, (size_t)size), (size_t)size + 1, format, arguments);
+        va_end(arguments);
+    }
     buf_commit(buf, (size_t)size);
 }
 

@@ -21,7 +21,7 @@ void passed_fds_drop(struct passed_fds *fds)
 static bool retry(int fd, short events, struct wait wait, struct error *err)
 {
     if (errno == EAGAIN)
-        return wait_fd(fd, events, wait, err);
+        return wait_to_retry(fd, events, wait, err);
     return errno == EINTR || fail_errno(err, events == POLLIN ? "read" : "write");
 }
 

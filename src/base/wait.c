@@ -65,6 +65,14 @@ bool wait_fd(int fd, short events, struct wait wait, struct error *err)
     return wait_any(&watched, 1, wait, err);
 }
 
+bool wait_to_retry(int fd, short events, struct wait wait, struct error *err)
+{
+    if (wait.deadline_ms > clock_steady_ms())
+        return wait_fd(fd, events, wait, err);
+    return wait_is_canceled(wait) ? fail(err, ERR_CANCELED, "canceled")
+                                  : fail(err, ERR_TIMEOUT, "timed out");
+}
+
 bool wait_is_canceled(struct wait wait)
 {
     struct pollfd signs[SIGNS] = {{wait.cancel_fd, POLLIN}, {wait.client_fd, POLLRDHUP}};

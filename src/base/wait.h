@@ -29,6 +29,8 @@ struct wait wait_within(struct wait outer, int64_t timeout_ms);
 /* True once a descriptor is ready or has failed; otherwise ERR_TIMEOUT or ERR_CANCELED. */
 MUST_USE bool wait_any(struct pollfd *fds, size_t count, struct wait wait, struct error *err);
 MUST_USE bool wait_fd(int fd, short events, struct wait wait, struct error *err);
+/* For a call that has just found `fd` not ready: past the deadline, it is not asked again. */
+MUST_USE bool wait_to_retry(int fd, short events, struct wait wait, struct error *err);
 bool wait_is_canceled(struct wait wait);
 /* Sleeps, unless `wait` ends first. */
 MUST_USE bool wait_sleep(int64_t duration_ms, struct wait wait, struct error *err);

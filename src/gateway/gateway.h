@@ -29,8 +29,7 @@ struct gateway_fds {
 /*
  * Denies everything until it is configured. Returns an exit status; flows may still be running, so
  * pass it to _exit. Beyond I/O, memory and threads, it calls accept4, getsockopt, getsockname,
- * setsockopt, shutdown, socketpair (AF_UNIX), eventfd2, pipe2, splice, dup3, fcntl, fstat and
- * ioctl (FIONREAD).
+ * setsockopt, shutdown, socketpair (AF_UNIX), eventfd2, pipe2, splice, dup3, fcntl and fstat.
  */
 int gateway_run(const struct gateway_fds *fds);
 

@@ -55,9 +55,13 @@ static void put_without_controls(struct buf *out, const char *text)
 
 void http_put_request_line(struct buf *out, const char *method, const char *target)
 {
-    buf_printf(out, "%s ", method);
+    buf_append_text(out, method);
+    buf_append_text(out, " ");
     for (const uint8_t *at = (const uint8_t *)target; *at; at++)
-        buf_printf(out, *at <= ' ' || *at >= 0x7f ? "%%%02X" : "%c", *at);
+        if (*at <= ' ' || *at >= 0x7f)
+            buf_printf(out, "%%%02X", *at);
+        else
+            buf_append(out, at, 1);
     buf_append_text(out, " HTTP/1.1\r\n");
 }
 

@@ -17,7 +17,7 @@ static bool socket_write(struct stream *stream, struct slice data, size_t *sent,
     while ((count = send(stream->fd, data.data, data.size, MSG_NOSIGNAL)) < 0) {
         if (errno != EAGAIN && errno != EINTR)
             return fail_errno(err, "write");
-        if (!wait_fd(stream->fd, POLLOUT, wait, err))
+        if (!wait_to_retry(stream->fd, POLLOUT, wait, err))
             return false;
     }
     *sent = (size_t)count;

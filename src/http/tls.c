@@ -18,6 +18,7 @@ struct tls {
     SSL *ssl;
     struct buf unread;
     bool at_end;
+    bool emptied;    /* the socket, by the last read */
     bool hello_only; /* the handshake stops after the client's hello */
     enum tls_protocols offered, acceptable;
     const struct certificates *certificates; /* to choose from; may be NULL */
@@ -42,6 +43,7 @@ static int socket_read(BIO *bio, char *data, int size)
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         BIO_set_retry_read(bio);
     tls->at_end = count == 0;
+    tls->emptied = count < size;
     return (int)count;
 }
 
@@ -143,8 +145,8 @@ static bool retry(struct tls *tls, int result, struct wait wait, struct error *e
     int problem = SSL_get_error(tls->ssl, result);
     long verdict = SSL_get_verify_result(tls->ssl);
     if (problem == SSL_ERROR_WANT_READ || problem == SSL_ERROR_WANT_WRITE)
-        return wait_fd(tls->stream.fd, problem == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, wait,
-                       err);
+        return wait_to_retry(tls->stream.fd, problem == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT,
+                             wait, err);
     if (verdict != X509_V_OK)
         return fail(err, ERR_DENIED, "the certificate is not trusted: %s",
                     X509_verify_cert_error_string(verdict));
@@ -317,6 +319,16 @@ struct stream *tls_stream(struct tls *tls)
 bool tls_has_unread(const struct tls *tls)
 {
     return tls->unread.size || SSL_pending(tls->ssl) > 0;
+}
+
+void tls_read_ahead(struct tls *tls)
+{
+    SSL_set_read_ahead(tls->ssl, 1);
+}
+
+bool tls_is_drained(const struct tls *tls)
+{
+    return tls->emptied && !tls->unread.size && !SSL_has_pending(tls->ssl);
 }
 
 void tls_finish(struct tls *tls, struct wait wait)

@@ -64,5 +64,9 @@ enum tls_protocols tls_protocol(const struct tls *tls);
 struct stream *tls_stream(struct tls *tls);
 /* Whether bytes have left the socket, and so wake no poll, but have not been read. */
 bool tls_has_unread(const struct tls *tls);
+/* From now on, a read takes all that the socket has, and not one record in two calls. */
+void tls_read_ahead(struct tls *tls);
+/* Whether all that the socket had at the last look has been read. */
+bool tls_is_drained(const struct tls *tls);
 /* Says that all has been sent, as far as `wait` allows. Reading may go on. */
 void tls_finish(struct tls *tls, struct wait wait);

@@ -127,6 +127,13 @@ static void buffers_grow_and_stay_terminated(void **state)
     assert_string_equal(buf_text(&buf), "998999BC");
     buf_clear(&buf);
     assert_string_equal(buf_text(&buf), "");
+
+    /* Among these is one that fits but for its terminator. */
+    for (int width = 1; width < 300; width++) {
+        autobuf struct buf fresh = {0};
+        buf_printf(&fresh, "%0*d", width, 7);
+        assert_string_equal(buf_text(&fresh) + width - 1, "7");
+    }
 }
 
 static void a_readers_failure_sticks(void **state)

@@ -105,6 +105,15 @@ struct origin {
     char heard[KIB];
 };
 
+/* A record for each byte, so that the proxy finds many in one read. */
+static bool say_in_records(struct stream *stream, const char *text, struct error *err)
+{
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++)
+        if (!stream_write_all(stream, (struct slice){at, 1}, HANG_MS, wait_for(HANG_MS), err))
+            return false;
+    return true;
+}
+
 static void *serve_origin(void *argument)
 {
     struct origin *origin = argument;
@@ -120,9 +129,7 @@ static void *serve_origin(void *argument)
         tls_server_context(leaf.certificate, leaf.key, &context, &err) &&
         tls_accept(tls, context, origin->protocols, wait, &err) &&
         stream->op->read(stream, origin->heard, sizeof(origin->heard) - 1, &size, wait, &err) &&
-        stream_write_all(stream, text_slice("HTTP/1.1 200 OK\r\n\r\n" SECRET), HANG_MS, wait,
-                         &err) &&
-        origin->signs_off)
+        say_in_records(stream, "HTTP/1.1 200 OK\r\n\r\n" SECRET, &err) && origin->signs_off)
         tls_finish(tls, wait);
     return NULL;
 }
@@ -157,7 +164,7 @@ static bool fetch(struct origin *origin, struct buf *response)
     struct wait wait = wait_for(HANG_MS);
     struct error err = {0};
     assert_int_equal(tls_protocol(tls), TLS_HTTP1);
-    bool ok = stream_write_all(stream, text_slice(REQUEST "\r\n"), HANG_MS, wait, &err);
+    bool ok = say_in_records(stream, REQUEST "\r\n", &err);
     for (size_t got = 1; ok && got; buf_commit(response, got))
         ok = stream->op->read(stream, buf_reserve(response, KIB), KIB, &got, wait, &err);
     pthread_join(thread, NULL);

@@ -92,13 +92,13 @@ static bool await_request(struct exchange *exchange, int64_t patience_ms, struct
     struct proxy *proxy = exchange->proxy;
     struct peer *guest = &proxy->guest, *origin = &proxy->origin;
     struct wait wait = wait_within(proxy->wait, patience_ms);
-    for (;;) {
+    for (bool just_polled = false;;) {
         bool moved = peer_send(guest);
         if (moved)
             wait = wait_within(proxy->wait, patience_ms);
         moved |= peer_receive(guest);
         /* An origin that closes or speaks out of turn is not asked again. */
-        if (guest->unread.size)
+        if (guest->unread.size && !just_polled)
             peer_expect(origin);
         peer_receive(origin);
         if (origin->unread.size || origin->ending)
@@ -115,6 +115,7 @@ static bool await_request(struct exchange *exchange, int64_t patience_ms, struct
         if (peer_exhausted(guest) || guest->deaf ||
             (!moved && !peers_wait(guest, origin, wait, err)))
             return false;
+        just_polled = !moved;
     }
 }
 

@@ -4,7 +4,6 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 enum {
@@ -20,6 +19,8 @@ enum {
 struct peer peer_on(int fd, struct tls *tls, struct slice unread)
 {
     struct peer peer = {.connected = true, .socket = stream_on_socket(fd), .tls = tls};
+    if (tls)
+        tls_read_ahead(tls);
     buf_append(&peer.inbox, unread.data, unread.size);
     peer.unread = buf_slice(&peer.inbox);
     return peer;
@@ -59,12 +60,10 @@ static void count(struct peer *peer, size_t size)
         *peer->moved += size;
 }
 
-/* Far cheaper than a read that finds nothing. An ending is left to the next poll. */
+/* After a read that left room. What has come since, or an ending, is left to the next poll. */
 static bool is_drained(const struct peer *peer)
 {
-    int queued = 0;
-    return peer->polled && !(peer->tls && tls_has_unread(peer->tls)) &&
-           ioctl(peer->socket.fd, FIONREAD, &queued) == 0 && !queued;
+    return peer->polled && (!peer->tls || tls_is_drained(peer->tls));
 }
 
 bool peer_receive(struct peer *peer)
@@ -81,7 +80,7 @@ bool peer_receive(struct peer *peer)
     uint8_t *room = buf_reserve(&peer->inbox, INBOX_SIZE);
     size_t size = 0;
     for (size_t got = 1; got && size < INBOX_SIZE; size += got) {
-        if (size && got < TLS_RECORD_SIZE && is_drained(peer))
+        if (size && is_drained(peer))
             break;
         struct error err = {0};
         if (!stream->op->read(stream, room + size, INBOX_SIZE - size, &got, wait_for(0), &err))

@@ -65,6 +65,8 @@ void buf_printf(struct buf *buf, const char *format, ...)
     if (size < 0)
         abort();
     if ((size_t)size >= room_size) {
+        /* It may be part of a secret, and buf_wipe does not reach a block that has moved. */
+        explicit_bzero(room, room_size);
         va_start(arguments, format);
         vsnprintf((char *)buf_reserve(buf, (size_t)size), (size_t)size + 1, format, arguments);
         va_end(arguments);

@@ -64,15 +64,16 @@ static bool set_hostname(const struct wire_message *request, struct error *err)
 
 void handle_activate(struct connection *connection, const struct wire_message *request)
 {
+    struct error err, no_reset;
+    /* First, since the clock stays behind by as long as all before this took. */
+    bool has_clock = set_clock(wire_number(request, AGENT_TAG_CLOCK_NS), &err);
     if (wire_number(request, AGENT_TAG_RESTORED))
         connections_drop_others(connection);
     uint64_t disk_mib = wire_number(request, AGENT_TAG_DISK_MIB);
-    struct error err;
     /* Under a kernel that cannot do this, each is reset when it next sends. */
-    if (wire_number(request, AGENT_TAG_NEW_GATEWAY) && !egress_reset_connections(&err))
-        log_warning("airlock agent: %s", err.text);
-    bool fresh = set_clock(wire_number(request, AGENT_TAG_CLOCK_NS), &err) &&
-                 reseed(wire_bytes(request, AGENT_TAG_ENTROPY), &err) &&
+    if (wire_number(request, AGENT_TAG_NEW_GATEWAY) && !egress_reset_connections(&no_reset))
+        log_warning("airlock agent: %s", no_reset.text);
+    bool fresh = has_clock && reseed(wire_bytes(request, AGENT_TAG_ENTROPY), &err) &&
                  set_hostname(request, &err) && (!disk_mib || disks_grow(disk_mib, &err)) &&
                  cgroups_freeze(false, &err);
     connection_answer(connection, fresh ? NULL : &err);

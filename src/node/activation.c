@@ -234,12 +234,18 @@ static bool start_warden(struct site *site, const struct activation *activation,
 bool activation_finish(struct site *site, const struct activation *activation, int tether,
                        struct wait wait, struct error *err)
 {
-    /* The gateway starts while the VMM does. */
-    return (activation->origin == FROM_KERNEL ||
-            gateways_add(&site->fleet.gateways, activation->machine_id, err)) &&
-           start_warden(site, activation, tether, wait, err) &&
-           (!site->driver->has_kvm_timer ||
-            launcher_confine_timer(site->fleet.launcher, activation->machine_id, err));
+    /* The gateway starts while the VMM does. If a failed jail stops both, it has the cause. */
+    struct error no_gateway = {0};
+    bool has_gateway = activation->origin == FROM_KERNEL ||
+                       gateways_add(&site->fleet.gateways, activation->machine_id, &no_gateway);
+    if (!start_warden(site, activation, tether, wait, err))
+        return false;
+    if (!has_gateway) {
+        *err = no_gateway;
+        return false;
+    }
+    return !site->driver->has_kvm_timer ||
+           launcher_confine_timer(site->fleet.launcher, activation->machine_id, err);
 }
 
 /* A host that shuts down ends its VMMs, and their wardens take that for a crash. */

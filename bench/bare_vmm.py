@@ -82,7 +82,7 @@ class BareVmm(abc.ABC):
             copy_sparse(process / "root/vm/disk", folder / "disk")
             disks = [process / "root/vm" / name for name in READ_ONLY_DISKS]
             self._link_blobs(airlock.state, {disk.name: disk.stat() for disk in disks})
-            self.shape = airlock.call("GET", f"/v1/sandboxes/{sandbox_id}")["resources"]
+            self.shape = airlock.call("GET", f"/v1/sandboxes/{sandbox_id}")["allocated"]
         self.save_template(kernel_options.decode().strip())
 
     def _link_blobs(self, state: Path, disks: dict[str, os.stat_result]) -> None:

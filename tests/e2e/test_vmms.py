@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -133,6 +134,14 @@ def test_a_firecracker_that_changes_under_the_server_is_not_run(folder, monkeypa
     refused = api.finish(api.begin_create())
     assert refused["terminal_error_code"] == "failed_precondition"
     assert "restart the server" in refused["terminal_error"]["message"]
+
+
+@pytest.mark.runtime("firecracker")
+def test_the_benchmark_has_a_floor_on_firecracker():
+    argv = [sys.executable, ROOT / "bench/run", "create", "--json", "--rounds=1"]
+    report = json.loads(subprocess.check_output(argv, timeout=guard(600)))
+    assert (report["runtime"], report["space_create_ms"]) == ("firecracker", 60)
+    assert 0 < report["times"]["bare_ready"]["p50_ms"]
 
 
 @pytest.mark.runtime("firecracker")

@@ -86,6 +86,8 @@ def test_connections_past_the_limit_are_reset(lab, world, flooder, check_neighbo
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     limit = constant("GATEWAY_MAX_FLOWS")
     gateway, dialler = jail_of(lab.server, flooder).gateway, dialler_of(lab.server)
+    # Each pooled VM has a channel to the dialler.
+    lab.api.await_full_pool()
     idle, dialler_idle = len(gateway.descriptors), len(dialler.descriptors)
     arguments = ("connections", str(limit + 200), "db.test", str(ECHO_PORT))
     holder = flooder.command("python3", "-c", FLOOD, *arguments)

@@ -141,7 +141,7 @@ def test_the_benchmark_has_a_floor_on_firecracker():
     argv = [sys.executable, ROOT / "bench/run", "create", "--json", "--rounds=1"]
     report = json.loads(subprocess.check_output(argv, timeout=guard(600)))
     assert (report["runtime"], report["space_create_ms"]) == ("firecracker", 60)
-    assert 0 < report["times"]["bare_ready"]["p50_ms"]
+    assert report["times"]["bare_ready"]["p50_ms"] > 0
 
 
 @pytest.mark.runtime("firecracker")

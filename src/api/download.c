@@ -13,11 +13,6 @@ enum {
     STATUS_BEYOND_THE_END = 416,
 };
 
-static struct wait client_wait(struct http_exchange *exchange)
-{
-    return exchange_wait(exchange);
-}
-
 /* By whole lines, since another header's value may hold the name. */
 static void add_once(struct http_exchange *exchange, const char *name, const char *value)
 {
@@ -55,7 +50,7 @@ static void relay(struct http_exchange *exchange, struct download *download, int
         return;
     for (bool more = !text_equal(exchange->method, "HEAD"); more;) {
         struct slice piece;
-        if (!download_next(download, &piece, client_wait(exchange), &err) ||
+        if (!download_next(download, &piece, exchange_wait(exchange), &err) ||
             !exchange_write(exchange, piece, &err))
             return;
         more = piece.size != 0;
